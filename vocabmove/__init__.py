@@ -1,0 +1,3 @@
+from vocabmove.errors import VocabMoveError, VocabMoveWarning
+
+__all__ = ["VocabMoveError", "VocabMoveWarning"]

@@ -1,0 +1,1 @@
+"""Tokenizer files. This is the only package that imports `tokenizers`."""

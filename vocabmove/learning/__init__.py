@@ -1,0 +1,1 @@
+"""Learning vocabularies: counting words, merging, pruning, extending and trimming."""
