@@ -1,0 +1,162 @@
+"""Notebooks as batch jobs: check what papermill passed in, record results, and gather them."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+import json
+import math
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from vocabmove.bundled import bundled_folder
+from vocabmove.errors import VocabMoveError
+from vocabmove.outputs import PathLike, write_text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+__all__ = ["check_parameters", "copy_notebooks", "gather", "record"]
+
+FORMAT = "vocabmove-results"
+VERSION = 1
+INJECTED_HEADER = "# Parameters\n"  # how papermill begins the cell that it inserts
+
+_parameters: dict[str, Any] = {}  # this run's, as check_parameters found them, for record
+
+
+def check_parameters() -> None:
+    """Fail if papermill passed a name that the notebook lacks; papermill alone only warns.
+
+    Call it in the cell after the one tagged `parameters`. Anywhere else, it does nothing.
+    """
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    cells = shell.history_manager.input_hist_raw if shell else []
+    if len(cells) < 3 or not cells[-2].startswith(INJECTED_HEADER):
+        return
+    defaults, passed = _assignments(cells[-3]), _assignments(cells[-2])
+    if not defaults:
+        return
+    for name in passed:
+        _check_parameter(name, shell.user_ns[name], defaults)
+    _parameters.clear()
+    _parameters.update({name: shell.user_ns[name] for name in defaults if name != "results"})
+
+
+def record(results: PathLike | None, /, **values: object) -> None:
+    """Write the values, with the run's parameters, to the JSON file `results`. With None, write nothing.
+
+    Values may be numbers, text, lists, dicts, arrays, Series or DataFrames. An earlier results file is
+    replaced; any other file is left alone.
+    """
+    plain = {name: _plain(value, name) for name, value in values.items()}
+    if results is None:
+        return
+    if not isinstance(results, str | os.PathLike):
+        raise VocabMoveError(f"results must be a file name such as 'runs/first.json', not {results!r}.")
+    path = Path(results).expanduser()
+    if path.is_file() and path.stat().st_size and _read(path) is None:
+        raise VocabMoveError(f"{results} exists and is not a results file. Use another name.")
+    content = {"format": FORMAT, "version": VERSION, "parameters": _plain(_parameters, "parameters")}
+    write_text(path, json.dumps(content | {"values": plain}, indent=1) + "\n", overwrite=True)
+
+
+def gather(folder: PathLike) -> pd.DataFrame:
+    """A row for each results file under `folder`: its parameters, then its values.
+
+    A dict or Series becomes columns such as `summary.copied`; lists and tables stay whole in one cell.
+    """
+    import pandas as pd
+
+    root = Path(folder).expanduser()
+    if not root.is_dir():
+        raise VocabMoveError(f"{folder} is not a folder. Name the one that the `results` files went to.")
+    runs = {
+        path.relative_to(root).as_posix().removesuffix(".json"): content["parameters"] | content["values"]
+        for path in sorted(root.rglob("*"))
+        if path.is_file() and (content := _read(path))
+    }
+    if not runs:
+        raise VocabMoveError(f"{folder} holds no results. Run a notebook with -p results {folder}/NAME.json.")
+    return pd.json_normalize(list(runs.values())).set_axis(pd.Index(list(runs), name="run"))
+
+
+def copy_notebooks(folder: PathLike) -> list[Path]:
+    """Copy the notebooks into `folder` and return the new files. A file already there is kept as it is."""
+    source, copied = bundled_folder("notebooks"), []
+    for notebook in sorted(source.rglob("*.ipynb")):
+        target = Path(folder).expanduser() / notebook.relative_to(source)
+        if notebook.parent.name != ".ipynb_checkpoints" and not os.path.lexists(target):
+            write_text(target, notebook.read_text(encoding="utf-8"), overwrite=False)
+            copied.append(target)
+    return copied
+
+
+def _assignments(cell: str) -> dict[str, ast.expr | None]:
+    """The names that a cell sets, or nothing if it does anything else: then it is no parameters cell."""
+    try:
+        statements = ast.parse(cell).body
+    except SyntaxError:
+        return {}
+    found: dict[str, ast.expr | None] = {}
+    for statement in statements:
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
+                found[name] = value
+            case _:
+                return {}
+    return found
+
+
+def _check_parameter(name: str, value: object, defaults: Mapping[str, ast.expr | None]) -> None:
+    if name not in defaults:
+        close = difflib.get_close_matches(name.lower(), list(defaults), n=1, cutoff=0.5)
+        hint = f" Did you mean {close[0]!r}?" if close else ""
+        raise VocabMoveError(
+            f"This notebook has no parameter {name!r}.{hint} It takes: {', '.join(defaults)}."
+        )
+    default = defaults[name]
+    takes_text = isinstance(default, ast.Constant) and isinstance(default.value, str)
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]") and not takes_text:
+        raise VocabMoveError(f'papermill\'s -p passed {name} as text. For a list, use -y "{name}: {value}".')
+
+
+def _plain(value: Any, name: str) -> Any:
+    """The value in JSON's own types. NaN and infinity become null, which every JSON reader accepts."""
+    if hasattr(value, "columns"):
+        unlabelled = value.index.names == [None] and value.index.dtype.kind == "i"
+        value = value.reset_index(drop=unlabelled).to_dict("records")
+    elif hasattr(value, "to_dict"):
+        value = value.to_dict()
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item, name) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [_plain(item, name) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if value is None or isinstance(value, str | int):
+        return value
+    if type(value).__name__ == "NAType":
+        return None
+    raise VocabMoveError(f"{name} holds a {type(value).__name__}. Record numbers, text, lists or tables.")
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    """A results file's content, or None for any other file: output folders hold models too."""
+    with path.open("rb") as file:
+        if f'"format": "{FORMAT}"'.encode() not in file.read(64):
+            return None
+    try:
+        content = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise VocabMoveError(f"{path} is damaged ({error}). Delete it and run its notebook again.") from error
+    if content.get("version") != VERSION:
+        raise VocabMoveError(f"{path} has format version {content.get('version')}. Upgrade vocabmove.")
+    return content
