@@ -1,0 +1,112 @@
+import random
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import oracle
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from vocabmove.learning import chain
+from vocabmove.learning.merging import Words, learn_merges, spell_out
+from vocabmove.learning.wordpiece import learn_wordpiece
+
+FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+
+word_counts = st.dictionaries(st.text("abc", min_size=1, max_size=24), st.integers(1, 9), max_size=12)
+# With FEW at 0 every step takes the NumPy form, and at 3 the two forms alternate.
+both_forms = pytest.mark.parametrize("few", [0, 3, chain.FEW])
+
+
+def spelled(counts, **markers):
+    return [(oracle.spell(word, **markers), count) for word, count in counts.items()]
+
+
+def join_inner(left, right):
+    return left + right.removeprefix("##")
+
+
+def as_words(spellings):
+    names = sorted({symbol for symbols, _ in spellings for symbol in symbols})
+    symbols = [names.index(symbol) for symbols, _ in spellings for symbol in symbols]
+    lengths, counts = [len(symbols) for symbols, _ in spellings], [count for _, count in spellings]
+    return Words(np.array(symbols, int), np.array(lengths, int), np.array(counts, int), names)
+
+
+def test_four_words():
+    merges = learn_merges(spell_out(FOUR_WORDS, end="</w>"), str.__add__)
+    assert [merge.token for merge in islice(merges, 6)] == [
+        "es",
+        "est</w>",
+        "lo",
+        "ew",
+        "ewest</w>",
+        "newest</w>",
+    ]
+
+
+@given(st.dictionaries(st.text(max_size=6), st.integers(1, 9)), st.sampled_from(["", "</w>"]), st.booleans())
+def test_spell_out_marks_positions(counts, end, continued):
+    markers = {"end": end, "inner": "##" * continued}
+    words = spell_out(counts, **markers)
+    expected = [symbol for word in counts if word for symbol in oracle.spell(word, **markers)]
+    assert [words.names[symbol] for symbol in words.symbols] == expected
+    assert words.names == sorted(set(expected))
+
+
+@both_forms
+@given(word_counts, st.sampled_from(["smallest", "first"]), st.integers(1, 3), st.sampled_from(["", "</w>"]))
+def test_merges_are_the_oracles(few, counts, ties, min_count, end):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chain, "FEW", few)
+        merges = list(learn_merges(spell_out(counts, end=end), str.__add__, min_count=min_count, ties=ties))
+    assert merges == list(oracle.merges(spelled(counts, end=end), min_count=min_count, ties=ties))
+
+
+@both_forms
+@given(word_counts, st.sampled_from([1, 10**9]))
+def test_wordpiece_merges_are_the_oracles(few, counts, scale):
+    counts = {word: count * scale + len(word) % 2 for word, count in counts.items()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chain, "FEW", few)
+        merges = list(learn_wordpiece(spell_out(counts, inner="##"), join_inner))
+    assert merges == list(oracle.merges(spelled(counts, inner="##"), join_inner, likelihood=True))
+
+
+@both_forms
+@given(
+    st.lists(
+        st.tuples(st.lists(st.sampled_from(["a", "b", "ab", "ba", "aa"]), max_size=16), st.integers(1, 4))
+    ),
+    st.sampled_from(["smallest", "first"]),
+)
+def test_tokens_that_exist_already_and_refused_pairs(few, spellings, ties):
+    def join(left, right):
+        return None if left + right in ("bb", "aba") else left + right
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(chain, "FEW", few)
+        words = as_words(spellings)
+        assert list(learn_merges(words, join, ties=ties)) == list(oracle.merges(spellings, join, ties=ties))
+        assert list(learn_wordpiece(words, join)) == list(oracle.merges(spellings, join, likelihood=True))
+
+
+def test_a_skewed_corpus_to_its_last_merge():
+    generator = random.Random(0)
+    words = [
+        "".join(generator.choices("etaoin", range(6, 0, -1), k=generator.randint(1, 9))) for _ in range(400)
+    ]
+    counts = Counter(generator.choices(words, [1 / rank for rank in range(1, 401)], k=20_000))
+    assert list(learn_merges(spell_out(counts), str.__add__)) == list(oracle.merges(spelled(counts)))
+
+
+def test_a_run_of_one_letter_doubles():
+    merges = list(learn_merges(spell_out({"a" * 2**20: 1}), str.__add__))
+    assert [len(merge.token) for merge in merges] == [2**power for power in range(1, 20)]
+
+
+def test_keys_too_wide_to_pack_are_still_sorted():
+    keys, positions = chain._sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]))
+    assert keys.tolist() == [1, 1, 2**60, 2**60]
+    assert positions.tolist() == [70, 600, 5, 900]

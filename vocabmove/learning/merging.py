@@ -1,0 +1,96 @@
+"""Byte-pair encoding: merge the most frequent pair, again and again."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from heapq import heappop, heappush
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vocabmove.errors import require_choice
+from vocabmove.learning.chain import Chain, Pair
+
+Join = Callable[[str, str], str | None]
+
+
+class Words(NamedTuple):
+    """All distinct words end to end, as indices into `names`, with each word's length and count."""
+
+    symbols: np.ndarray
+    lengths: np.ndarray
+    counts: np.ndarray
+    names: list[str]
+
+
+class Merge(NamedTuple):
+    left: str
+    right: str
+    token: str
+    count: int  # type: ignore[assignment]  # hides tuple.count
+
+
+def spell_out(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> Words:
+    """One symbol a character: `end` follows a word's last one, and `inner` precedes all but its first."""
+    lengths = np.fromiter(map(len, counts), np.int64, len(counts))
+    codes = np.frombuffer("".join(counts).encode("utf-32-le"), np.int32) * 4
+    stops = np.cumsum(lengths)[lengths > 0]
+    if end:
+        codes[stops - 1] += 1
+    if inner:
+        codes += 2
+        codes[stops - lengths[lengths > 0]] -= 2
+    seen = np.zeros(codes.max(initial=0) + 1, bool)
+    seen[codes] = True
+    spellings = {
+        code: inner * (code >> 1 & 1) + chr(code >> 2) + end * (code & 1)
+        for code in np.flatnonzero(seen).tolist()
+    }
+    names = sorted(set(spellings.values()))
+    index = {name: symbol for symbol, name in enumerate(names)}
+    symbol_of = np.zeros(len(seen), np.int32)
+    symbol_of[list(spellings)] = [index[name] for name in spellings.values()]
+    return Words(symbol_of[codes], lengths, np.fromiter(counts.values(), np.int64, len(counts)), names)
+
+
+def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "smallest") -> Iterator[Merge]:
+    """The merges in order, until no pair occurs `min_count` times. Take as many as you need.
+
+    A tie goes to the smallest (left, right) pair of strings or, with ties="first", to the pair that comes
+    first in the words as they now stand. A pair for which `join` gives None is never merged.
+    """
+    require_choice("ties", ties, ["smallest", "first"])
+    chain = Chain(words.symbols, words.lengths, words.counts)
+    names = list(words.names)
+    symbols = {name: symbol for symbol, name in enumerate(names)}
+    by_position = ties == "first"
+    heap: list[tuple[Any, ...]] = []
+    serial = 0  # ends every comparison of two entries before it reaches their positions
+
+    def offer(pairs: Iterable[Pair]) -> None:
+        nonlocal serial
+        for count, left, right, positions in pairs:
+            serial += 1
+            rank = int(positions[0]) if by_position else names[left]
+            heappush(heap, (-count, rank, names[right], serial, left, right, positions))
+
+    floor = max(min_count, 1)
+    offer(chain.all_pairs(floor))
+    while heap:
+        # A count can only fall once it is on the heap, so it is checked only when it reaches the top.
+        claimed, _, _, _, left, right, positions = heappop(heap)
+        count, positions = chain.recount(left, right, positions)
+        if count != -claimed:
+            if count >= floor:
+                offer([(count, left, right, positions)])
+            continue
+        token = join(names[left], names[right])
+        if token is None:
+            continue
+        yield Merge(names[left], names[right], token, count)
+        if token in symbols:
+            # The token already stood elsewhere, so its pairs are counted afresh over all the words.
+            chain.merge(positions, symbols[token], floor)
+            offer(chain.pairs_with(symbols[token], floor))
+        else:
+            symbols[token] = len(names)
+            names.append(token)
+            offer(chain.merge(positions, symbols[token], floor)[1])

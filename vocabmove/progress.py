@@ -1,0 +1,51 @@
+"""The package's one progress bar."""
+
+import time
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any, Self, TypeVar
+
+T = TypeVar("T")
+
+QUIET_SECONDS = 3.0
+
+
+class Progress:
+    """A bar that appears once the job has run for a few seconds, and goes away when it ends.
+
+    Until then tqdm is not even imported, so a short job leaves no trace in a notebook. As with any
+    tqdm bar, the environment variable TQDM_DISABLE=1 turns it off.
+    """
+
+    def __init__(self, description: str, *, total: int | None = None, unit: str = "it") -> None:
+        self._options = {"desc": description, "total": total, "unit": unit}
+        self._due = time.monotonic() + QUIET_SECONDS
+        self._done = 0
+        self._bar: Any = None
+
+    def update(self, amount: int = 1) -> None:
+        self._done += amount
+        if self._bar is not None:
+            self._bar.update(amount)
+        elif time.monotonic() >= self._due:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # without ipywidgets it warns, then draws a text bar
+                from tqdm.auto import tqdm
+            self._bar = tqdm(initial=self._done, leave=False, unit_scale=self._done >= 1000, **self._options)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def track(items: Iterable[T], description: str, *, total: int | None = None, unit: str = "it") -> Iterator[T]:
+    """The items, with a bar that counts them."""
+    if total is None and hasattr(items, "__len__"):
+        total = items.__len__()
+    with Progress(description, total=total, unit=unit) as progress:
+        for item in items:
+            yield item
+            progress.update()
