@@ -31,7 +31,9 @@ def hub_answers():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("models") and not all(map(importlib.util.find_spec, ["torch", "transformers"])):
+    if item.get_closest_marker("models") and not all(
+        map(importlib.util.find_spec, ["torch", "transformers"])
+    ):
         pytest.skip("needs the models extra")
     if item.get_closest_marker("hub") and not hub_answers():
         pytest.skip("huggingface.co cannot be reached")

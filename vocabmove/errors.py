@@ -1,7 +1,7 @@
 """The package's error and warning."""
 
-from numbers import Integral
 from collections.abc import Collection
+from numbers import Integral
 
 
 class VocabMoveError(Exception):

@@ -19,7 +19,9 @@ def check_output(path: PathLike, *, overwrite: bool) -> Path:
         raise VocabMoveError(f"{path} holds the working directory. Name a new folder for the output.")
     taken = any(target.iterdir()) if target.is_dir() else target.exists()
     if taken and not overwrite:
-        raise VocabMoveError(f"{path} already exists. Pass overwrite=True to replace it, or use another name.")
+        raise VocabMoveError(
+            f"{path} already exists. Pass overwrite=True to replace it, or use another name."
+        )
     return target
 
 
@@ -45,7 +47,9 @@ def _staged(path: PathLike, *, overwrite: bool, folder: bool) -> Iterator[Path]:
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         # Beside the target, because a rename is atomic only within one file system.
-        with tempfile.TemporaryDirectory(prefix=f".{target.name}.", suffix=".partial", dir=target.parent) as work:
+        with tempfile.TemporaryDirectory(
+            prefix=f".{target.name}.", suffix=".partial", dir=target.parent
+        ) as work:
             staging = Path(work, "new")
             yield staging
             _flush(staging)

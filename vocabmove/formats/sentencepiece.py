@@ -1,0 +1,88 @@
+"""SentencePiece `.model` files, as a spec that gives that library's own ids."""
+
+import base64
+import re
+from typing import Any
+
+from vocabmove.errors import VocabMoveError
+from vocabmove.formats import engine
+from vocabmove.formats.blanks import FUSE, any_of, bpe_model, new_spec, replace, split
+from vocabmove.formats.ranks import every_merge
+from vocabmove.formats.spec import SPLIT_BEFORE_SPACES, Spec, added_token
+
+
+def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
+    """The spec, and the config that names its special tokens."""
+    from google.protobuf.message import DecodeError
+    from sentencepiece import sentencepiece_model_pb2
+
+    proto: Any = sentencepiece_model_pb2.ModelProto()  # type: ignore[attr-defined]
+    try:
+        proto.ParseFromString(data)
+    except DecodeError:
+        proto.Clear()
+    if not (proto.pieces and proto.HasField("normalizer_spec")):
+        raise VocabMoveError(f"{name} is not a SentencePiece model, or it was cut short. Fetch it again.")
+    trainer, kinds = proto.trainer_spec, proto.SentencePiece
+    if trainer.model_type not in {trainer.UNIGRAM, trainer.BPE} or trainer.treat_whitespace_as_suffix:
+        raise VocabMoveError(f"{name} must be a Unigram or BPE model that marks the starts of words.")
+
+    def of_kind(*wanted: int) -> dict[str, int]:
+        return {piece.piece: id for id, piece in enumerate(proto.pieces) if piece.type in wanted}
+
+    ordinary, user_defined = of_kind(kinds.NORMAL), of_kind(kinds.USER_DEFINED)
+    specials = of_kind(kinds.CONTROL, kinds.UNKNOWN, kinds.UNUSED)
+    unknown = next(iter(of_kind(kinds.UNKNOWN)))
+    crosses_words = any(re.search("[^▁]▁", token) for token in (*ordinary, *user_defined))
+    splitters = [] if crosses_words else [SPLIT_BEFORE_SPACES]
+    if user_defined:
+        splitters.append(split(any_of(user_defined), "Isolated"))
+
+    if trainer.model_type == trainer.BPE:
+        model = bpe_model(
+            unknown,
+            vocab={piece.piece: id for id, piece in enumerate(proto.pieces)},
+            merges=every_merge(sorted(ordinary, key=lambda token: -proto.pieces[ordinary[token]].score)),
+            fuse_unk=True,
+            byte_fallback=trainer.byte_fallback,
+            ignore_merges=bool(user_defined),  # no merge reaches those
+        )
+    else:
+        vocab = [[piece.piece, piece.score] for piece in proto.pieces]
+        model = {
+            "type": "Unigram",
+            "unk_id": specials[unknown],
+            "vocab": vocab,
+            "byte_fallback": trainer.byte_fallback,
+        }
+        splitters.append(_cut_names([*specials], trainer.byte_fallback))
+
+    dummy_prefix = proto.normalizer_spec.add_dummy_prefix
+    decoder = [replace("▁", " ", kind="String"), {"type": "ByteFallback"}, FUSE]
+    decoder += [replace(r"\A ", "")] if dummy_prefix else []
+    spec = new_spec(
+        model, normalizer=_normalisers(proto.normalizer_spec), pre_tokenizer=splitters, decoder=decoder
+    )
+    spec["added_tokens"] = [added_token(token, id) for token, id in specials.items()]
+    roles = {"bos_token": trainer.bos_piece, "eos_token": trainer.eos_piece, "pad_token": trainer.pad_piece}
+    config = {key: token for key, token in roles.items() if token in specials}
+    return engine.with_defaults(spec), config | {"unk_token": unknown, "split_special_tokens": True}
+
+
+def _normalisers(rules: Any) -> list[Spec]:
+    found: list[Spec] = []
+    if rules.precompiled_charsmap:
+        charsmap = base64.b64encode(rules.precompiled_charsmap).decode()
+        found.append({"type": "Precompiled", "precompiled_charsmap": charsmap})
+    if rules.remove_extra_whitespaces:
+        found += [replace(" {2,}", " "), replace(r"\A | \z", "")]
+    if rules.add_dummy_prefix:
+        found.append({"type": "Prepend", "prepend": "▁"})
+    return [*found, replace(" ", "▁", kind="String")]
+
+
+def _cut_names(specials: list[str], byte_fallback: bool) -> Spec:
+    """Our engine's Unigram would match `</s>` or `<0x41>` in a text. A cut before the `>` prevents that."""
+    heads = [re.escape(name[:-1]) for name in specials] + ["<0x[0-9A-F]{2}"] * byte_fallback
+    tails = re.escape("".join(sorted({name[-1] for name in specials} | {">"})))
+    return split(f"[{tails}](?<={'|'.join(f'{head}.' for head in heads)})", "MergedWithNext")

@@ -1,0 +1,209 @@
+"""The entry point that tokenizers lack: encoding a fragment that keeps its position and its bytes."""
+
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise, product
+from typing import NamedTuple
+
+from vocabmove.formats import engine
+from vocabmove.formats.spec import without_prefix_space
+from vocabmove.pieces import Piece, name_bytes
+from vocabmove.vocabulary import Vocabulary
+
+_STRAY_BYTES = re.compile("([\udc80-\udcff]+)")  # how "surrogateescape" shows bytes that are not UTF-8
+
+
+class Fragment(NamedTuple):
+    ids: list[int]
+    shifted: bool = False  # some letters were found only at another position
+
+
+class FragmentReader:
+    """Finds and re-reads pieces in one vocabulary."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.vocabulary, self.markers, self.pieces = vocabulary, vocabulary.markers, vocabulary.pieces
+        self.unknown = [vocabulary.roles["unk"]] if "unk" in vocabulary.roles else []
+        self.specials = {id for id in vocabulary._fixed_ids if self.pieces[id].role}
+        # Of two spellings of one piece, prefer the one that the model met in training: an added token
+        # shadows the model's own, a byte-fallback token is a last resort, and low ids are the frequent ones.
+        fallbacks = {id for id, token in enumerate(vocabulary.tokens) if self.markers.is_fallback(token)}
+        order = dict.fromkeys(sorted(vocabulary._fixed_ids))
+        order |= dict.fromkeys(id for id in range(len(vocabulary)) if id not in fallbacks)
+        self.by_bytes: dict[bytes, list[int]] = {}
+        for id in order | dict.fromkeys(sorted(fallbacks)):
+            if id not in self.specials:
+                self.by_bytes.setdefault(self.pieces[id].data, []).append(id)
+
+    def find(self, data: bytes, starts: bool | None = None, ends: bool | None = None) -> int | None:
+        """The token with these bytes that can sit at this position."""
+        for id in self.by_bytes.get(data, ()):
+            if self.pieces[id].fits(starts, ends):
+                return id
+        return None
+
+    def read(self, pieces: Sequence[Piece]) -> list[Fragment]:
+        """Where a piece leaves unsaid what this vocabulary marks, the better of both readings is taken."""
+        marks_starts = bool(self.markers.space or self.markers.inner)
+        owners, placed = [], []
+        for owner, piece in enumerate(pieces):
+            starts = (False, True) if piece.starts is None and marks_starts else (piece.starts,)
+            ends = (False, True) if piece.ends is None and self.markers.end else (piece.ends,)
+            for position in product(starts, ends):
+                owners.append(owner)
+                placed.append(Piece(piece.data, *position))
+        readings = self._read_spaced(placed) if self.markers.space else map(self._read_marked, placed)
+        best: dict[int, Fragment] = {}
+        for owner, reading in zip(owners, readings, strict=True):
+            best[owner] = min(best[owner], reading, key=self._cost) if owner in best else reading
+        return list(best.values())
+
+    def normalise(self, data: bytes) -> bytes:
+        """The bytes after this vocabulary's normaliser, which never sees those that are not text."""
+        runs = [
+            run if stray else self.markers.to_text(engine.normalise(self._pipeline, run))
+            for run, stray in _runs(data)
+        ]
+        return "".join(runs).encode(errors="surrogateescape")
+
+    def _cost(self, reading: Fragment) -> tuple[int, bool, int, int]:
+        unknowns = sum(id in self.unknown for id in reading.ids)
+        return unknowns, reading.shifted, len(reading.ids), sum(reading.ids)
+
+    # Vocabularies that keep spaces: a leading space is the position, so the library can do the reading.
+
+    def _read_spaced(self, pieces: Sequence[Piece]) -> list[Fragment]:
+        texts = [piece.spaced.decode(errors="replace") for piece in pieces]
+        readings = []
+        for piece, text, ids in zip(pieces, texts, engine.encode_all(self._engine, texts), strict=True):
+            if (
+                "\ufffd" in text
+                or (self.markers.byte_fallback and "<0x" in text)
+                or not self.specials.isdisjoint(ids)
+            ):
+                readings.append(self._read_with_care(piece))
+            else:
+                readings.append(Fragment(ids))
+        return readings
+
+    def _read_with_care(self, piece: Piece) -> Fragment:
+        """For partial characters, unknown ones, and text that Unigram would take for a special token."""
+        runs = _runs(piece.spaced)
+        if self.markers.byte_level and any(stray for _, stray in runs):
+            return Fragment(engine.segment(self._engine, [name_bytes(self.normalise(piece.spaced))])[0])
+        ids: list[int] = []
+        for run, stray in runs:
+            if stray:
+                ids += self._read_stray(run)
+            else:
+                parts = self._before_names.split(run)
+                ids += [id for found in engine.encode_all(self._engine, parts) for id in found]
+        elsewhere = self.find(self.normalise(piece.data))
+        if elsewhere is not None and not self.specials.isdisjoint(ids):
+            return Fragment([elsewhere], shifted=True)
+        return Fragment(ids)
+
+    def _read_stray(self, run: str) -> list[int]:
+        found = [self.find(bytes([byte])) for byte in run.encode(errors="surrogateescape")]
+        return self.unknown if None in found else [id for id in found if id is not None]
+
+    # Vocabularies that drop spaces: the library only knows whole words, so its algorithms are replayed here.
+
+    def _read_marked(self, piece: Piece) -> Fragment:
+        data = self.normalise(piece.data)
+        words: list[bytes] = []
+        for run, stray in _runs(data):
+            if stray:
+                words.append(run.encode(errors="surrogateescape"))
+            else:
+                words += map(self.markers.to_bytes, engine.split(self._pipeline, run))
+        read_word = self._merge if self.vocabulary._spec["model"]["type"] == "BPE" else self._match_longest
+        parts = [
+            read_word(
+                word,
+                True if at > 0 or data[:1].isspace() else piece.starts,
+                True if at < len(words) - 1 or data[-1:].isspace() else piece.ends,
+            )
+            for at, word in enumerate(words)
+        ]
+        return _concatenate(parts)
+
+    def _match_longest(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
+        if self.markers.whole_words:
+            return self._symbol(word, starts, ends)
+        parts, at = [], 0
+        while at < len(word):
+            here = starts if at == 0 else False
+            for stop in range(min(len(word), at + self._longest), at, -1):
+                id = self.find(word[at:stop], here, ends if stop == len(word) else False)
+                if id is not None:
+                    parts.append(Fragment([id]))
+                    break
+            else:
+                stop = at + len(self.markers.symbols(word[at : at + 4])[0])
+                parts.append(self._symbol(word[at:stop], here, ends if stop == len(word) else False))
+            at = stop
+        return _concatenate(parts)
+
+    def _merge(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
+        symbols = self.markers.symbols(word)
+        ids, shifted = _concatenate(
+            [
+                self._symbol(symbol, starts if at == 0 else False, ends if at == len(symbols) - 1 else False)
+                for at, symbol in enumerate(symbols)
+            ]
+        )
+        while found := [
+            (*self._ranks[pair], at) for at, pair in enumerate(pairwise(ids)) if pair in self._ranks
+        ]:
+            _, merged, at = min(found)
+            ids[at : at + 2] = [merged]
+        return Fragment(ids, shifted)
+
+    def _symbol(self, data: bytes, starts: bool | None, ends: bool | None) -> Fragment:
+        """The same letters at another position say more than the unknown token does."""
+        if (id := self.find(data, starts, ends)) is not None:
+            return Fragment([id])
+        if (id := self.find(data)) is not None:
+            return Fragment([id], shifted=True)
+        if self.markers.byte_fallback:
+            return Fragment(self._read_stray(data.decode(errors="surrogateescape")))
+        return Fragment(self.unknown)
+
+    @cached_property
+    def _pipeline(self) -> engine.Engine:
+        return engine.pipeline(without_prefix_space(self.vocabulary._spec))
+
+    @cached_property
+    def _engine(self) -> engine.Engine:
+        return engine.fragment_engine(self.vocabulary._spec, self.vocabulary._engine)
+
+    @cached_property
+    def _before_names(self) -> re.Pattern[str]:
+        """Cuts after the first character of a special or byte token's name, so that it is read as text."""
+        names = [self.vocabulary.tokens[id] for id in self.specials] + ["<0x"] * self.markers.byte_fallback
+        cuts = (f"(?<={re.escape(name[0])})(?={re.escape(name[1:])})" for name in names)
+        return re.compile("|".join(cuts) or "(?!)")
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self.by_bytes), default=0)
+
+    @cached_property
+    def _ranks(self) -> dict[tuple[int, int], tuple[int, int]]:
+        ids = self.vocabulary._ids
+        return {
+            (ids[left], ids[right]): (rank, ids[self.markers.glue(left, right)])
+            for rank, (left, right) in enumerate(self.vocabulary.merges)
+        }
+
+
+def _runs(data: bytes) -> list[tuple[str, bool]]:
+    """Runs of text and of stray bytes, each with whether it is stray."""
+    runs = _STRAY_BYTES.split(data.decode(errors="surrogateescape"))
+    return [(run, at % 2 == 1) for at, run in enumerate(runs) if run]
+
+
+def _concatenate(parts: Sequence[Fragment]) -> Fragment:
+    return Fragment([id for part in parts for id in part.ids], any(part.shifted for part in parts))

@@ -1,0 +1,49 @@
+"""Learning a Unigram model: merges propose tokens, and the best segmentations score and prune them.
+
+This is Kudo's Unigram training with hard counts. Unlike the library's trainer, it is repeatable to the
+byte and stops at an exact size.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from vocabmove.formats import engine
+from vocabmove.formats.blanks import new_spec
+from vocabmove.formats.spec import MIN_TOKEN_SCORE
+
+CANDIDATES_PER_ROW = 1.25
+_ROUNDS = 3
+_SMOOTHING = 0.5  # so that a token no best path uses keeps a finite score
+
+
+def learn_unigram(
+    counts: Mapping[str, int], alphabet: Sequence[str], candidates: Sequence[str], slots: int
+) -> dict[str, float]:
+    """The log probability of each letter and of the `slots` most used candidates, most probable first."""
+    scores = dict.fromkeys([*alphabet, *candidates], MIN_TOKEN_SCORE)
+    learned = list(candidates)
+    for rounds_left in range(_ROUNDS, -1, -1):
+        model = engine.build(new_spec({"type": "Unigram", "unk_id": None, "vocab": list(scores.items())}))
+        names = list(scores)
+        uses = Counter({names[id]: count for id, count in count_uses(model, counts).items()})
+        learned.sort(key=lambda token: -uses[token])
+        if rounds_left:
+            del learned[slots + max(len(learned) - slots, 0) * (rounds_left - 1) // rounds_left :]
+        total = uses.total()
+        scores = {token: log_share(uses[token], total) for token in (*alphabet, *learned)}
+    return scores
+
+
+def count_uses(model: engine.Engine, counts: Mapping[str, int]) -> Counter[int]:
+    """How often each id occurs when the model reads these words."""
+    uses: Counter[int] = Counter()
+    for ids, count in zip(engine.segment(model, list(counts)), counts.values(), strict=True):
+        for id in ids:
+            uses[id] += count
+    return uses
+
+
+def log_share(count: int, total: int) -> float:
+    # Rounded, so that the last bits of one machine's logarithm do not reach the saved file.
+    return round(math.log((count + _SMOOTHING) / (total + 1)), 6)

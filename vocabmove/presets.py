@@ -1,0 +1,56 @@
+"""Vocabularies that are listed, not learned."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from vocabmove.errors import VocabMoveError, require_choice
+from vocabmove.formats.blanks import preset_spec
+from vocabmove.formats.settings import own_settings
+from vocabmove.formats.spec import added_token, with_tokens
+from vocabmove.vocabulary import Vocabulary
+
+
+def from_tokens(
+    tokens: Iterable[str],
+    *,
+    separators: Iterable[str] = (),
+    pad_token: str | None = "[PAD]",
+    unk_token: str = "[UNK]",
+    padding_side: str = "right",
+    whole_words: bool | None = None,
+) -> Vocabulary:
+    """A vocabulary of exactly these tokens, in this order, then the padding and unknown tokens if not listed.
+
+    `separators` only split, and so does whitespace unless a token holds some. With `whole_words`, a run of
+    letters and digits is one token or else unknown, so `51` is never read as `5`, `1`. Without it, the
+    longest token wins at each place. It is on unless the list is an alphabet of single letters.
+    """
+    if isinstance(tokens, str | set | frozenset) or not isinstance(tokens, Iterable):
+        raise VocabMoveError(
+            'tokens must be a list, whose order gives the ids. For an alphabet: list("ACGT").'
+        )
+    listed, separators = list(tokens), [separators] if isinstance(separators, str) else list(separators)
+    specials = [unk_token] if pad_token is None else [pad_token, unk_token]
+    require_choice("padding_side", padding_side, ["left", "right"])
+    for token in (*listed, *separators, *specials):
+        if not isinstance(token, str) or not token:
+            raise VocabMoveError(f"Tokens and separators must be strings that are not empty, not {token!r}.")
+    ordinary = [token for token in listed if token not in specials]
+    if not ordinary:
+        raise VocabMoveError("The token list is empty.")
+    for token, count in Counter(listed).most_common(1):
+        if count > 1:
+            raise VocabMoveError(f"The token {token!r} is listed {count} times.")
+    for separator in separators:
+        if clash := next((token for token in ordinary if separator in token), None):
+            raise VocabMoveError(
+                f"The token {clash!r} holds the separator {separator!r}, so no text reaches it."
+            )
+
+    if whole_words is None:
+        whole_words = any(len(token) > 1 and token.isalnum() for token in ordinary)
+    spec = preset_spec(ordinary, separators, unk_token, whole_words=whole_words)
+    spec["added_tokens"] = [added_token(token, 0) for token in dict.fromkeys(specials)]
+    spec = with_tokens(spec, list(dict.fromkeys([*listed, *specials])))
+    settings = own_settings(spec, padding_side=padding_side)
+    return Vocabulary(spec, settings if pad_token is None else settings | {"pad_token": pad_token})
