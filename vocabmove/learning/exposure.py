@@ -1,0 +1,146 @@
+"""DH-BPE and Pruned BPE: keep, in merge order, the tokens that the encoded text uses often enough.
+
+Both follow the descriptions in Shao, "Dynamic-Programming-Guided Hierarchical BPE and Empirical Analysis of
+Vocabulary Pruning" (arXiv:2609.06898). They differ in the encoder under which uses are counted.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping
+from itertools import count
+
+import numpy as np
+
+from vocabmove.errors import VocabMoveError, VocabMoveWarning
+from vocabmove.learning.candidates import BYTES, Pool, require_factor, times
+from vocabmove.learning.merging import Join, Merge, spell_out
+from vocabmove.pieces import name_bytes
+
+LARGEST_OVERSHOOT = 3.0  # where the search for a sufficient one gives up
+_TWO_SPACES = name_bytes(b"  ")
+
+# Given a pool and some of its first tokens: a function from n to the exposures of the first n among them.
+Meter = Callable[[Pool, list[str]], Callable[[int], np.ndarray]]
+
+
+def dh_bpe(
+    counts: Mapping[str, int],
+    slots: int,
+    join: Join,
+    *,
+    overshoot: float | None = None,
+    ratio: float = 0.7,
+    protect_spaces: bool = True,
+) -> list[str]:
+    """Exposure is counted under minimum-token segmentation."""
+    return _select(Pool(counts, join), slots, _under_fewest_tokens, overshoot, ratio, protect_spaces)
+
+
+def pruned_bpe(
+    counts: Mapping[str, int],
+    slots: int,
+    join: Join,
+    *,
+    overshoot: float | None = None,
+    ratio: float = 0.7,
+    protect_spaces: bool = False,
+) -> list[str]:
+    """Exposure is counted under ordinary BPE encoding."""
+    return _select(Pool(counts, join), slots, _under_merges, overshoot, ratio, protect_spaces)
+
+
+def _select(
+    pool: Pool, slots: int, meter: Meter, overshoot: float | None, ratio: float, protect_spaces: bool
+) -> list[str]:
+    if overshoot is not None:
+        require_factor("overshoot", overshoot, 1)
+    require_factor("ratio", ratio, 0)
+    if not isinstance(protect_spaces, bool | np.bool_):
+        raise VocabMoveError(f"protect_spaces must be True or False, not {protect_spaces!r}.")
+    if not slots or len(pool.tokens(slots)) < slots:
+        return pool.tokens(slots)
+    threshold = times(ratio, pool.frequency(slots))
+
+    # A larger pool can lower exposures, so sufficiency is not monotonic and bisection could miss the smallest.
+    hundredths = (step / 100 for step in count(100))
+    prepared = 0
+    for factor in hundredths if overshoot is None else [overshoot]:
+        wanted = times(factor, slots)
+        if wanted > prepared:
+            prepared = wanted + (slots // 5 if overshoot is None else 0)
+            tokens = pool.tokens(prepared)
+            exposure_among = meter(pool, tokens)
+            spaced = np.array([protect_spaces and token.startswith(_TWO_SPACES) for token in tokens])
+        exposure, protected = exposure_among(wanted), spaced[:wanted]
+        shortfall = slots - np.count_nonzero(protected | (exposure >= threshold))
+        exhausted = len(tokens) < wanted
+        if shortfall <= 0 or exhausted or factor >= LARGEST_OVERSHOOT:
+            break
+
+    if shortfall > 0:
+        problem = (
+            f"With overshoot={factor} and ratio={ratio}, {slots - shortfall:,} candidates are eligible for "
+            f"{slots:,} slots: {shortfall:,} short."
+        )
+        if overshoot is not None:
+            advice = "The corpus has no more merges, so lower" if exhausted else "Raise overshoot, or lower"
+            raise VocabMoveError(
+                f"{problem} {advice} ratio; overshoot=None finds the smallest that suffices."
+            )
+        advice = "The most used of the others fill those slots. A lower ratio or a smaller size avoids this."
+        warnings.warn(f"{problem} {advice}", VocabMoveWarning, stacklevel=5)
+    # The sort is stable, so the protected come first, then the eligible, each in merge order.
+    rank = np.where(protected, -1, np.maximum(threshold - exposure, 0))
+    return [tokens[index] for index in np.sort(np.argsort(rank, kind="stable")[:slots])]
+
+
+def _under_fewest_tokens(pool: Pool, tokens: list[str]) -> Callable[[int], np.ndarray]:
+    lattice = pool.lattice(tokens)
+
+    def exposure_among(first: int) -> np.ndarray:
+        costs = lattice.unit_costs(np.arange(lattice.token_count) < BYTES + first)
+        return lattice.exposure(lattice.cheapest_paths(costs))[BYTES : BYTES + first]
+
+    return exposure_among
+
+
+def _under_merges(pool: Pool, tokens: list[str]) -> Callable[[int], np.ndarray]:
+    """A token's exposure is how often merges make it, less how often later merges use it up."""
+    index = {token: place for place, token in enumerate(tokens)}
+    bins = len(tokens) + 1  # the last one takes the bytes
+    left, right, made = np.array(
+        [[index.get(part, bins - 1) for part in merge[:3]] for merge in pool.merges]
+    ).T
+    applied, reached = _times_applied(pool.counts, pool.merges), np.maximum.accumulate(made)
+
+    def exposure_among(first: int) -> np.ndarray:
+        uses = np.where(reached < first, applied, 0)
+        net = np.bincount(made, uses, bins) - np.bincount(left, uses, bins) - np.bincount(right, uses, bins)
+        return net[:-1][:first]
+
+    return exposure_among
+
+
+def _times_applied(counts: Mapping[str, int], merges: list[Merge]) -> np.ndarray:
+    """Encode all words at once. A merge's training count will not do: `aaa` holds two pairs but merges once."""
+    symbols, lengths, weights, names = spell_out(counts)
+    ids = {name: id for id, name in enumerate(dict.fromkeys([*names, *(merge.token for merge in merges)]))}
+    keys = np.array([ids[merge.left] * len(ids) + ids[merge.right] for merge in merges])
+    keys, rank_of_key = np.unique(keys, return_index=True)
+    results = np.array([ids[merge.token] for merge in merges])
+    symbols, word = symbols.astype(np.int64), np.repeat(np.arange(len(lengths)), lengths)
+    applied = np.zeros(len(merges))
+    while len(symbols):
+        pairs = symbols[:-1] * len(ids) + symbols[1:]
+        found = np.searchsorted(keys, pairs) % len(keys)
+        places = np.flatnonzero((keys[found] == pairs) & (word[:-1] == word[1:]))
+        # Each word takes its earliest-learned pair, at the leftmost place, and leaves once it has none.
+        none = len(merges) * len(symbols)
+        best = np.full(len(lengths), none)
+        np.minimum.at(best, word[places], rank_of_key[found[places]] * len(symbols) + places)
+        rank, place = np.divmod(best[best < none], len(symbols))
+        np.add.at(applied, rank, weights[word[place]])
+        symbols[place] = results[rank]
+        stays = (best < none)[word]
+        stays[place + 1] = False
+        symbols, word = symbols[stays], word[stays]
+    return applied
