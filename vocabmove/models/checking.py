@@ -1,0 +1,104 @@
+"""Checks on an output: that it may be written, and that what was written is a sound model."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from vocabmove.errors import VocabMoveError
+from vocabmove.formats.framing import framing_tokens
+from vocabmove.models.source import Source, open_source
+from vocabmove.models.stored_ids import stored_ids
+from vocabmove.models.weights import CHUNK_BYTES
+from vocabmove.outputs import PathLike, check_output
+from vocabmove.vocabulary import Vocabulary
+
+PROBE = "The 12 quick foxes,\n  déjà vu: Привет, 世界! 🙂"
+
+
+def check_destination(source: Source, output: PathLike, *, overwrite: bool) -> Path:
+    """The absolute path of the output, unless writing there could lose something."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    target = Path(output).expanduser().resolve()
+    folders = {"the hub's cache": Path(HF_HUB_CACHE), "the source model": source.files.folder}
+    origin = getattr(source.live, "name_or_path", None)
+    if origin and Path(origin).is_dir():
+        folders["the folder that the model was loaded from"] = Path(origin)
+    for what, folder in folders.items():
+        if target.is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(target):
+            raise VocabMoveError(
+                f"Writing {output} would change {what}, which is never written. Name another folder."
+            )
+    linked = {tensor.path for tensor in source.stored.values()} | set(source.files.folder.iterdir())
+    if any(path.resolve().is_relative_to(target) for path in linked):
+        raise VocabMoveError(
+            f"{output} holds files of the source model, which is never written. Name another folder."
+        )
+    if any(
+        part.name.startswith("models--") and (part / "snapshots").is_dir()
+        for part in (target, *target.parents)
+    ):
+        raise VocabMoveError(f"{output} is in a hub cache, which is never written. Name another folder.")
+    check_output(output, overwrite=overwrite)
+    if target.is_file():
+        raise VocabMoveError(f"{output} is a file, and the output is a folder. Use another name.")
+    if target.is_dir() and any(target.iterdir()) and not _holds_an_output(target):
+        raise VocabMoveError(
+            f"{output} does not hold a model or a vocabulary, so even overwrite=True leaves it alone. "
+            "Name another folder, or delete this one yourself."
+        )
+    return target
+
+
+def _holds_an_output(folder: Path) -> bool:
+    if (folder / ".git").exists():
+        return False
+    try:
+        return (folder / "tokenizer.json").is_file() or "model_type" in json.loads(
+            (folder / "config.json").read_bytes()
+        )
+    except (OSError, ValueError, TypeError):
+        return False
+
+
+def check_folder(folder: Path, source: Source, vocabulary: Vocabulary, rewritten: set[str]) -> None:
+    """Read the folder back as a stranger would, before it takes its name."""
+    written = open_source(folder)
+    read_back = written.vocabulary
+    _require(read_back.tokens == vocabulary.tokens, "its tokenizer reads back with other tokens")
+    _require(read_back.roles == vocabulary.roles, "its tokenizer reads back with other special tokens")
+    _require(read_back.encode(PROBE) == vocabulary.encode(PROBE), "its tokenizer reads back with other ids")
+    for token, index in framing_tokens(read_back):
+        _require(
+            read_back.tokens[index : index + 1] == (token,),
+            f"its tokenizer frames texts with a stale {token!r}",
+        )
+
+    height = written.layout.height
+    _require(height >= len(vocabulary), f"it has {height} rows for {len(vocabulary)} tokens")
+    for config in (written.config, written.generation_config or {}):
+        for key, index in stored_ids(config):
+            limit = height if "suppress" in key else len(vocabulary)
+            _require(0 <= index < limit, f"{key} is {index}, and there are {len(vocabulary)} tokens")
+
+    for name, before in source.stored.items():
+        after = written.stored.get(name)
+        same = after is not None and (after.dtype, after.shape) == (before.dtype, before.shape)
+        _require(same or name in rewritten, f"the tensor {name} was lost or changed")
+    _require(set(source.layout.names) <= set(written.layout.names), "one of its tables has the wrong height")
+    for name in rewritten:
+        values = written.tensor(name).reshape(-1)
+        chunks = (values[at : at + CHUNK_BYTES] for at in range(0, len(values), CHUNK_BYTES))
+        _require(
+            all(np.isfinite(chunk).all() for chunk in chunks),
+            f"{name} holds values that are not finite as {values.dtype}",
+            next_step="Check the source's own rows, or try method='mean'.",
+        )
+
+
+def _require(
+    holds: bool, fault: str, next_step: str = "Please report this, with the model and the vocabulary."
+) -> None:
+    if not holds:
+        raise VocabMoveError(f"The moved model failed its check and was not kept: {fault}. {next_step}")

@@ -1,0 +1,159 @@
+"""A model to be moved: its config, its vocabulary and its tensors, read without torch."""
+
+import copy
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vocabmove.errors import VocabMoveError
+from vocabmove.models import families
+from vocabmove.models.layouts import find_layout
+from vocabmove.models.repositories import Repository
+from vocabmove.models.tables import Tables
+from vocabmove.vocabulary import load
+
+KINDS = {
+    "classification": r"Classification$|QuestionAnswering|MultipleChoice$",
+    "causal": r"ForCausalLM$|LMHeadModel$|DoubleHeadsModel$",
+    "masked": r"ForMaskedLM$|(?<!Electra)ForPreTraining$",
+    "seq2seq": r"ForConditionalGeneration$|T5WithLMHeadModel$",
+}
+
+
+class Source:
+    """An opened checkpoint. Everything that would make a move fail is refused here, before any long work."""
+
+    def __init__(self, files: Repository, tokenizer: Any = None, live: Any = None) -> None:
+        self.files = files
+        self.live = live
+        self.folder: Path | None = files.folder if live is None else None
+        self.config: dict[str, Any] = files.read_json("config.json")
+        _require_movable(self.config)
+        self.shards = files.shards()
+        self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
+        self.tensor_names = tuple(self.stored)
+        self.generation_config: dict[str, Any] | None = files.read_json("generation_config.json")
+        self.companions = files.companions(self.config)
+        self.kind = _kind(self.config, is_sentence="modules.json" in self.companions)
+        self.layout = find_layout(self.stored, self.config, self.kind)
+
+        predicts_tokens = self.kind in ("causal", "masked", "seq2seq")
+        self.tied = predicts_tokens and not self.layout.outputs
+        self.has_head = self.tied or bool(self.layout.outputs)
+        self.can_untie = self.tied and self.layout.untied_head is not None
+        if self.tied and self.config.get("tie_word_embeddings") is False:
+            raise VocabMoveError(
+                "Cannot identify this model's vocabulary tensors: its config says that the head is untied, "
+                "and no tensor has a known name for a head. Load it and save it again with save_pretrained."
+            )
+        self.vocabulary = load(files.name, revision=files.revision) if tokenizer is None else load(tokenizer)
+        self._require_rows_for_tokens()
+
+    def tensor(self, name: str) -> np.ndarray:
+        return self.stored[name].read()
+
+    def tables(self) -> Tables:
+        """The vocabulary tensors as they are stored, with one row a token."""
+        layout = self.layout
+        return Tables(
+            self._one_row_a_token(self.tensor(layout.inputs[0])),
+            self._one_row_a_token(self.tensor(layout.outputs[0])) if layout.outputs else None,
+            self._one_row_a_token(self.tensor(layout.biases[0]).reshape(-1)) if layout.biases else None,
+        )
+
+    def _one_row_a_token(self, table: np.ndarray) -> np.ndarray:
+        missing = len(self.vocabulary) - len(table)
+        if missing <= 0:
+            return table[: len(self.vocabulary)]
+        mean = table.mean(axis=0, dtype=np.float32, keepdims=True).astype(table.dtype)
+        return np.concatenate([table, mean.repeat(missing, axis=0)])
+
+    def _require_rows_for_tokens(self) -> None:
+        # A special token is often added to a tokenizer without a row for it. Any other token needs one.
+        if any(piece.role is None for piece in self.vocabulary.pieces[self.layout.height :]):
+            raise VocabMoveError(
+                f"The tokenizer has {len(self.vocabulary):,} tokens and the model {self.layout.height:,} "
+                "rows, so they do not belong together. Pass the model's own tokenizer as tokenizer=."
+            )
+
+
+def open_source(model: Any, *, revision: str | None = None, tokenizer: Any = None) -> Source:
+    """Open a hub name, a folder, or a transformers or sentence-transformers model in memory."""
+    if isinstance(model, str | os.PathLike):
+        return Source(Repository(model, revision), tokenizer)
+    if not hasattr(model, "save_pretrained") or not hasattr(model, "state_dict"):
+        raise VocabMoveError(
+            f"The model must be a hub name, a folder or a transformers model, not {type(model).__name__}."
+        )
+    if revision is not None:
+        raise VocabMoveError("revision= applies to a hub name, not to a model in memory.")
+    if tokenizer is None:
+        tokenizer = getattr(model, "tokenizer", None) or getattr(model, "name_or_path", None)
+    if not tokenizer:
+        raise VocabMoveError("This model does not say where its tokenizer is. Pass it as tokenizer=.")
+    snapshot = tempfile.mkdtemp(prefix="vocabmove-")
+    try:
+        _save_live(model, snapshot)
+        source = Source(Repository(snapshot), tokenizer, live=model)
+    except BaseException:
+        shutil.rmtree(snapshot, ignore_errors=True)
+        raise
+    weakref.finalize(source, shutil.rmtree, snapshot, ignore_errors=True)
+    return source
+
+
+def _save_live(model: Any, folder: str) -> None:
+    """Let the model's own library name its tensors, so that there is one way to read a model."""
+    from safetensors import SafetensorError
+    from transformers.utils import logging
+
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        if hasattr(model, "encode"):
+            model.save(folder, create_model_card=False)
+        else:
+            # Saving writes into the configs, so it is done by a twin that shares only the weights.
+            twin = copy.copy(model)
+            for name in ("config", "generation_config"):
+                if name in vars(model):
+                    setattr(twin, name, copy.deepcopy(getattr(model, name)))
+            twin.save_pretrained(folder)
+    except (OSError, SafetensorError, ValueError, NotImplementedError) as error:
+        raise VocabMoveError(
+            f"Could not save a temporary copy of the model ({error}). "
+            "Save it with save_pretrained where there is room, and pass that folder."
+        ) from error
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _require_movable(config: dict[str, Any]) -> None:
+    if config.get("quantization_config") or config.get("quantization"):
+        raise VocabMoveError(
+            "The weights are quantised. Move the unquantised model, then quantise the result."
+        )
+    if reason := families.UNMOVABLE.get(config.get("model_type", "")):
+        raise VocabMoveError(
+            f"A {config['model_type']} model cannot be moved safely, because {reason}. "
+            "To do it by hand, build each table with vm.move(old, new).apply(table)."
+        )
+
+
+def _kind(config: dict[str, Any], *, is_sentence: bool) -> str:
+    architectures = config.get("architectures") or []
+    found = [
+        kind for kind, pattern in KINDS.items() if any(re.search(pattern, name) for name in architectures)
+    ]
+    if is_sentence and found != ["classification"]:
+        return "sentence"
+    if not architectures and config.get("model_type") in families.CAUSAL:
+        return "causal"
+    return found[0] if found else "encoder"

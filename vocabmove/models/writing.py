@@ -1,0 +1,155 @@
+"""Write a model with new tables and a new vocabulary. The folder takes its name only once it is checked."""
+
+import shutil
+from collections.abc import Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from vocabmove.models import configs, tensors, weights
+from vocabmove.models.checking import check_destination, check_folder
+from vocabmove.models.repositories import INDEX, WEIGHTS
+from vocabmove.models.source import Source
+from vocabmove.models.stored_ids import Config, Remapper, stored_ids
+from vocabmove.models.tables import Tables
+from vocabmove.moving import Move
+from vocabmove.outputs import PathLike, staged_folder
+from vocabmove.vocabulary import Vocabulary
+
+RECORD = "vocabmove.json"
+MOVE = "vocabmove_move.json"
+RECORD_FORMAT = 1
+
+
+def write_model(
+    source: Source,
+    vocabulary: Vocabulary,
+    tables: Tables,
+    output: PathLike,
+    *,
+    record: dict[str, Any],
+    overwrite: bool = False,
+    move: Move | None = None,
+    ids: Mapping[int, int] | None = None,
+    pad_to_multiple_of: int | None = None,
+) -> dict[str, Any]:
+    """Write the folder, and return its record with the writer's own decisions added to the notes.
+
+    `ids` gives the new id of each old token that survives `move`. By default, no id changes.
+    """
+    check_destination(source, output, overwrite=overwrite)
+    notes = list(record.get("notes", ()))
+    size = len(vocabulary)
+    same_tokens = vocabulary.tokens == source.vocabulary.tokens
+    if pad_to_multiple_of is None:
+        height = max(size, source.layout.height) if same_tokens else size
+    else:
+        height = size + -size % pad_to_multiple_of
+
+    rewritten = tensors.vocabulary_tensors(source, tables, tokens=size, height=height)
+    if same_tokens and size < height == source.layout.height and tensors.is_unchanged(source, tables):
+        rewritten = {}  # so that even the padding rows keep their logits
+    remapper = Remapper(
+        source.vocabulary, vocabulary, {index: index for index in range(size)} if ids is None else ids
+    )
+    config = configs.model_config(
+        source, remapper, height=height, untie=source.tied and tables.output is not None
+    )
+    padding = range(size, height if rewritten else size)
+    rewritten |= tensors.shift_positions(source, config, notes)
+    suppress = [*padding, *_twins_of_the_end(source, move, config, notes)]
+    generation = configs.generation_config(source, remapper, config, suppress)
+    texts = configs.tokenizer_files(source, vocabulary, notes) | {"config.json": configs.as_json(config)}
+    if generation is not None:
+        texts["generation_config.json"] = configs.as_json(generation)
+    notes += [*remapper.notes, *_describe_heights(source, size, height, padding)]
+
+    record = {
+        "format": RECORD_FORMAT,
+        "vocabmove": version("vocabmove"),
+        "source": type(source.live).__name__ if source.folder is None else _short_name(source),
+        "revision": source.files.revision,
+        "kind": source.kind,
+        "tokens": {"old": len(source.vocabulary), "new": size},
+        "rows": {"old": source.layout.height, "new": height},
+        "rewritten": sorted(rewritten),
+        "ids": {"old": _ids_by_key(source.config), "new": _ids_by_key(config)},
+        **record,
+        "notes": notes,
+        "earlier": source.files.read_json(RECORD),
+    }
+    with staged_folder(output, overwrite=overwrite) as folder:
+        for name, path in source.companions.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, folder / name)
+        for name, text in (texts | {RECORD: configs.as_json(record)}).items():
+            (folder / name).write_bytes(text.encode())
+        if move is not None:
+            move.save(folder / MOVE)
+        elif earlier := source.files.find(MOVE):
+            shutil.copyfile(earlier, folder / MOVE)
+        _write_weights(source, rewritten, folder)
+        check_folder(folder, source, vocabulary, set(rewritten))
+    return record
+
+
+def _write_weights(source: Source, rewritten: dict[str, np.ndarray], folder: Path) -> None:
+    """Each tensor stays in its shard, and a newly untied head joins the input table's."""
+    places, total = {}, 0
+    for file, shard in source.shards.items():
+        names = list(shard)
+        if source.layout.inputs[0] in shard:
+            at = names.index(source.layout.inputs[0])
+            names[at:at] = [name for name in rewritten if name not in source.stored]
+        contents = {name: rewritten[name] if name in rewritten else shard[name] for name in names}
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        weights.write_file(folder / file, contents)
+        places |= dict.fromkeys(names, file)
+        total += sum(tensor.nbytes for tensor in contents.values())
+    if list(source.shards) != [WEIGHTS]:
+        index = {"metadata": {"total_size": total}, "weight_map": dict(sorted(places.items()))}
+        (folder / INDEX).write_bytes(configs.as_json(index).encode())
+
+
+def _twins_of_the_end(source: Source, move: Move | None, config: Config, notes: list[str]) -> list[int]:
+    """Special tokens seeded by the end of text, which could be generated in its place without stopping."""
+    end = source.vocabulary.roles.get("eos")
+    if move is None or end is None or source.kind not in ("causal", "seq2seq"):
+        return []
+    stops = {*_ids_by_key(config).get("eos_token_id", ()), move.new.roles["eos"]}
+    twins = [index for index, rows in enumerate(move.sources) if rows == (end,) and index not in stops]
+    twins = [index for index in twins if move.new.pieces[index].role is not None]
+    if twins:
+        listed = ", ".join(f"`{move.new.tokens[index]}`" for index in twins[:5]) + ", ..." * (len(twins) > 5)
+        notes.append(f"Generation suppresses the other tokens that share the end of text's row: {listed}.")
+    return twins
+
+
+def _describe_heights(source: Source, size: int, height: int, padding: range) -> list[str]:
+    notes = []
+    spare = source.layout.height - len(source.vocabulary)
+    if spare < 0:
+        notes.append(
+            f"The model had no rows for its last {-spare} special tokens, so they count as its mean row."
+        )
+    if spare > 0 and height == size:
+        notes.append(f"Dropped the {spare:,} padding rows that belonged to no token.")
+    if padding:
+        notes.append(
+            f"Padded the tables with {len(padding)} rows that belong to no token and are never generated."
+        )
+    return notes
+
+
+def _ids_by_key(config: Config) -> dict[str, list[int]]:
+    found: dict[str, list[int]] = {}
+    for key, index in stored_ids(config):
+        found.setdefault(key, []).append(index)
+    return found
+
+
+def _short_name(source: Source) -> str:
+    """A folder is recorded by its name alone, since the record may be published."""
+    return source.files.folder.resolve().name if source.files.is_local else str(source.files.name)
