@@ -54,7 +54,7 @@ class Shown:
 
 
 def visible(token: str | bytes) -> str:
-    r"""A token with nothing hidden: a space is `␣`, and controls and partial UTF-8 are escapes such as `\xc3`."""
+    r"""A token with nothing hidden: a space is `␣`; controls and partial UTF-8 are escapes like `\xc3`."""
     text = token.decode(errors="surrogateescape") if isinstance(token, bytes) else token
     shown = "".join(map(_visible_character, text))
     # A mark with no letter before it would sit on whatever is printed there.
@@ -120,7 +120,7 @@ def vocabulary_html(vocabulary: Vocabulary) -> str:
         return _block(f"{title}<br>{_tokens(vocabulary, ids, MOST_TOKENS).html}")
     middle, count = len(ids) // 2 - 15, 30
     parts = [
-        f"<br><small>from id {start:,}:</small> {_tokens(vocabulary, ids[start : start + count], count).html} "
+        f"<br><small>from id {start:,}:</small> {_tokens(vocabulary, ids[start:][:count], count).html} "
         for start in (0, middle, len(ids) - count)
     ]
     return _block(title + "…".join(parts))
