@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise, product
+from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
 from vocabmove.formats import engine
@@ -118,7 +118,8 @@ class FragmentReader:
                 words.append(run.encode(errors="surrogateescape"))
             else:
                 words += map(self.markers.to_bytes, engine.split(self._pipeline, run))
-        read_word = self._merge if self.vocabulary._spec["model"]["type"] == "BPE" else self._match_longest
+        readers = {"BPE": self._merge, "Unigram": self._cut_shortest}
+        read_word = readers.get(self.vocabulary._spec["model"]["type"], self._match_longest)
         parts = [
             read_word(
                 word,
@@ -145,6 +146,17 @@ class FragmentReader:
                 parts.append(self._symbol(word[at:stop], here, ends if stop == len(word) else False))
             at = stop
         return _concatenate(parts)
+
+    def _cut_shortest(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
+        best = {0: Fragment([])}
+        for before, stop in pairwise(accumulate(map(len, self.markers.symbols(word)), initial=0)):
+            there, cuts = ends if stop == len(word) else False, []
+            for at in range(max(min(stop - self._longest, before), 0), before + 1):
+                here = starts if at == 0 else False
+                if at == before or (at in best and self.find(word[at:stop], here, there) is not None):
+                    cuts.append(_concatenate([best[at], self._symbol(word[at:stop], here, there)]))
+            best[stop] = min(cuts, key=lambda cut: self._cost(cut)[:3])
+        return best[len(word)]
 
     def _merge(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
         symbols = self.markers.symbols(word)

@@ -91,8 +91,6 @@ class Markers(NamedTuple):
         """Undo the markers that a normaliser may write."""
         if self.space:
             return normalised if self.byte_level else normalised.replace(self.space, " ")
-        if self.end:
-            normalised = normalised if len(self.end) > 1 else normalised.replace(self.end, "")
         return normalised if normalised.isascii() else normalised.translate(_UNESCAPE)
 
     def symbols(self, data: bytes) -> list[bytes]:

@@ -71,8 +71,7 @@ def unknown_of(spec: Spec) -> str | None:
 def markers_of(spec: Spec) -> Markers:
     model = spec["model"]
     splitters = {step["type"]: step for step in steps(spec, "pre_tokenizer")}
-    decoders = {step["type"]: step for step in steps(spec, "decoder")}
-    end = model.get("end_of_word_suffix") or decoders.get("BPEDecoder", {}).get("suffix") or ""
+    end = model.get("end_of_word_suffix") or ""
     inner = model.get("continuing_subword_prefix") or ""
     byte_level = "ByteLevel" in splitters or any(s["type"] == "ByteLevel" for s in steps(spec, "normalizer"))
     whole_words = model["type"] == "WordLevel"

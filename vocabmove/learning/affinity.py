@@ -1,9 +1,10 @@
 """Choose the tokens together, from all frequent substrings, by passing messages between words and tokens.
 
 Pruning judges each token with the others held fixed, and can only keep what BPE proposed. Here each word
-offers a token what it would save by using it. The tokens with the largest totals get the slots, and the lowest
-such total is the going price. A token that the other words' offers leave short of that price charges this word
-the difference, and the words think again. This is max-sum belief propagation, as in affinity propagation.
+offers a token what it would save by using it. The tokens with the largest totals get the slots, and the
+lowest such total is the going price. A token that the other words' offers leave short of that price charges
+this word the difference, and the words think again. This is max-sum belief propagation, as in affinity
+propagation.
 """
 
 from collections.abc import Mapping
@@ -37,7 +38,7 @@ def affinity(counts: Mapping[str, int], slots: int, join: Join, *, ratio: float 
         prior = _prior(lattice, tokens) * min(boundary / FITTED_PRICE, 1)
         totals = _negotiate(lattice, prior, slots, rounds)
         tokens = [tokens[index] for index in np.argsort(-totals, kind="stable")[: kept * slots]]
-    # The messages need not settle: on very repetitive text, interchangeable tokens can rise and fall together.
+    # The messages need not settle: interchangeable tokens can rise and fall together.
     return min(tokens, plain, key=lambda chosen: _length(pool.lattice(chosen)))
 
 

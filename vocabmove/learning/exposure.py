@@ -60,7 +60,7 @@ def _select(
         return pool.tokens(slots)
     threshold = times(ratio, pool.frequency(slots))
 
-    # A larger pool can lower exposures, so sufficiency is not monotonic and bisection could miss the smallest.
+    # A larger pool can lower exposures, so bisection could miss the smallest that suffices.
     hundredths = (step / 100 for step in count(100))
     prepared = 0
     for factor in hundredths if overshoot is None else [overshoot]:
@@ -121,7 +121,7 @@ def _under_merges(pool: Pool, tokens: list[str]) -> Callable[[int], np.ndarray]:
 
 
 def _times_applied(counts: Mapping[str, int], merges: list[Merge]) -> np.ndarray:
-    """Encode all words at once. A merge's training count will not do: `aaa` holds two pairs but merges once."""
+    """Encode all words at once. A training count will not do: `aaa` holds two pairs but merges once."""
     symbols, lengths, weights, names = spell_out(counts)
     ids = {name: id for id, name in enumerate(dict.fromkeys([*names, *(merge.token for merge in merges)]))}
     keys = np.array([ids[merge.left] * len(ids) + ids[merge.right] for merge in merges])
