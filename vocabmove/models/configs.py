@@ -30,7 +30,7 @@ class PlainTokenizer(PreTrainedTokenizerFast):
 
 
 def model_config(source: Source, remapper: Remapper, *, height: int, untie: bool) -> Config:
-    config = remapper.remap(source.config) | {"vocab_size": height}
+    config: Config = remapper.remap(source.config) | {"vocab_size": height}
     # A key left unsaid brings back its class's default, which is an id of the old vocabulary.
     for role in ("bos", "eos", "pad"):
         old_id = None if (role, source.kind) == ("pad", "causal") else source.vocabulary.roles.get(role)
@@ -57,8 +57,8 @@ def generation_config(
         generation = {key: value for key, value in config.items() if key in keys}
     else:
         return None
-    if suppress:
-        generation["suppress_tokens"] = sorted({*(generation.get("suppress_tokens") or ()), *suppress})
+    if suppressed := {*(generation.pop("suppress_tokens", None) or ()), *suppress}:
+        generation["suppress_tokens"] = sorted(suppressed)
     return generation
 
 

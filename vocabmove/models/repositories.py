@@ -21,6 +21,8 @@ class Repository:
         self.name = name
         self.revision = revision
         self.is_local = Path(name).expanduser().is_dir()
+        if self.is_local and revision is not None:
+            raise VocabMoveError(f"revision= applies to a hub name, and {name} is a folder. Leave it out.")
         if Path(name).expanduser().is_file():
             raise VocabMoveError(f"{name} is a file. Pass the model's folder, which holds its config.json.")
         path = self.find("config.json")
@@ -34,13 +36,13 @@ class Repository:
         if not self.is_local and re.fullmatch("[0-9a-f]{40}", self.folder.name):
             self.revision = self.folder.name  # every later file comes from the same commit
 
-    def find(self, filename: str) -> Path | None:
+    def find(self, filename: str, *, last_try: bool = False) -> Path | None:
         parts = PurePosixPath(filename)
         if parts.is_absolute() or ".." in parts.parts or "\\" in filename:
             raise VocabMoveError(
                 f"{self.name} names the file {filename!r}, which lies outside it. Save it again."
             )
-        return locate(self.name, filename, revision=self.revision)
+        return locate(self.name, filename, revision=self.revision, last_try=last_try)
 
     def read_json(self, filename: str, expected: type = dict) -> Any:
         """The contents of a JSON file, or None if there is no such file."""
@@ -64,6 +66,7 @@ class Repository:
         index = self.read_json(INDEX)
         if index is None:
             self._refuse_adapter()
+            self.find(WEIGHTS, last_try=True)  # offline, this says so
             raise VocabMoveError(
                 f"{self.name} has no {WEIGHTS}. If its weights are a pickle (pytorch_model.bin), they are "
                 "not opened, because a pickle can run code. If you trust them, load the model with "
@@ -93,6 +96,8 @@ class Repository:
         modules = self.read_json("modules.json", list)
         if modules is None:
             return []
+        if not all(isinstance(module, dict) for module in modules):
+            raise VocabMoveError(f"modules.json of {self.name} is damaged. Download or save it again.")
         names = ["modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"]
         for module in modules:
             kind, path = str(module.get("type")).rpartition(".")[2], module.get("path")
@@ -103,6 +108,8 @@ class Repository:
                     f"The sentence-transformers module {kind} in {path!r} may depend on the vocabulary. "
                     "Move the transformer alone, and build the other modules round the result."
                 )
+            if kind != "Normalize" and not self.find(f"{path}/config.json", last_try=True):
+                raise VocabMoveError(f"The module {path} has no config.json. Download or save it again.")
             if kind in ("Dense", "LayerNorm", "WeightedLayerPooling") and not self.find(f"{path}/{WEIGHTS}"):
                 raise VocabMoveError(
                     f"The module {path} has no {WEIGHTS}, and a pickle is not copied. "
@@ -112,7 +119,7 @@ class Repository:
         return names
 
     def _read_shard(self, file: str) -> dict[str, Stored]:
-        path = self.find(file)
+        path = self.find(file, last_try=True)
         if path is None:
             raise VocabMoveError(f"{self.name} is missing its shard {file}. Download or save it again.")
         return read_header(path)

@@ -53,7 +53,7 @@ class Remapper:
         if SINGLES.search(key):
             return self._single(key, value)
         if key in SETS:
-            return [self.ids[index] for index in value if self._survives(key, index)]
+            return [self.ids[index] for index in value if self._survives(key, index)] or None
         if key in PHRASES:
             return [phrase for ids in value if (phrase := self._phrase(key, ids))] or None
         if key == BIASED:

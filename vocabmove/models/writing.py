@@ -97,7 +97,8 @@ def write_model(
 
 def _write_weights(source: Source, rewritten: dict[str, np.ndarray], folder: Path) -> None:
     """Each tensor stays in its shard, and a newly untied head joins the input table's."""
-    places, total = {}, 0
+    places: dict[str, str] = {}
+    total = 0
     for file, shard in source.shards.items():
         names = list(shard)
         if source.layout.inputs[0] in shard:
