@@ -1,5 +1,6 @@
 """Fit a vocabulary to your text, and move a language model's rows onto it."""
 
+from vocabmove.analysis import census, lengths, shared_pieces, table_accounting
 from vocabmove.corpora import read_corpus, split_corpus
 from vocabmove.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.fitting import fit
@@ -8,6 +9,7 @@ from vocabmove.learning.trimming import trim
 from vocabmove.moving import Move, load_move, move
 from vocabmove.presets import from_tokens
 from vocabmove.shortest import min_token
+from vocabmove.sweeping import sweep
 from vocabmove.vocabulary import Vocabulary, load
 
 __all__ = [
@@ -15,14 +17,19 @@ __all__ = [
     "VocabMoveError",
     "VocabMoveWarning",
     "Vocabulary",
+    "census",
     "extend",
     "fit",
     "from_tokens",
+    "lengths",
     "load",
     "load_move",
     "min_token",
     "move",
     "read_corpus",
+    "shared_pieces",
     "split_corpus",
+    "sweep",
+    "table_accounting",
     "trim",
 ]

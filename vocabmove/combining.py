@@ -61,8 +61,8 @@ def _combine(old: np.ndarray, ids: np.ndarray, combine: str, weights: np.ndarray
     if combine == "longest":
         return old[ids[np.arange(len(ids)), weights.argmax(axis=1)]]
     weights[weights.sum(axis=1) == 0] = 1  # pieces that were never seen count alike
-    shares: np.ndarray = (weights / weights.sum(axis=1, keepdims=True)).astype(exact)
-    return np.einsum("rp,rpw->rw", shares, old[ids].astype(exact, copy=False))
+    weights = weights.astype(exact)
+    return np.einsum("rp,rpw->rw", weights, old[ids].astype(exact, copy=False)) / weights.sum(axis=1)[:, None]
 
 
 def _fill(old: np.ndarray, rows: int, fill: str, seed: int, exact: type) -> np.ndarray:
@@ -91,7 +91,7 @@ def _weights(combine: str, lengths: Sequence[int], counts: Any) -> np.ndarray:
         or not (np.isfinite(weights) & (weights >= 0)).all()
     ):
         raise VocabMoveError(
-            f'combine="frequency" needs counts=: {len(lengths):,} numbers, 0 or more, one for each old token, '
+            f'combine="frequency" needs counts=: {len(lengths):,} numbers, 0 or more, one an old token, '
             "such as numpy.bincount(ids, minlength=len(old))."
         )
     return weights.astype(float)

@@ -2,12 +2,13 @@
 
 import inspect
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import cached_property
 from itertools import islice, tee
 from typing import Any
 
+from vocabmove.corpora.texts import Texts
 from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_choice, require_count
 from vocabmove.formats.blanks import BLANKS
 from vocabmove.formats.settings import own_settings
@@ -21,8 +22,6 @@ from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES
 from vocabmove.progress import track
 from vocabmove.shortest import min_token
 from vocabmove.vocabulary import Vocabulary, load
-
-Texts = Iterable[str] | Mapping[str, int]
 
 
 def fit(
@@ -73,7 +72,7 @@ def count_for(vocabulary: Vocabulary, texts: Texts, executor: Executor | None = 
     if vocabulary._settings.get("split_special_tokens"):
         spec = {**spec, "added_tokens": [added for added in spec["added_tokens"] if not added["special"]]}
     counts = count_words(texts, spec, executor=executor)
-    if not counts:
+    if not any(vocabulary.markers.to_bytes(word).strip() for word in counts):
         raise VocabMoveError("The corpus is empty: it holds no words to learn from.")
     return counts
 
@@ -136,7 +135,7 @@ class _Fitter:
             return min_token(
                 self.assemble(PRUNERS[self.scheme](self.counts, slots, self.join, **self.options))
             )
-        if self.scheme in {"unigram", "min-token"}:
+        if self.scheme == "unigram":
             return self.unigram(slots)
         # Stream BPE may merge pairs seen once, but only on the way to a stated size.
         merges = self.merges(slots, min_count=1 if self.scheme == "stream-bpe" and slots is not None else 2)
@@ -150,8 +149,7 @@ class _Fitter:
         )
         learned = [token for token in scores if len(token) > 1]
         scores = dict.fromkeys(self.alphabet, min(scores.values())) | scores
-        vocabulary = self.assemble(learned, scores=scores)
-        return min_token(vocabulary) if self.scheme == "min-token" else vocabulary
+        return self.assemble(learned, scores=scores)
 
     def merges(self, limit: int | None, *, min_count: int) -> list[Merge]:
         if min_count not in self._merges:
@@ -169,7 +167,7 @@ class _Fitter:
         return None if token in self.fixed else token
 
     def assemble(self, learned: Sequence[str], **model: Any) -> Vocabulary:
-        """Special tokens stay at the end where they were: models count on RoBERTa's first and T5's last ids."""
+        """Special tokens stay first or last, as they were: RoBERTa and T5 count on their ids."""
         ordinary = (id for id in reversed(range(len(self.template))) if id not in self.template._fixed_ids)
         last = next(ordinary, -1 if self.scheme == "word" else len(self.template))
         head = [token for token, id in self.fixed.items() if id < last]
@@ -189,7 +187,7 @@ def _template(scheme: str | None, like: Any) -> tuple[Vocabulary, str]:
     prunable = template.markers.byte_level and template.markers.space
     if scheme not in {None, template.scheme, *(PRUNERS if prunable else ())}:
         raise VocabMoveError(
-            f"scheme={scheme!r} does not go with like= a {template.scheme} vocabulary. Leave one of them out. "
+            f"scheme={scheme!r} does not go with like= a {template.scheme} vocabulary. Leave one out. "
             f"Only a byte-level vocabulary can be combined with {', '.join(PRUNERS)}."
         )
     return template, scheme or template.scheme

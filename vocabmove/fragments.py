@@ -26,15 +26,7 @@ class FragmentReader:
         self.vocabulary, self.markers, self.pieces = vocabulary, vocabulary.markers, vocabulary.pieces
         self.unknown = [vocabulary.roles["unk"]] if "unk" in vocabulary.roles else []
         self.specials = {id for id in vocabulary._fixed_ids if self.pieces[id].role}
-        # Of two spellings of one piece, prefer the one that the model met in training: an added token
-        # shadows the model's own, a byte-fallback token is a last resort, and low ids are the frequent ones.
-        fallbacks = {id for id, token in enumerate(vocabulary.tokens) if self.markers.is_fallback(token)}
-        order = dict.fromkeys(sorted(vocabulary._fixed_ids))
-        order |= dict.fromkeys(id for id in range(len(vocabulary)) if id not in fallbacks)
-        self.by_bytes: dict[bytes, list[int]] = {}
-        for id in order | dict.fromkeys(sorted(fallbacks)):
-            if id not in self.specials:
-                self.by_bytes.setdefault(self.pieces[id].data, []).append(id)
+        self.by_bytes = vocabulary._ids_by_bytes
 
     def find(self, data: bytes, starts: bool | None = None, ends: bool | None = None) -> int | None:
         """The token with these bytes that can sit at this position."""

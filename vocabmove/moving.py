@@ -108,7 +108,7 @@ def _as_text(vocabulary: Vocabulary, id: int) -> str:
 def _resolve(overrides: Overrides, old: Vocabulary, new: Vocabulary) -> dict[int, Fragment]:
     def to_id(token: str | int, vocabulary: Vocabulary, name: str) -> int:
         if isinstance(token, str) and token not in vocabulary._ids:
-            raise VocabMoveError(f"overrides names {token!r}, which is not a token of the {name} vocabulary.")
+            raise VocabMoveError(f"overrides names {token!r}, which the {name} vocabulary lacks.")
         return vocabulary._ids[token] if isinstance(token, str) else vocabulary._check_id(token)
 
     if not isinstance(overrides, Mapping) or not all(isinstance(v, list | tuple) for v in overrides.values()):
@@ -121,7 +121,7 @@ def _resolve(overrides: Overrides, old: Vocabulary, new: Vocabulary) -> dict[int
 
 @dataclass(frozen=True, repr=False)
 class Move:
-    """The immutable result of `move`. `sources` has each new token's old ids, and `routes` how it got them."""
+    """What `move` found: `sources` has each new token's old ids, and `routes` how it got them."""
 
     old: Vocabulary
     new: Vocabulary

@@ -13,6 +13,7 @@ from typing import Any
 from vocabmove.corpora import as_texts
 from vocabmove.errors import VocabMoveError
 from vocabmove.formats import engine, loading
+from vocabmove.formats.min_token import to_stored
 from vocabmove.formats.settings import Settings
 from vocabmove.formats.spec import Pair, Spec, markers_of, scheme_of, tokens_of, unknown_of, with_tokens
 from vocabmove.outputs import PathLike, staged_folder
@@ -81,15 +82,10 @@ class Vocabulary:
 
     def encode_batch(self, texts: Iterable[str]) -> list[list[int]]:
         """The ids of each text, on all cores."""
-        listed = texts if isinstance(texts, list) else list(as_texts(texts))
+        listed = list(as_texts(texts))
         try:
             return engine.encode_all(self._engine, listed)
-        except Exception as error:
-            for text in as_texts(listed):  # checked only on failure, to keep good input fast
-                if text != text.encode(errors="replace").decode():
-                    raise VocabMoveError(
-                        f"{text[:40]!r} holds a lone surrogate, which is not text."
-                    ) from None
+        except Exception as error:  # the library has no error class of its own
             raise VocabMoveError(f"This vocabulary cannot encode the text: {error}") from error
 
     def tokenize(self, text: str) -> "Reading":
@@ -160,6 +156,20 @@ class Vocabulary:
         """The special and added tokens, which are given and not learned."""
         return frozenset([*self.roles.values(), *(added["id"] for added in self._spec["added_tokens"])])
 
+    @cached_property
+    def _ids_by_bytes(self) -> dict[bytes, list[int]]:
+        """The tokens that spell some bytes, with the one that a model meets most in training first.
+
+        An added token shadows the model's own, byte fallback is a last resort, and low ids are frequent.
+        """
+        fallbacks = [id for id, token in enumerate(self.tokens) if self.markers.is_fallback(token)]
+        ordinary = sorted(set(range(len(self))).difference(fallbacks))
+        index: dict[bytes, list[int]] = {}
+        for id in dict.fromkeys([*sorted(self._fixed_ids), *ordinary, *fallbacks]):
+            if self.pieces[id].role is None:
+                index.setdefault(self.pieces[id].data, []).append(id)
+        return index
+
     def _with_tokens(
         self, tokens: Sequence[str], *, merges: Sequence[Pair] = (), scores: Mapping[str, float] | None = None
     ) -> "Vocabulary":
@@ -186,7 +196,7 @@ class Vocabulary:
 
     def _files(self) -> dict[str, str]:
         return {
-            "tokenizer.json": json.dumps(self._spec, ensure_ascii=False) + "\n",
+            "tokenizer.json": json.dumps(to_stored(self._spec), ensure_ascii=False) + "\n",
             "tokenizer_config.json": json.dumps(self._settings, ensure_ascii=False, indent=1, sort_keys=True)
             + "\n",
         }
@@ -214,7 +224,7 @@ def load(
 ) -> Vocabulary:
     """Read a vocabulary from a hub name, a folder, a file or a live tokenizer object.
 
-    `revision` is for a hub name. `pattern` and `special_tokens` are for a tiktoken rank file, which holds neither.
+    `revision` is for a hub name. `pattern` and `special_tokens` are for a tiktoken rank file.
     """
     if isinstance(source, Vocabulary):
         return source

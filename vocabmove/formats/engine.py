@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tokenizers import AddedToken, Tokenizer
 
 from vocabmove.errors import VocabMoveError
+from vocabmove.formats.min_token import mark_words, to_stored
 from vocabmove.formats.spec import Spec, without_prefix_space
 
 Engine = Tokenizer
@@ -13,8 +14,9 @@ _NO_MODEL = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
 
 
 def build(spec: Spec, *, split_special_tokens: bool = False) -> Engine:
+    stored = json.dumps(to_stored(spec))
     try:
-        engine = Tokenizer.from_str(json.dumps(spec))
+        engine = Tokenizer.from_str(stored)
     except BaseException as error:
         # The library raises a bare Exception, or a Rust panic that is no Exception at all.
         if isinstance(error, KeyboardInterrupt | SystemExit | MemoryError):
@@ -56,7 +58,8 @@ def encode_all(engine: Engine, texts: Sequence[str]) -> list[list[int]]:
 
 def segment(engine: Engine, words: Sequence[str]) -> list[list[int]]:
     """Ids for words that are already normalised, split and in the model's own spelling."""
-    return encode_all(Tokenizer(engine.model), words)
+    decoder = engine.decoder and json.loads(engine.decoder.__getstate__())
+    return encode_all(Tokenizer(engine.model), mark_words(words, decoder))
 
 
 def normalise(engine: Engine, text: str) -> str:

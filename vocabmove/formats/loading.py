@@ -13,6 +13,7 @@ from vocabmove.errors import VocabMoveError
 from vocabmove.formats import engine, ranks, sentencepiece, token_lists
 from vocabmove.formats.files import read_bytes, read_json, read_text
 from vocabmove.formats.hub import locate
+from vocabmove.formats.min_token import from_stored
 from vocabmove.formats.settings import Settings, reconcile
 from vocabmove.formats.spec import Spec, added_token
 
@@ -54,8 +55,9 @@ def _from_object(live: Any) -> tuple[Spec, Settings]:
     if hasattr(live, "serialized_model_proto"):
         return reconcile(*sentencepiece.to_spec(live.serialized_model_proto(), "The processor"))
     raise VocabMoveError(
-        f"A {type(live).__name__} cannot be read as a vocabulary. Pass a hub name, a folder, a file, or a "
-        "tokenizers, transformers (fast), sentencepiece or tiktoken object. For a list of tokens, use from_tokens."
+        f"A {type(live).__name__} cannot be read as a vocabulary. Pass a hub name, a folder, a file, "
+        "or a tokenizers, transformers (fast), sentencepiece or tiktoken object. "
+        "For a list of tokens, use from_tokens."
     )
 
 
@@ -97,8 +99,8 @@ def _through_transformers(path: Path) -> tuple[Spec, Settings]:
     """A tokenizer class may renumber its SentencePiece model (XLM-R) or add to it (T5), so ask the class."""
     if importlib.util.find_spec("transformers") is None:
         raise VocabMoveError(
-            f"{path.parent} has no tokenizer.json, and only transformers knows how its class numbers {path.name}. "
-            "Install the `models` extra, or pass the .model file itself for SentencePiece's own ids."
+            f"{path.parent} has no tokenizer.json, and only transformers knows how its class numbers the "
+            f"tokens. Install the `models` extra, or pass {path.name} itself for SentencePiece's own ids."
         )
     from transformers import AutoTokenizer
 
@@ -140,6 +142,8 @@ def _tidy(raw: Spec) -> Spec:
         guesses = {"Unigram": isinstance(vocab, list), "BPE": "merges" in model}
         guesses |= {"WordPiece": "max_input_chars_per_word" in model, "WordLevel": True}
         model = {"type": next(kind for kind, fits in guesses.items() if fits), **model}
+    raw = from_stored({**raw, "model": model})
+    model, vocab = raw["model"], raw["model"]["vocab"]
     if model["type"] == "BPE":
         model["dropout"] = None
         model["merges"] = [pair.split(" ") if isinstance(pair, str) else pair for pair in model["merges"]]

@@ -28,7 +28,7 @@ def read(path: Path) -> dict[bytes, int]:
 def to_spec(ranks: Mapping[bytes, int], pattern: str | None, special_tokens: Mapping[str, int]) -> Spec:
     if pattern is None:
         raise VocabMoveError(
-            "A tiktoken rank file does not hold the regex that splits text. Pass it as load(path, pattern=...)."
+            "A tiktoken rank file lacks the regex that splits text. Pass it: load(path, pattern=...)."
         )
     vocab = {name_bytes(token): rank for token, rank in sorted(ranks.items(), key=lambda item: item[1])}
     model = bpe_model(vocab=vocab | dict(special_tokens), merges=every_merge(vocab), ignore_merges=True)

@@ -119,7 +119,8 @@ def with_tokens(
 ) -> Spec:
     """The same pipeline over these tokens, with every stored id renumbered.
 
-    A Unigram token keeps its score unless `scores` has one. Added tokens go into the model too: the library ignores their stated ids otherwise.
+    A Unigram token keeps its score unless `scores` has one. Added tokens go into the model too: the library
+    ignores their stated ids otherwise.
     """
     ids = {token: id for id, token in enumerate(tokens)}
     model = dict(spec["model"])

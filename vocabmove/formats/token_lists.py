@@ -1,4 +1,4 @@
-"""The two formats older than `tokenizer.json`: GPT-2's `vocab.json` with `merges.txt`, and BERT's `vocab.txt`."""
+"""The older formats: GPT-2's `vocab.json` with `merges.txt`, and BERT's `vocab.txt`."""
 
 from pathlib import Path
 
@@ -23,14 +23,14 @@ def bpe_spec(vocab: dict[str, int], path: Path) -> Spec:
             continue
         if len(pair) != 2 or not all(token in vocab for token in (*pair, "".join(pair))):
             raise VocabMoveError(
-                f"{merges_path}, line {number}: {line!r} is not a merge of two tokens in {path.name}."
+                f"{merges_path}, line {number}: {line!r} is not a merge of two known tokens."
             )
         merges.append(pair)
 
     end = markers_of(BLANKS["bpe"]).end
     if name_bytes(b" ") not in vocab or name_bytes(b" ") + end in vocab:
         raise VocabMoveError(
-            f"{path} is not a byte-level vocabulary like GPT-2's, and these two files do not say how it splits "
+            f"{path} is not a byte-level vocabulary like GPT-2's, and these files do not say how it splits "
             "text. Load its tokenizer.json, or pass the tokenizer object."
         )
     spec = BLANKS["byte-bpe"]

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from vocabmove.corpora.texts import Texts
 from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_count
-from vocabmove.fitting import Texts, count_for
+from vocabmove.fitting import count_for
 from vocabmove.formats import engine
 from vocabmove.formats.spec import Pair, scores_of
 from vocabmove.learning.merging import Words, learn_merges, spell_out

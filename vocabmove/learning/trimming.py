@@ -7,8 +7,9 @@ from concurrent.futures import Executor
 from itertools import pairwise
 from typing import Any
 
+from vocabmove.corpora.texts import Texts
 from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.fitting import Texts, count_for
+from vocabmove.fitting import count_for
 from vocabmove.formats.spec import Pair
 from vocabmove.learning.unigram import count_uses
 from vocabmove.vocabulary import Vocabulary, load
