@@ -23,8 +23,8 @@ def min_token(vocabulary: Any) -> Vocabulary:
         new.encode("")  # markers that cannot be stored should fail here, not at the first use
     if old.markers.byte_fallback and (letters := _only_in_longer_tokens(old)):
         warnings.warn(
-            f"Some characters, such as {min(letters)!r}, are tokens only inside longer ones. Those are always "
-            "preferred to the characters' bytes, so a word that holds one may not get its shortest cut.",
+            f"Some characters, such as {min(letters)!r}, are tokens only inside longer ones, which always win "
+            "over the characters' bytes. A word that holds one may not get its shortest cut.",
             VocabMoveWarning,
             stacklevel=2,
         )

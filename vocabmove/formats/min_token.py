@@ -184,7 +184,7 @@ def _as_one_pattern(splitters: Sequence[Spec]) -> list[Spec]:
 
 
 def _stored_markers(decoders: Sequence[Spec]) -> tuple[str, str, str]:
-    """The inner marker, the end marker and the space that stands for either, from the step that restores it."""
+    """The inner marker, the end marker and the space that stands for either, as the decoder has them."""
     if not decoders or not _is_tagged(decoders[0]):
         return "", "", " "
     regex, marker = decoders[0]["pattern"]["Regex"].removeprefix(_TAG), decoders[0]["content"]

@@ -22,6 +22,10 @@ _TWO_SPACES = name_bytes(b"  ")
 Meter = Callable[[Pool, list[str]], Callable[[int], np.ndarray]]
 
 
+class Shortfall(VocabMoveError):
+    """The overshoot that was asked for leaves slots unfilled."""
+
+
 def dh_bpe(
     counts: Mapping[str, int],
     slots: int,
@@ -83,9 +87,7 @@ def _select(
         )
         if overshoot is not None:
             advice = "The corpus has no more merges, so lower" if exhausted else "Raise overshoot, or lower"
-            raise VocabMoveError(
-                f"{problem} {advice} ratio; overshoot=None finds the smallest that suffices."
-            )
+            raise Shortfall(f"{problem} {advice} ratio; overshoot=None finds the smallest that suffices.")
         advice = "The most used of the others fill those slots. A lower ratio or a smaller size avoids this."
         warnings.warn(f"{problem} {advice}", VocabMoveWarning, stacklevel=5)
     # The sort is stable, so the protected come first, then the eligible, each in merge order.
