@@ -1,6 +1,7 @@
 """Fit a vocabulary to your text, and move a language model's rows onto it."""
 
 from vocabmove.analysis import census, lengths, shared_pieces, table_accounting
+from vocabmove.compression import compare_schemes
 from vocabmove.corpora import read_corpus, split_corpus
 from vocabmove.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.fitting import fit
@@ -18,6 +19,7 @@ __all__ = [
     "VocabMoveWarning",
     "Vocabulary",
     "census",
+    "compare_schemes",
     "extend",
     "fit",
     "from_tokens",
