@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vocabmove.learning import chain
+from vocabmove.learning import chain, merging
 from vocabmove.learning.merging import Words, learn_merges, spell_out
 from vocabmove.learning.wordpiece import learn_wordpiece
 
 FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
 
 word_counts = st.dictionaries(st.text("abc", min_size=1, max_size=24), st.integers(1, 9), max_size=12)
-# With FEW at 0 every step takes the NumPy form, and at 3 the two forms alternate.
+# With FEW at 0 every step takes the NumPy form, and at 3 the two forms alternate. Surveys shrink with it.
 both_forms = pytest.mark.parametrize("few", [0, 3, chain.FEW])
 
 
@@ -60,6 +60,7 @@ def test_spell_out_marks_positions(counts, end, continued):
 def test_merges_are_the_oracles(few, counts, ties, min_count, end):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chain, "FEW", few)
+        patch.setattr(merging, "FIRST_SURVEY", few + 1)
         merges = list(learn_merges(spell_out(counts, end=end), str.__add__, min_count=min_count, ties=ties))
     assert merges == list(oracle.merges(spelled(counts, end=end), min_count=min_count, ties=ties))
 
@@ -70,6 +71,7 @@ def test_wordpiece_merges_are_the_oracles(few, counts, scale):
     counts = {word: count * scale + len(word) % 2 for word, count in counts.items()}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chain, "FEW", few)
+        patch.setattr(merging, "FIRST_SURVEY", few + 1)
         merges = list(learn_wordpiece(spell_out(counts, inner="##"), join_inner))
     assert merges == list(oracle.merges(spelled(counts, inner="##"), join_inner, likelihood=True))
 
@@ -87,12 +89,14 @@ def test_tokens_that_exist_already_and_refused_pairs(few, spellings, ties):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chain, "FEW", few)
+        patch.setattr(merging, "FIRST_SURVEY", few + 1)
         words = as_words(spellings)
         assert list(learn_merges(words, join, ties=ties)) == list(oracle.merges(spellings, join, ties=ties))
         assert list(learn_wordpiece(words, join)) == list(oracle.merges(spellings, join, likelihood=True))
 
 
-def test_a_skewed_corpus_to_its_last_merge():
+def test_a_skewed_corpus_to_its_last_merge(monkeypatch):
+    monkeypatch.setattr(merging, "FIRST_SURVEY", 8)
     generator = random.Random(0)
     words = [
         "".join(generator.choices("etaoin", range(6, 0, -1), k=generator.randint(1, 9))) for _ in range(400)
@@ -107,6 +111,6 @@ def test_a_run_of_one_letter_doubles():
 
 
 def test_keys_too_wide_to_pack_are_still_sorted():
-    keys, positions = chain._sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]))
+    keys, positions = chain._sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]), 10)
     assert keys.tolist() == [1, 1, 2**60, 2**60]
     assert positions.tolist() == [70, 600, 5, 900]

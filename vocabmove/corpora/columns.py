@@ -33,9 +33,9 @@ def choose_column(
     for found in (
         [index for index, name in enumerate(folded) if name == "text"],
         [index for index, name in enumerate(folded) if name in USUAL_NAMES],
-        [index for index, column in enumerate(cells) if 2 * sum(map(_is_prose, column)) > len(column)],
+        [index for index, column in enumerate(cells) if 2 * sum(map(is_prose, column)) > len(column)],
         [index for index, column in enumerate(cells) if any(map(_has_letters, column))],
-        list(range(len(names))),
+        [0] if len(names) == 1 else [],
     ):
         if len(found) == 1:
             return found[0]
@@ -49,7 +49,7 @@ def _has_letters(cell: object) -> bool:
     return isinstance(cell, str) and any(map(str.isalpha, cell[:200]))
 
 
-def _is_prose(cell: object) -> bool:
+def is_prose(cell: object) -> bool:
     """Several words, or a stretch of a script that is written without spaces."""
     if not isinstance(cell, str):
         return False

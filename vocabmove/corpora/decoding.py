@@ -7,8 +7,9 @@ import io
 import lzma
 import re
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -37,20 +38,22 @@ _CONTROLS = re.compile(rb"[\x00-\x06\x0e-\x19]")
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     """The file's bytes. Compression is recognised by content, because downloads often misname it."""
-    with path.open("rb") as file:
-        head = file.peek(10)
-        if head.startswith(b"\x1f\x8b"):
-            yield gzip.open(file)
-        elif re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", head):
-            yield bz2.open(file)
-        elif head.startswith(b"\xfd7zXZ\0"):
-            yield lzma.open(file)
-        elif head.startswith(b"\x28\xb5\x2f\xfd"):
-            import pyarrow
+    with path.open("rb") as file, _decompressor(file.peek(10))(file) as stream:
+        yield stream
 
-            yield pyarrow.CompressedInputStream(file, "zstd")
-        else:
-            yield file
+
+def _decompressor(head: bytes) -> Callable[[Any], Any]:
+    if head.startswith(b"\x1f\x8b"):
+        return gzip.open
+    if re.match(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)", head):
+        return bz2.open
+    if head.startswith(b"\xfd7zXZ\0"):
+        return lzma.open
+    if head.startswith(b"\x28\xb5\x2f\xfd"):
+        import pyarrow
+
+        return partial(pyarrow.CompressedInputStream, compression="zstd")
+    return nullcontext
 
 
 def read_blocks(stream: Any, path: Path, encoding: str | None) -> Iterator[str]:
@@ -134,11 +137,11 @@ def _binary(path: Path, data: bytes, line: int) -> VocabMoveError:
         # Both byte orders often decode, but only the right one has spaces or line breaks.
         if re.search(r"[ \n]", text) and not _CONTROLS.search(text.encode()):
             return VocabMoveError(
-                f"{path} has zero bytes on line {line}, like {encoding[:6].upper()} without a byte-order mark. "
+                f"{path} has zero bytes on line {line}, like {encoding[:6].upper()} with no byte-order mark. "
                 f'Try encoding="{encoding}", which reads {text[:40]!r}.'
             )
     return VocabMoveError(
-        f"{path} is a binary file, not text: see line {line}. "
+        f"{path} is a binary file, not text: line {line} holds zero bytes or other control codes. "
         "To leave it out, name the files you want with a glob such as 'folder/**/*.txt'."
     )
 

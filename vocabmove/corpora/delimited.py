@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from vocabmove.corpora.columns import SAMPLE_ROWS, USUAL_NAMES, choose_column, fold
+from vocabmove.corpora.columns import SAMPLE_ROWS, USUAL_NAMES, choose_column, fold, is_prose
 from vocabmove.corpora.decoding import MAX_TEXT, split_lines
 from vocabmove.errors import VocabMoveError, VocabMoveWarning
 
@@ -32,14 +32,11 @@ def read_delimited(blocks: Iterator[str], path: Path, column: str | None, usual:
     sample = _take_sample(lines)
     delimiters = list(dict.fromkeys([usual, ",", ";", "\t", "|", ONE_COLUMN]))
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE)):  # Excel's own
-        delimiters, sample[0] = [hint[1]], "\n"
+        delimiters, sample[0] = [hint[1], ONE_COLUMN], "\n"
     layouts = [
         layout for delimiter in delimiters if (layout := _find_layout(sample, path, delimiter, column))
     ]
     if not layouts:
-        deque(
-            _rows(chain(sample, lines), path, delimiters[0]), maxlen=0
-        )  # blank, or else this names the fault
         return
     delimiter, names, skipped, _ = max(layouts, key=lambda layout: layout.score)
     rows = islice(_rows(chain(sample, lines), path, delimiter), skipped, None)
@@ -57,11 +54,8 @@ def read_delimited(blocks: Iterator[str], path: Path, column: str | None, usual:
         elif cells[index] and (cells != names or len(names) == 1):  # joined files repeat their header
             yield cells[index]
     if short:
-        warnings.warn(
-            f"{path}: skipped {len(short)} row(s) that end before column {names[index]!r}, from line {short[0]}.",
-            VocabMoveWarning,
-            2,
-        )
+        message = f"{path}: skipped {len(short)} row(s) that end before column {names[index]!r}"
+        warnings.warn(f"{message}, the first at line {short[0]}.", VocabMoveWarning, 2)
 
 
 def _take_sample(lines: Iterator[str]) -> list[str]:
@@ -118,21 +112,27 @@ def _find_layout(sample: list[str], path: Path, delimiter: str, column: str | No
     if not rows:
         return None
     named = _named_header(rows, [fold(column)] if column else USUAL_NAMES)
-    if named is None:
-        width = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
-        full = (at for at, row in enumerate(rows[:TITLE_ROWS]) if len(row) == width and not _is_title(row))
-        top = next(full, 0)
-    else:
-        top, width = named, len(rows[named])
+    top = _top_of_table(rows) if named is None else named
+    width = len(rows[top])
     if width == 1 and delimiter != ONE_COLUMN:
         return None
     share = sum(len(row) == width for row in rows[top:]) / len(rows[top:])
     has_header = named is not None or _is_header(rows[top], rows[top + 1 :])
-    # Commas in sentences can pass for a delimiter, so without a header the rows must agree closely.
-    convincing = width > 1 and (named is not None or share >= (0.5 if has_header else 0.9))
-    score = (named is not None, convincing, width == 1, has_header, share)
+    # Commas in sentences can pass for a delimiter, so rows must agree unless the first is plainly a header.
+    is_plain_header = top == 0 and (named is not None or all(map(str.isidentifier, rows[0])))
+    if width > 1 and not is_plain_header and share < (0.5 if has_header else 0.9):
+        return None
     names = rows[top] if has_header else [str(number + 1) for number in range(width)]
-    return Layout(delimiter, names, top + has_header, score)
+    return Layout(delimiter, names, top + has_header, (named is not None, width > 1, has_header, share))
+
+
+def _top_of_table(rows: list[list[str]]) -> int:
+    """The first row that has the usual number of cells and is not a title."""
+    width = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
+    full = (at for at, row in enumerate(rows[:TITLE_ROWS]) if len(row) == width and not _is_title(row))
+    top = next(full, 0)
+    is_ragged = len(rows[0]) > 1 and all(map(str.isidentifier, rows[0]))
+    return 0 if is_ragged and not _is_header(rows[top], rows[top + 1 :]) else top
 
 
 def _named_header(rows: list[list[str]], wanted: Iterable[str]) -> int | None:
@@ -160,7 +160,13 @@ def _is_title(row: list[str]) -> bool:
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
+    numbered = row[1:] if row[0] == "" else row
+    if numbered == [str(number) for number in range(len(numbered))]:  # as pandas writes unnamed columns
+        return True
     if len(row) == 1:
         # A lone cell is a header only if it is one word above sentences.
-        return row[0].strip().isidentifier() and 2 * sum(" " in cells[0] for cells in below) > len(below)
-    return not any(_NUMBER.fullmatch(cell) or len(cell.split()) > 4 or cell.endswith(".") for cell in row)
+        return row[0].strip().isidentifier() and 2 * sum(is_prose(cells[0]) for cells in below) > len(below)
+    if any(map(_NUMBER.fullmatch, row)):
+        return False
+    tops_numbers = any(all(map(_NUMBER.fullmatch, cells)) for cells in zip(*below, strict=False))
+    return tops_numbers or not any(len(cell.split()) > 4 or cell.endswith(".") for cell in row)

@@ -6,9 +6,10 @@ import glob
 import lzma
 import os
 import sysconfig
+import warnings
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vocabmove.bundled import bundled_folder
@@ -16,7 +17,7 @@ from vocabmove.corpora.decoding import COMPRESSED_SUFFIXES, open_bytes, read_blo
 from vocabmove.corpora.delimited import read_delimited
 from vocabmove.corpora.plain import UNITS, cut_texts
 from vocabmove.corpora.records import read_json, read_parquet
-from vocabmove.errors import VocabMoveError, require_choice
+from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_choice
 
 Source = str | os.PathLike[str]
 
@@ -31,6 +32,8 @@ FORMATS = {
     ".parquet": "parquet",
     ".pq": "parquet",
 }
+MIN_SHARDS = 16
+SHARD_BYTES = 2**26
 _CLUTTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
 
 
@@ -54,6 +57,18 @@ class Corpus:
     def __repr__(self) -> str:
         names = ", ".join(path.name for path in self.files[:3]) + ", ..." * (len(self.files) > 3)
         return f"<Corpus of {len(self.files):,} file{'s' * (len(self.files) > 1)}: {names}>"
+
+    def _shards(self) -> list["Corpus"]:
+        """Runs of neighbouring files: enough to keep workers busy, yet long enough to be worth sending."""
+        sizes = [path.stat().st_size if path.exists() else 0 for path in self.files]
+        target = min(sum(sizes) / MIN_SHARDS, SHARD_BYTES)
+        shards, start, size = [], 0, 0
+        for end, file_size in enumerate(sizes, 1):
+            size += file_size
+            if size >= target or end == len(sizes):
+                shards.append(replace(self, files=self.files[start:end]))
+                start, size = end, 0
+        return shards
 
     def _read(self, path: Path) -> Iterator[str]:
         kind = _format_of(path)
@@ -132,6 +147,9 @@ def _find_files(source: object) -> list[Path]:
             f"read_corpus takes the name of a file, a folder or a bundled corpus, not {source!r:.60}. "
             "Texts that are already in memory go straight to fit, as a list."
         )
+    if source in BUNDLED and os.path.exists(source):
+        message = f"{source!r} means the bundled corpus. For the one in this folder, write './{source}'."
+        warnings.warn(message, VocabMoveWarning, stacklevel=2)
     if source == "python":
         return sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     if source in BUNDLED:
@@ -144,7 +162,7 @@ def _find_files(source: object) -> list[Path]:
     elif any(map(os.path.isfile, matches)):
         # "**" also matches folders, whose files must not be counted a second time.
         matches = [
-            match for match in matches if os.path.isfile(match) and os.path.basename(match) not in _CLUTTER
+            match for match in matches if os.path.isfile(match) and _CLUTTER.isdisjoint(Path(match).parts)
         ]
     files = sorted({file for match in matches for file in _walk(Path(match).absolute())})
     if not files:

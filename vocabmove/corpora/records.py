@@ -20,22 +20,18 @@ _ABSENT = object()
 
 def read_json(blocks: Iterator[str], path: Path, column: str | None, named_lines: bool) -> Iterator[str]:
     """Either kind is often saved under the other's suffix, so the first lines decide."""
-    head = ""
-    while len(opening := head.lstrip().split("\n", 1)) < 2 or not opening[1].strip():
-        if not (block := next(blocks, "")):
-            break
-        head = head.lstrip(" \t") + block
+    head = "".join(islice(blocks, 2))
     blocks = chain([head], blocks)
     first, _, rest = head.strip().partition("\n")
-    if not first:
-        return iter(())
     is_document = first.strip() == "{" or first.startswith("[") or not named_lines
     if not is_document or (rest and _is_json(first)):
         lines = enumerate(split_lines(blocks), 1)
         records = ((number, _load(line, path, number)) for number, line in lines if not line.isspace())
         return _texts(records, path, column, "line")
-    document = _load(join_blocks(blocks, path, "Save it as JSON Lines, which streams."), path, 1)
-    return _texts(enumerate(_unwrap(document), 1), path, column, "record")
+    document = join_blocks(blocks, path, "Save it as JSON Lines, which streams.")
+    return _texts(
+        enumerate(_unwrap(_load(document, path, 1)) if document.strip() else [], 1), path, column, "record"
+    )
 
 
 def read_parquet(stream: Any, path: Path, column: str | None) -> Iterator[str]:
@@ -93,11 +89,7 @@ def _unwrap(document: Any) -> list[Any]:
         names = [name for name, value in document.items() if isinstance(value, list)]
         return [dict(zip(names, row, strict=True)) for row in zip(*lists, strict=True)]
     if values and all(isinstance(value, dict) for value in values):
-        if (
-            all(key.isdigit() for key in values[0])
-            or all(fold(key) != "text" for key in values[0])
-            and any(fold(name) == "text" for name in document)
-        ):
+        if all(map(str.isdigit, values[0])):
             return [{name: cells.get(key) for name, cells in document.items()} for key in values[0]]
         return values
     return values if all(map(str.isdigit, document)) else [document]

@@ -100,8 +100,8 @@ def _checked(texts: Iterator[Any]) -> Iterator[str]:
             text = _as_string(text, index)
         if not text.isascii() and (surrogate := find_surrogate(text)):
             raise VocabMoveError(
-                f"The text at position {index} holds a lone surrogate, {surrogate}, which is not a character. "
-                "Read its source with the right encoding, or clean it: text.encode(errors='replace').decode()."
+                f"The text at position {index} holds a lone surrogate, {surrogate}, half of a character. "
+                "Read its source with the right encoding, or use text.encode(errors='replace').decode()."
             )
         yield text
 
@@ -121,6 +121,8 @@ def _as_string(text: Any, index: int) -> str:
         advice = "To read files, pass read_corpus(paths)."
     elif isinstance(value, Mapping):
         advice = "Pass one field of each record, such as (row['text'] for row in rows)."
+    elif isinstance(value, Real):
+        advice = "Each text must be a string. To pass a Series of counts, call its to_dict()."
     else:
         advice = "Each text must be a string."
     raise VocabMoveError(

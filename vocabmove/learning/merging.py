@@ -6,10 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vocabmove.errors import require_choice
+from vocabmove.errors import require_choice, require_count
 from vocabmove.learning.chain import Chain, Pair
 
 Join = Callable[[str, str], str | None]
+
+FIRST_SURVEY = 2048  # pairs
+SURVEY_GROWTH = 2
 
 
 class Words(NamedTuple):
@@ -58,6 +61,7 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
     first in the words as they now stand. A pair for which `join` gives None is never merged.
     """
     require_choice("ties", ties, ["smallest", "first"])
+    require_count("min_count", min_count, 1)
     chain = Chain(words.symbols, words.lengths, words.counts)
     names = list(words.names)
     symbols = {name: symbol for symbol, name in enumerate(names)}
@@ -72,25 +76,30 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
             rank = int(positions[0]) if by_position else names[left]
             heappush(heap, (-count, rank, names[right], serial, left, right, positions))
 
-    floor = max(min_count, 1)
-    offer(chain.all_pairs(floor))
-    while heap:
-        # A count can only fall once it is on the heap, so it is checked only when it reaches the top.
-        claimed, _, _, _, left, right, positions = heappop(heap)
-        count, positions = chain.recount(left, right, positions)
-        if count != -claimed:
-            if count >= floor:
-                offer([(count, left, right, positions)])
-            continue
-        token = join(names[left], names[right])
-        if token is None:
-            continue
-        yield Merge(names[left], names[right], token, count)
-        if token in symbols:
-            # The token already stood elsewhere, so its pairs are counted afresh over all the words.
-            chain.merge(positions, symbols[token], floor)
-            offer(chain.pairs_with(symbols[token], floor))
-        else:
-            symbols[token] = len(names)
-            names.append(token)
-            offer(chain.merge(positions, symbols[token], floor)[1])
+    # Most pairs are rare and never merge, so only those above a floor are followed. When none is left,
+    # the words are surveyed again with a lower floor.
+    floor, most = None, FIRST_SURVEY
+    while floor != min_count:
+        floor, pairs = chain.survey(min_count, most)
+        most *= SURVEY_GROWTH
+        offer(pairs)
+        while heap:
+            # A count can only fall once it is on the heap, so it is checked only when it reaches the top.
+            claimed, _, _, _, left, right, positions = heappop(heap)
+            count, positions = chain.recount(left, right, positions)
+            if count != -claimed:
+                if count >= floor:
+                    offer([(count, left, right, positions)])
+                continue
+            token = join(names[left], names[right])
+            if token is None:
+                continue
+            yield Merge(names[left], names[right], token, count)
+            if token in symbols:
+                # The token already stood elsewhere, so its pairs are counted afresh over all the words.
+                chain.merge(positions, symbols[token], floor)
+                offer(chain.pairs_with(symbols[token], floor))
+            else:
+                symbols[token] = len(names)
+                names.append(token)
+                offer(chain.merge(positions, symbols[token], floor)[1])

@@ -20,7 +20,7 @@ def learn_wordpiece(words: Words, join: Join) -> Iterator[Merge]:
     names = list(words.names)
     symbols = {name: symbol for symbol, name in enumerate(names)}
     table = _Scores(words)
-    table.add(chain.all_pairs(MIN_COUNT))
+    table.add(chain.survey(MIN_COUNT)[1])
     while leaders := table.leaders():
         row = min(leaders, key=lambda row: (names[table.left[row]], names[table.right[row]]))
         left, right = table.left[row], table.right[row]
@@ -45,7 +45,7 @@ def learn_wordpiece(words: Words, join: Join) -> Iterator[Merge]:
 
 
 class _Scores:
-    """A row a pair. Symbol frequencies are exact and a pair's count may be too high, so a score is a bound."""
+    """A row a pair. Frequencies are exact and a pair's count may be too high, so a score is a bound."""
 
     def __init__(self, words: Words) -> None:
         frequency = np.zeros(len(words.names), np.int64)
