@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from vocabmove import VocabMoveError
 from vocabmove.learning import chain, merging
 from vocabmove.learning.merging import Words, learn_merges, spell_out
 from vocabmove.learning.wordpiece import learn_wordpiece
@@ -108,6 +109,12 @@ def test_a_skewed_corpus_to_its_last_merge(monkeypatch):
 def test_a_run_of_one_letter_doubles():
     merges = list(learn_merges(spell_out({"a" * 2**20: 1}), str.__add__))
     assert [len(merge.token) for merge in merges] == [2**power for power in range(1, 20)]
+
+
+def test_a_long_repeated_word_meets_the_limit_instead_of_filling_memory():
+    word = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyz", k=60_000))
+    with pytest.raises(VocabMoveError, match="limit of 33,554,432 characters"):
+        list(learn_merges(spell_out({word: 2}), str.__add__))
 
 
 def test_keys_too_wide_to_pack_are_still_sorted():

@@ -6,13 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vocabmove.errors import require_choice, require_count
+from vocabmove.errors import VocabMoveError, require_choice, require_count
 from vocabmove.learning.chain import Chain, Pair
 
 Join = Callable[[str, str], str | None]
 
 FIRST_SURVEY = 2048  # pairs
 SURVEY_GROWTH = 2
+# Each merge along a long repeated word stores a longer prefix of it, which takes quadratic memory.
+MAX_LEARNED = 2**25
 
 
 class Words(NamedTuple):
@@ -29,6 +31,29 @@ class Merge(NamedTuple):
     right: str
     token: str
     count: int  # type: ignore[assignment]  # hides tuple.count
+
+
+class Names:
+    """The spelling of each symbol, as merges add to them."""
+
+    def __init__(self, words: Words) -> None:
+        self.spellings = list(words.names)
+        self._symbols = {name: symbol for symbol, name in enumerate(self.spellings)}
+        self._characters = 0
+
+    def add(self, token: str) -> tuple[int, bool]:
+        """The token's symbol, and whether it is new."""
+        if token in self._symbols:
+            return self._symbols[token], False
+        self._characters += len(token)
+        if self._characters > MAX_LEARNED:
+            raise VocabMoveError(
+                f"The learned tokens passed the limit of {MAX_LEARNED:,} characters in all, because merges keep "
+                f"lengthening one very long word, {token[:20]!r}... Ask for a smaller size, or remove that word."
+            )
+        self._symbols[token] = len(self.spellings)
+        self.spellings.append(token)
+        return len(self.spellings) - 1, True
 
 
 def spell_out(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> Words:
@@ -63,8 +88,8 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
     require_choice("ties", ties, ["smallest", "first"])
     require_count("min_count", min_count, 1)
     chain = Chain(words.symbols, words.lengths, words.counts)
-    names = list(words.names)
-    symbols = {name: symbol for symbol, name in enumerate(names)}
+    table = Names(words)
+    names = table.spellings
     by_position = ties == "first"
     heap: list[tuple[Any, ...]] = []
     serial = 0  # ends every comparison of two entries before it reaches their positions
@@ -94,12 +119,8 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
             token = join(names[left], names[right])
             if token is None:
                 continue
+            symbol, is_new = table.add(token)
             yield Merge(names[left], names[right], token, count)
-            if token in symbols:
-                # The token already stood elsewhere, so its pairs are counted afresh over all the words.
-                chain.merge(positions, symbols[token], floor)
-                offer(chain.pairs_with(symbols[token], floor))
-            else:
-                symbols[token] = len(names)
-                names.append(token)
-                offer(chain.merge(positions, symbols[token], floor)[1])
+            _, made = chain.merge(positions, symbol, floor)
+            # A token that already stood elsewhere has its pairs counted afresh, over all the words.
+            offer(made if is_new else chain.pairs_with(symbol, floor))

@@ -1,6 +1,5 @@
 """Cutting and counting a batch of texts as one array of UTF-8 bytes, with no Python object for each word."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,6 +13,7 @@ _CONTRACTIONS = (b"s", b"t", b"m", b"d", b"re", b"ve", b"ll")
 WIDTH = 8  # a span of up to this many bytes is counted as one integer
 _FILLER = b"\xff"  # never occurs in UTF-8
 _FILLERS = np.array([(2**64 - 1) >> 8 * size << 8 * size for size in range(WIDTH + 1)], "<u8")
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 _class_of = np.zeros(0x110000, np.uint8)  # by code point, filled as characters turn up
 
@@ -27,6 +27,7 @@ class Batch:
         self.size = int(ends[-1])
         self.data = b"".join([*encoded, bytes(WIDTH)])  # padded, so that looking ahead needs no check
         self.bytes = np.frombuffer(self.data, np.uint8)
+        self.windows = np.ndarray(self.size, "<u8", self.data, strides=(1,))  # eight bytes from each place
         self.edges = np.zeros(len(self.data), bool)
         self.edges[0] = self.edges[ends] = True
         self.classes = self._classify()
@@ -75,22 +76,38 @@ class Tally:
     def __init__(self) -> None:
         self._short = np.zeros(0, "<u8")  # sorted
         self._short_counts = np.zeros(0, np.int64)
-        self._long: Counter[bytes] = Counter()
+        self._long: dict[bytes, int] = {}
         self.size = 0  # roughly, in bytes of memory
 
     def add(self, batch: Batch, is_start: np.ndarray) -> None:
         edges = np.flatnonzero(is_start[: batch.size + 1])
-        starts, lengths = edges[:-1], np.diff(edges)
-        is_short = lengths <= WIDTH
-        windows = np.ndarray(batch.size, "<u8", batch.data, strides=(1,))
-        self._add_short(windows[starts[is_short]] | _FILLERS.take(lengths[is_short]))
+        lengths = np.diff(edges)
+        short, long = np.flatnonzero(lengths <= WIDTH), np.flatnonzero(lengths > WIDTH)
+        self._add_short(batch.windows[edges.take(short)] | _FILLERS.take(lengths.take(short)))
+        self._add_long(batch, edges.take(long), lengths.take(long))
 
-        long = np.flatnonzero(~is_short)
-        slices = map(slice, edges[long].tolist(), edges[long + 1].tolist())
-        known = len(self._long)
-        self._long.update(map(batch.data.__getitem__, slices))
-        for _, span in zip(range(len(self._long) - known), reversed(self._long), strict=False):
-            self.size += len(span) + 100
+    def _add_long(self, batch: Batch, starts: np.ndarray, lengths: np.ndarray) -> None:
+        # Sorting by a hash brings equal spans together, and each run of them is added once. The runs are
+        # found from the bytes, so a collision can only make more runs.
+        heads, tails = batch.windows[starts], batch.windows[starts + lengths - WIDTH]
+        order = np.argsort(heads * _MIXER + tails + lengths.astype("<u8"))
+        heads, tails, starts, lengths = heads[order], tails[order], starts[order], lengths[order]
+        is_first = lengths > 2 * WIDTH  # a head and a tail do not say what lies between them
+        is_first[:1] = True
+        is_first[1:] |= (heads[1:] != heads[:-1]) | (tails[1:] != tails[:-1]) | (lengths[1:] != lengths[:-1])
+        firsts = np.flatnonzero(is_first)
+        counts = np.diff(firsts, append=len(order))
+        data, total, size = batch.data, self._long, 0
+        for start, length, count in zip(
+            *(part.tolist() for part in (starts[firsts], lengths[firsts], counts)), strict=True
+        ):
+            span = data[start : start + length]
+            if span in total:
+                total[span] += count
+            else:
+                total[span] = count
+                size += length + 100
+        self.size += size
 
     def _add_short(self, keys: np.ndarray) -> None:
         keys, counts = np.unique(keys, return_counts=True)

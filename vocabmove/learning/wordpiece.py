@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from vocabmove.learning.chain import Chain, Pair, Positions
-from vocabmove.learning.merging import Join, Merge, Words
+from vocabmove.learning.merging import Join, Merge, Names, Words
 
 MIN_COUNT = 2
 ROUNDING = 1e-12  # scores this close to the best are compared again, as exact fractions
@@ -17,8 +17,8 @@ ROUNDING = 1e-12  # scores this close to the best are compared again, as exact f
 def learn_wordpiece(words: Words, join: Join) -> Iterator[Merge]:
     """The merges in order, among pairs that occur twice. A tie goes to the smallest pair of strings."""
     chain = Chain(words.symbols, words.lengths, words.counts)
-    names = list(words.names)
-    symbols = {name: symbol for symbol, name in enumerate(names)}
+    known = Names(words)
+    names = known.spellings
     table = _Scores(words)
     table.add(chain.survey(MIN_COUNT)[1])
     while leaders := table.leaders():
@@ -32,16 +32,14 @@ def learn_wordpiece(words: Words, join: Join) -> Iterator[Merge]:
         token = join(names[left], names[right])
         if token is None:
             continue
+        symbol, is_new = known.add(token)
         yield Merge(names[left], names[right], token, count)
-        known = token in symbols
-        if not known:
-            symbols[token] = len(names)
-            names.append(token)
+        if is_new:
             table.frequency.append(0)
-        written, made = chain.merge(positions, symbols[token], MIN_COUNT)
-        for symbol, change in (left, -written), (right, -written), (symbols[token], written):
-            table.shift(symbol, change)
-        table.add(chain.pairs_with(symbols[token], MIN_COUNT) if known else made)
+        written, made = chain.merge(positions, symbol, MIN_COUNT)
+        for changed, change in (left, -written), (right, -written), (symbol, written):
+            table.shift(changed, change)
+        table.add(made if is_new else chain.pairs_with(symbol, MIN_COUNT))
 
 
 class _Scores:
