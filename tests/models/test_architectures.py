@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from safetensors.numpy import save_file
 from tiny_models import (
     NEW_TEXT,
     OLD_TEXT,
@@ -76,16 +77,19 @@ def plain_qwen2(folder):
 @pytest.mark.parametrize("model_type", sorted(families.TESTED))
 def test_shuffling_the_ids_and_then_untying_changes_no_output(tmp_path, model_type):
     auto, style = usual(model_type)
-    source = save_model(tmp_path / "source", model_type, auto, style)
+    source = save_model(tmp_path / "source", model_type, auto, style, tie_word_embeddings=True)
     if model_type == "qwen2":
         plain_qwen2(source)
+    if model_type in ("bloom", "gpt2"):  # their published files were saved from the model's body alone
+        tensors = {name.removeprefix("transformer."): values for name, values in read_tensors(source).items()}
+        save_file(tensors, source / "model.safetensors", metadata={"format": "pt"})
     moved = models.move_model(
         source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved", method="mean"
     )
     assert_same_outputs(source, moved.folder, auto)
 
     opened = open_source(moved)
-    assert opened.has_head and opened.can_untie == (opened.tied and auto != SEQ2SEQ)
+    assert opened.tied and opened.can_untie == (auto != SEQ2SEQ)
     if opened.can_untie:
         old = opened.tables()
         untied = Tables(old.input, -old.input, None if old.bias is None else -old.bias)
@@ -102,7 +106,7 @@ def test_a_classifier_gives_the_same_classes(tmp_path, model_type):
     assert_same_outputs(source, moved.folder, CLASSIFIER)
 
 
-@pytest.mark.parametrize("model_type", ["bert", "gemma", "llama", "roberta"])
+@pytest.mark.parametrize("model_type", ["bert", "gemma", "gpt_neox", "llama", "phi", "roberta"])
 def test_an_untied_head_moves_with_its_bias(tmp_path, model_type):
     auto, style = usual(model_type)
     source = save_model(tmp_path / "source", model_type, auto, style, tie_word_embeddings=False)
@@ -172,6 +176,15 @@ def test_padding_rows_take_no_probability(tmp_path, model_type):
         prompt = tokenizer("the", return_tensors="pt")
         sampled = model.generate(**prompt, do_sample=True, top_k=0, max_new_tokens=5, num_return_sequences=40)
         assert sampled.max() < size
+
+
+def test_a_t5_with_a_head_of_its_own_keeps_it(tmp_path):
+    source = save_model(tmp_path / "source", "t5", SEQ2SEQ, "t5")
+    tensors = read_tensors(source)
+    save_file(tensors | {"lm_head.weight": -tensors["shared.weight"]}, source / "model.safetensors")
+    write_json(source / "config.json", read_json(source / "config.json") | {"tie_word_embeddings": False})
+    moved = models.move_model(source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved")
+    assert_same_outputs(source, moved.folder, SEQ2SEQ)
 
 
 def test_qwen2s_own_pipeline_needs_no_auto_map(tmp_path):

@@ -199,6 +199,20 @@ def test_an_untied_head_joins_the_index_of_a_sharded_model(tmp_path):
     assert read_tensors(tmp_path / "untied")["lm_head.weight"].tobytes() == (-table).tobytes()
 
 
+@pytest.mark.parametrize(("architecture", "side"), [("LlamaForCausalLM", "left"), ("LlamaModel", None)])
+def test_only_a_causal_model_takes_left_padding_from_the_new_vocabulary(tmp_path, architecture, side):
+    save_checkpoint(tmp_path / "source", architectures=[architecture])
+    moved = move(tmp_path, "chat")
+    assert read_json(moved.folder / "tokenizer_config.json").get("padding_side") == side
+    assert any(f"padded on the {side or 'right'}" in note for note in moved.notes)
+
+
+def test_far_more_rows_than_tokens_suggests_the_wrong_tokenizer(tmp_path):
+    save_checkpoint(tmp_path / "source", spare=5000)
+    with pytest.warns(vm.VocabMoveWarning, match="tokenizer="):
+        move(tmp_path)
+
+
 def test_an_untested_model_type_moves_with_a_warning(tmp_path):
     source = save_checkpoint(tmp_path / "source", model_type="novel", auto_map={"AutoModel": "novel.Model"})
     (source / "novel.py").write_text("raise SystemExit('a model\\'s own code must never run')")

@@ -75,6 +75,12 @@ def test_a_model_that_cannot_be_moved_correctly(tmp_path, refused, options, mess
     refused(save_checkpoint(tmp_path / "source", **options), message)
 
 
+def test_quantised_layers_that_the_config_does_not_mention(source, refused):
+    packed = {"model.layers.0.mlp.down_proj.qweight": np.ones((2, 2), np.int32)}
+    save_file(read_tensors(source) | packed, source / "model.safetensors")
+    refused(source, "quantised: .*qweight")
+
+
 def test_a_pickle_is_never_opened(source, refused):
     (source / "model.safetensors").rename(source / "pytorch_model.bin")
     refused(source, "pickle.*save_pretrained")

@@ -28,11 +28,17 @@ class Framing:
 
 
 def frame(
-    old: Vocabulary, new: Vocabulary, *, needed: Collection[int] = (), padding_stays: int | None = None
+    old: Vocabulary,
+    new: Vocabulary,
+    *,
+    needed: Collection[int] = (),
+    padding_stays: int | None = None,
+    may_pad_left: bool = False,
 ) -> Framing:
     """`new`, framed as the model of `old` expects.
 
     `needed` are the old ids in the model's configs. `padding_stays` is an old id that must not change.
+    `may_pad_left` lets `new` ask for padding on the left, which would move an encoder's first token.
     """
     spec = {**new._spec, "added_tokens": list(new._spec["added_tokens"])}
     tokens = list(new.tokens)
@@ -86,6 +92,8 @@ def frame(
     settings = _settings(
         old, new, {old.tokens[old_id]: tokens[new_id] for old_id, new_id in counterparts.items()}
     )
+    if may_pad_left and new._settings.get("padding_side") == "left":
+        settings["padding_side"] = "left"
     framed = Vocabulary(spec, settings)
     notes += _describe(old, new, framed)
     return Framing(framed, counterparts, tuple(notes), swapped)
@@ -182,6 +190,10 @@ def _describe(old: Vocabulary, new: Vocabulary, framed: Vocabulary) -> Iterator[
     if set(before) != set(after):
         frames = ", ".join(f"`{token}`" for token in sorted(set(after))) or "no special token"
         yield f"Each text keeps the model's framing ({frames}), not the new tokenizer's."
+    was, asked, side = (found._settings.get("padding_side", "right") for found in (old, new, framed))
+    if was != asked:
+        whose = "the model expects" if side == was else "the new vocabulary asks"
+        yield f"Batches are padded on the {side}, as {whose}."
     if old._settings.get("chat_template"):
         yield "Kept the model's chat template and the tokens that it spells."
     elif new._settings.get("chat_template"):

@@ -7,7 +7,7 @@ from typing import Any
 
 from vocabmove.errors import VocabMoveError
 from vocabmove.models import families
-from vocabmove.models.weights import FLOATS, Stored, same_values
+from vocabmove.models.weights import Stored, same_values
 
 INPUT = re.compile(
     r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|tokens_embed|shared|embeddings)\.weight$"
@@ -94,11 +94,6 @@ def _untied_head(model_type: object, kind: str, biases: list[str]) -> str | None
 def _require_tables(tensors: Mapping[str, Stored], tables: list[str], biases: list[str], height: int) -> None:
     for name in tables + biases:
         tensor = tensors[name]
-        if tensor.dtype not in FLOATS:
-            raise VocabMoveError(
-                f"The weights are quantised: {name} is stored as {tensor.dtype}. "
-                "Move the unquantised model, then quantise the result."
-            )
         is_table = len(tensor.shape) == 2 and tensor.shape[0] == height
         if not (is_table if name in tables else tensor.shape in ((height,), (1, height))):
             raise _unidentified(f"{name} has the unexpected shape {tensor.shape}")

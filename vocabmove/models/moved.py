@@ -20,6 +20,7 @@ from vocabmove.outputs import PathLike
 from vocabmove.vocabulary import Vocabulary, load
 
 MAX_PADDING_MULTIPLE = 65_536
+MOST_USUAL_PADDING = 2_048
 
 
 @dataclass(frozen=True, repr=False)
@@ -127,7 +128,13 @@ def _frame(model: Source, vocabulary: Vocabulary) -> Framing:
     padding_stays = None
     if model.config.get("model_type") in families.PADDING_STAYS:
         padding_stays = model.config.get("pad_token_id", model.vocabulary.roles.get("pad"))
-    return frame(model.vocabulary, vocabulary, needed=needed, padding_stays=padding_stays)
+    return frame(
+        model.vocabulary,
+        vocabulary,
+        needed=needed,
+        padding_stays=padding_stays,
+        may_pad_left=model.kind == "causal",
+    )
 
 
 def _cautions(model: Source, framing: Framing) -> list[str]:
@@ -138,6 +145,11 @@ def _cautions(model: Source, framing: Framing) -> list[str]:
         cautions.append(
             f"The model's padding id must stay {first}, so `{tokens[first]}` and `{tokens[second]}` swapped "
             f"the ids {second} and {first}. Encode with the folder's tokenizer, not the one that you passed."
+        )
+    if model.layout.height - len(model.vocabulary) > MOST_USUAL_PADDING:
+        cautions.append(
+            f"The model has {model.layout.height:,} rows for {len(model.vocabulary):,} tokens. "
+            "If that is not its own tokenizer, pass the right one as tokenizer=."
         )
     if (model_type := model.config.get("model_type")) not in families.TESTED:
         cautions.append(

@@ -16,8 +16,10 @@ from vocabmove.models import families
 from vocabmove.models.layouts import find_layout
 from vocabmove.models.repositories import Repository
 from vocabmove.models.tables import Tables
+from vocabmove.models.weights import FLOATS, Stored
 from vocabmove.vocabulary import load
 
+UNQUANTISE = "Move the unquantised model, then quantise the result."
 KINDS = {
     "classification": r"Classification$|QuestionAnswering|MultipleChoice$",
     "causal": r"ForCausalLM$|LMHeadModel$|DoubleHeadsModel$",
@@ -37,6 +39,7 @@ class Source:
         _require_movable(self.config)
         self.shards = files.shards()
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
+        _require_unquantised(self.stored)
         self.tensor_names = tuple(self.stored)
         self.generation_config: dict[str, Any] | None = files.read_json("generation_config.json")
         self.companions = files.companions(self.config)
@@ -76,7 +79,7 @@ class Source:
 
     def _require_rows_for_tokens(self) -> None:
         # A special token is often added to a tokenizer without a row for it. Any other token needs one.
-        if any(piece.role is None for piece in self.vocabulary.pieces[self.layout.height :]):
+        if not self.vocabulary._fixed_ids.issuperset(range(self.layout.height, len(self.vocabulary))):
             raise VocabMoveError(
                 f"The tokenizer has {len(self.vocabulary):,} tokens and the model {self.layout.height:,} "
                 "rows, so they do not belong together. Pass the model's own tokenizer as tokenizer=."
@@ -135,11 +138,17 @@ def _save_live(model: Any, folder: str) -> None:
             logging.enable_progress_bar()
 
 
+def _require_unquantised(tensors: dict[str, Stored]) -> None:
+    for name, tensor in tensors.items():
+        if name.endswith("weight") and tensor.dtype not in FLOATS:
+            raise VocabMoveError(
+                f"The weights are quantised: {name} is stored as {tensor.dtype}. {UNQUANTISE}"
+            )
+
+
 def _require_movable(config: dict[str, Any]) -> None:
     if config.get("quantization_config") or config.get("quantization"):
-        raise VocabMoveError(
-            "The weights are quantised. Move the unquantised model, then quantise the result."
-        )
+        raise VocabMoveError(f"The weights are quantised. {UNQUANTISE}")
     if reason := families.UNMOVABLE.get(config.get("model_type", "")):
         raise VocabMoveError(
             f"A {config['model_type']} model cannot be moved safely, because {reason}. "

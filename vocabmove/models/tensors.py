@@ -7,7 +7,7 @@ from vocabmove.models import families
 from vocabmove.models.source import Source
 from vocabmove.models.stored_ids import Config
 from vocabmove.models.tables import Tables
-from vocabmove.models.weights import FLOATS, same_values
+from vocabmove.models.weights import same_values
 
 # Far below any logit, and finite in float16.
 PADDING_BIAS = -1e4
@@ -29,7 +29,7 @@ def vocabulary_tensors(source: Source, tables: Tables, *, tokens: int, height: i
         if table.shape != shape:
             raise VocabMoveError(f"The new {like} has the shape {table.shape}, and the model needs {shape}.")
         with np.errstate(over="ignore"):  # the folder's check names any value that overflows
-            table = table.astype(FLOATS[old.dtype], copy=False)
+            table = table.astype(old.float_type, copy=False)
         if height > tokens:
             # Not zeros, which can take nearly all the probability. The mean row's logit is the mean logit.
             fill = table.mean(axis=0, dtype=np.float32) if padding is None else padding

@@ -11,18 +11,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-import ml_dtypes
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from vocabmove.errors import VocabMoveError
 
-FLOATS = {
-    "F64": np.dtype("<f8"),
-    "F32": np.dtype("<f4"),
-    "F16": np.dtype("<f2"),
-    "BF16": np.dtype(ml_dtypes.bfloat16),
-}
+FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 CHUNK_BYTES = 1 << 22
 
 
@@ -36,14 +30,20 @@ class Stored:
     start: int
     nbytes: int
 
-    def read(self) -> np.ndarray:
+    @property
+    def float_type(self) -> np.dtype:
         if self.dtype not in FLOATS:
-            raise VocabMoveError(
-                f"{self.path.name} stores this tensor as {self.dtype}, which is not a float."
-            )
+            raise VocabMoveError(f"{self.path.name} stores this tensor as {self.dtype}, not as a float.")
+        if self.dtype == "BF16":
+            import ml_dtypes  # only here: its import takes a quarter of a small move's time
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(FLOATS[self.dtype])
+
+    def read(self) -> np.ndarray:
         values = np.fromfile(self.path, np.uint8, count=self.nbytes, offset=self.start)
         self._require_all(len(values), self.nbytes)
-        return values.view(FLOATS[self.dtype]).reshape(self.shape)
+        return values.view(self.float_type).reshape(self.shape)
 
     def copy_to(self, target: BinaryIO) -> None:
         buffer = memoryview(bytearray(min(CHUNK_BYTES, self.nbytes)))
@@ -86,7 +86,7 @@ def write_file(path: Path, tensors: Mapping[str, Stored | np.ndarray]) -> None:
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     offset = 0
     for name, tensor in tensors.items():
-        dtype = tensor.dtype if isinstance(tensor, Stored) else dtype_names[tensor.dtype]
+        dtype = tensor.dtype if isinstance(tensor, Stored) else dtype_names[tensor.dtype.name]
         header[name] = {
             "dtype": dtype,
             "shape": tensor.shape,
