@@ -14,6 +14,7 @@ from vocabmove.combining import build_table
 from vocabmove.errors import VocabMoveError, require_choice
 from vocabmove.formats.files import read_json
 from vocabmove.fragments import Fragment, FragmentReader
+from vocabmove.garbage import collector_paused
 from vocabmove.losses import Losses, find_losses
 from vocabmove.outputs import PathLike, write_text
 from vocabmove.vocabulary import Vocabulary, load
@@ -28,6 +29,7 @@ _SAME_JOB = {"bos": "cls", "cls": "bos", "eos": "sep", "sep": "eos"}
 Overrides = Mapping[str | int, Sequence[str | int]]
 
 
+@collector_paused()
 def move(old: Any, new: Any, *, via: str = "fragment", overrides: Overrides | None = None) -> "Move":
     """Find the old rows for every new token. `old` and `new` are vocabularies, or anything `load` takes.
 
@@ -130,6 +132,7 @@ class Move:
     routes: tuple[str, ...]
     _shifted: frozenset[int]
 
+    @collector_paused()
     def to_frame(self) -> "pd.DataFrame":
         """A row for each new token: its route, its old tokens, then its losses."""
         import pandas as pd
@@ -199,6 +202,7 @@ class Move:
         return move_html(self)
 
     @cached_property
+    @collector_paused()
     def _losses(self) -> np.ndarray:
         old = FragmentReader(self.old)
         return np.array(

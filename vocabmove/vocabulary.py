@@ -16,6 +16,7 @@ from vocabmove.formats import engine, loading
 from vocabmove.formats.min_token import to_stored
 from vocabmove.formats.settings import Settings
 from vocabmove.formats.spec import Pair, Spec, markers_of, scheme_of, tokens_of, unknown_of, with_tokens
+from vocabmove.garbage import collector_paused
 from vocabmove.outputs import PathLike, staged_folder
 from vocabmove.pieces import ROLES, Markers, Piece, spell
 
@@ -215,6 +216,7 @@ class Reading(list[str]):
         return reading_html(self)
 
 
+@collector_paused()
 def load(
     source: Any,
     *,
