@@ -10,7 +10,7 @@ from vocabmove.pieces import ESCAPES
 WHITESPACE = r"\t-\r\x1c- \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 FUSE = {"type": "Fuse"}
-_SPACE_BETWEEN_TOKENS = {
+_SPACE_BETWEEN_TOKENS: Spec = {
     "type": "WordPiece",
     "prefix": "\ufdd2",
     "cleanup": False,
@@ -32,7 +32,7 @@ def any_of(strings: Iterable[str]) -> str:
 
 def new_spec(model: Spec, **stages: Sequence[Spec]) -> Spec:
     empty = dict.fromkeys(["normalizer", "pre_tokenizer", "post_processor", "decoder"])
-    spec = {
+    spec: Spec = {
         "version": "1.0",
         "truncation": None,
         "padding": None,
@@ -127,7 +127,7 @@ def preset_spec(tokens: Sequence[str], separators: Sequence[str], unknown: str, 
         # A separator comes back only between two words, where the text would not parse without it.
         gap = _SPACE_BETWEEN_TOKENS["prefix"]
         decoder = [
-            {"type": "Replace", "pattern": {"Regex": r"\z"}, "content": gap},
+            replace(r"\z", gap),
             FUSE,
             replace(rf"(?<={word}){gap}(?={word})", next(iter(separators), " ")),
             replace(gap, "", kind="String"),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import TypeAlias
 
 from tokenizers import AddedToken, Tokenizer
 
@@ -9,7 +10,7 @@ from vocabmove.errors import VocabMoveError
 from vocabmove.formats.min_token import mark_words, to_stored
 from vocabmove.formats.spec import Spec, without_prefix_space
 
-Engine = Tokenizer
+Engine: TypeAlias = Tokenizer
 _NO_MODEL = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
 
 

@@ -50,7 +50,9 @@ def added_token(content: str, id: int, *, special: bool = True) -> Spec:
 
 def tokens_of(spec: Spec) -> list[str]:
     vocab = spec["model"]["vocab"]
-    tokens = sorted(vocab, key=vocab.get) if isinstance(vocab, dict) else [token for token, _ in vocab]
+    tokens = (
+        sorted(vocab, key=vocab.__getitem__) if isinstance(vocab, dict) else [token for token, _ in vocab]
+    )
     beyond = sorted((added["id"], added["content"]) for added in spec["added_tokens"])
     return tokens + [content for id, content in beyond if id >= len(vocab)]
 
@@ -164,7 +166,7 @@ def without_prefix_space(spec: Spec) -> Spec:
         )
 
     keeps_spaces = bool(markers_of(spec).space)
-    unprefixed = {"Metaspace": {"prepend_scheme": "never"}, "ByteLevel": {"add_prefix_space": False}}
+    unprefixed: Spec = {"Metaspace": {"prepend_scheme": "never"}, "ByteLevel": {"add_prefix_space": False}}
     return with_steps(
         spec,
         normalizer=[step for step in steps(spec, "normalizer") if not (keeps_spaces and trims_or_pads(step))],
