@@ -1,0 +1,81 @@
+"""What calibration learns from and validates on, for each kind of model."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vocabmove.models import scoring, windows
+from vocabmove.models.evaluation import cosines
+from vocabmove.models.running import Runner, batches, start_id
+from vocabmove.models.windows import Window
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+PASSAGE_LENGTHS = {"causal": 1000, "masked": scoring.MASKED_PASSAGE, "sentence": 200}
+VALIDATION_TOKENS = (512, 2048)  # an eighth of the budget, within these bounds
+
+
+class Objective:
+    """`teacher` is the original of a sentence encoder, whose embeddings are the target."""
+
+    def __init__(
+        self, runner: Runner, teacher: Runner | None, passages: Sequence[str], tokens: int, seed: int
+    ) -> None:
+        self.runner, self.teacher, self.random = runner, teacher, random.Random(seed)
+        self.passages, aside = windows.set_aside(passages)
+        self.readings = runner.vocabulary.encode_batch(self.passages)
+        self.counts = windows.ordinary_counts(runner.vocabulary, self.readings)
+        self._texts: dict[tuple[int, ...], str] = {}
+        every = list(self._windows(aside, runner.vocabulary.encode_batch(aside)))
+        length = sum(len(window.ids) for window in every)
+        wanted = int(np.clip(tokens // 8, *VALIDATION_TOKENS))
+        self.validation = windows.spread(every, -(-wanted * len(every) // max(length, 1)))
+        self._targets: dict[tuple[int, ...], Tensor] = {}
+
+    def training(self) -> Iterator[Window]:
+        """Windows in a seeded order, round the corpus again and again, with other words masked each time."""
+        while True:
+            order = self.random.sample(range(len(self.passages)), len(self.passages))
+            found = self._windows([self.passages[at] for at in order], [self.readings[at] for at in order])
+            if self.runner.kind == "causal":
+                listed = list(found)
+                found = iter(self.random.sample(listed, len(listed)))
+            if (first := next(found, None)) is None:
+                return
+            yield first
+            yield from found
+
+    def losses(self, batch: Sequence[Window]) -> Tensor:
+        import torch
+
+        if self.teacher is None:
+            return self.runner.losses(batch)
+        keys = [tuple(window.ids) for window in batch]
+        if unknown := [key for key in keys if key not in self._targets]:
+            read = scoring.sentence_windows(self.teacher, [self._texts[key] for key in unknown])
+            self._targets.update(zip(unknown, self.teacher.embed([w.ids for w in read]), strict=True))
+        targets = torch.stack([self._targets[key] for key in keys])
+        return 1 - cosines(self.runner.embed(keys), targets)
+
+    def validate(self) -> float:
+        import torch
+
+        return float(torch.cat([self.losses(batch) for batch in batches(self.validation)]).mean())
+
+    def _windows(self, passages: Sequence[str], readings: Sequence[Sequence[int]]) -> Iterator[Window]:
+        runner = self.runner
+        if runner.kind == "causal":
+            yield from windows.training_windows(readings, start_id(runner.vocabulary), runner.context)
+            return
+        for passage in passages:
+            if runner.kind == "masked":
+                yield from scoring.mask_words(runner, passage, self.random.getrandbits(32))[0]
+            else:
+                (window,) = scoring.sentence_windows(runner, [passage])
+                self._texts.setdefault(tuple(window.ids), passage)
+                yield window
