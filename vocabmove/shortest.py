@@ -23,7 +23,7 @@ def min_token(vocabulary: Any) -> Vocabulary:
         new.encode("")  # markers that cannot be stored should fail here, not at the first use
     if old.markers.byte_fallback and (letters := _only_in_longer_tokens(old)):
         warnings.warn(
-            f"Some characters, such as {min(letters)!r}, are tokens only inside longer ones, which always win "
+            f"Some characters, such as {min(letters)!r}, occur only in longer tokens, which always win "
             "over the characters' bytes. A word that holds one may not get its shortest cut.",
             VocabMoveWarning,
             stacklevel=2,

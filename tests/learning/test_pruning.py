@@ -86,7 +86,10 @@ def test_the_default_is_the_smallest_sufficient_overshoot(scheme, counts, slots)
     with warnings.catch_warnings(record=True, action="always") as caught:
         chosen = PRUNERS[scheme](counts, slots, str.__add__, ratio=0.5, protect_spaces=True)
     assert len(set(chosen)) == slots
-    assert bool(caught) if expected is None else (chosen == expected and not caught)
+    if expected is None:
+        assert "lowered from" in str(caught[0].message)
+    else:
+        assert chosen == expected and not caught
 
 
 @given(counts, st.integers(1, 8))
@@ -125,6 +128,12 @@ def test_affinity_is_never_longer_than_bpe_on_its_training_text(counts, slots):
 
 def test_affinity_finds_tokens_that_no_merge_order_reaches_in_time():
     assert sorted(PRUNERS["affinity"]({"abcdef": 30, "uvwxyz": 20}, 2, str.__add__)) == ["abcdef", "uvwxyz"]
+
+
+def test_affinity_does_not_spend_its_slots_on_every_length_of_a_rule():
+    words = {"".join(random.Random(seed).choices("abcdefgh", k=3)): 10 for seed in range(40)}
+    chosen = PRUNERS["affinity"](words | {"-" * 80: 5}, 30, str.__add__)
+    assert 1 <= sum("-" in token for token in chosen) <= 3
 
 
 @pytest.mark.parametrize("scheme", PRUNERS)

@@ -14,11 +14,13 @@ import numpy as np
 from vocabmove.learning.candidates import BYTES, Pool, require_factor, times
 from vocabmove.learning.lattice import Lattice
 from vocabmove.learning.merging import Join
+from vocabmove.learning.mingram import drop_cheapest
 from vocabmove.pieces import name_bytes
 from vocabmove.progress import track
 
 # Rounds of messages, and how many candidates for each slot go on to the next stage.
 STAGES = ((8, 4), (40, 1))
+STEP = 0.3  # how far a message moves towards its new value each round; larger steps swing to and fro
 # Of two tokens that save equally on the training text, the one that saves more on new text tends to start a
 # word, to be common as a substring, and to be short. Fitted on validation text at a price of about 10.
 STARTS_WORD, PER_LOG_COUNT, PER_BYTE, FITTED_PRICE = 1.6, 0.65, -0.11, 10
@@ -33,30 +35,47 @@ def affinity(counts: Mapping[str, int], slots: int, join: Join, *, ratio: float 
         return plain
     boundary = pool.frequency(slots)
     tokens = list(dict.fromkeys([*plain, *pool.substrings(max(times(ratio, boundary), 2))]))
+    trust = min(boundary / FITTED_PRICE, 1)  # where counts are tiny, the full prior would outweigh them
     for rounds, kept in STAGES:
         lattice = pool.lattice(tokens)
-        prior = _prior(lattice, tokens) * min(boundary / FITTED_PRICE, 1)
-        totals = _negotiate(lattice, prior, slots, rounds)
+        totals = _negotiate(lattice, trust * _prior(lattice, tokens), slots, rounds)
         tokens = [tokens[index] for index in np.argsort(-totals, kind="stable")[: kept * slots]]
-    # The messages need not settle: interchangeable tokens can rise and fall together.
-    return min(tokens, plain, key=lambda chosen: _length(pool.lattice(chosen)))
+    # Interchangeable tokens can all lose their slots in the same round, so BPE's get a chance to fill gaps.
+    both = list(dict.fromkeys([*tokens, *plain]))
+    lattice = pool.lattice(both)
+    mended = [both[index] for index in drop_cheapest(lattice, slots, trust * _prior(lattice, both))]
+    return min(tokens, mended, plain, key=lambda chosen: _length(pool.lattice(chosen)))
 
 
 def _negotiate(lattice: Lattice, prior: np.ndarray, slots: int, rounds: int) -> np.ndarray:
-    """Each candidate's total of offers. Messages move halfway each round, which keeps them from swinging."""
+    """Each candidate's total of offers."""
     weight = lattice.counts[lattice.word].astype(np.float32)
     free = lattice.token < BYTES
+    places, uses = _repeats(lattice)
+    share = uses / places
     offer, charge = np.zeros_like(weight), np.zeros_like(weight)
     for round in track(range(rounds), "Choosing tokens", unit="round"):
         costs = 1 + charge / weight
         worth = np.maximum(lattice.savings(costs, lattice.cheapest_paths(costs)) * weight + charge, 0)
         worth[free] = 0
-        offer = (offer + worth) / 2 if round else worth
-        totals = np.bincount(lattice.token, offer, lattice.token_count)[BYTES:] + prior
+        offer += (STEP if round else 1) * (worth - offer)
+        totals = np.bincount(lattice.token, offer * share, lattice.token_count)[BYTES:] + prior
         price = np.partition(totals, -slots)[-slots]
         short = np.concatenate([np.zeros(BYTES), price - totals]).astype(np.float32)
-        charge = (charge + np.maximum(short[lattice.token] + offer, 0)) / 2
+        charge += STEP * (np.maximum(short[lattice.token] / uses + offer, 0) - charge)
     return totals
+
+
+def _repeats(lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
+    """For each edge, the places where its token fits in its word, and about how many can be used at once.
+
+    `---` fits 78 times in a rule of 80 dashes. If each place made a full offer, rules would take the slots.
+    """
+    _, group, places = np.unique(
+        lattice.word * lattice.token_count + lattice.token, return_inverse=True, return_counts=True
+    )
+    room = (lattice.last - lattice.first)[lattice.word] // (lattice.end - lattice.start)
+    return places[group].astype(np.float32), np.minimum(places[group], room).astype(np.float32)
 
 
 def _prior(lattice: Lattice, tokens: list[str]) -> np.ndarray:

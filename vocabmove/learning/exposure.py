@@ -5,8 +5,7 @@ Vocabulary Pruning" (arXiv:2609.06898). They differ in the encoder under which u
 """
 
 import warnings
-from collections.abc import Callable, Mapping
-from itertools import count
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from vocabmove.learning.candidates import BYTES, Pool, require_factor, times
 from vocabmove.learning.merging import Join, Merge, spell_out
 from vocabmove.pieces import name_bytes
 
-LARGEST_OVERSHOOT = 3.0  # where the search for a sufficient one gives up
+OVERSHOOTS = [hundredths / 100 for hundredths in range(100, 301)]  # searched for the smallest that suffices
 _TWO_SPACES = name_bytes(b"  ")
 
 # Given a pool and some of its first tokens: a function from n to the exposures of the first n among them.
@@ -64,35 +63,54 @@ def _select(
         return pool.tokens(slots)
     threshold = times(ratio, pool.frequency(slots))
 
-    # A larger pool can lower exposures, so bisection could miss the smallest that suffices.
-    hundredths = (step / 100 for step in count(100))
-    prepared = 0
-    for factor in hundredths if overshoot is None else [overshoot]:
-        wanted = times(factor, slots)
-        if wanted > prepared:
-            prepared = wanted + (slots // 5 if overshoot is None else 0)
-            tokens = pool.tokens(prepared)
-            exposure_among = meter(pool, tokens)
-            spaced = np.array([protect_spaces and token.startswith(_TWO_SPACES) for token in tokens])
-        exposure, protected = exposure_among(wanted), spaced[:wanted]
-        shortfall = slots - np.count_nonzero(protected | (exposure >= threshold))
-        exhausted = len(tokens) < wanted
-        if shortfall <= 0 or exhausted or factor >= LARGEST_OVERSHOOT:
-            break
+    def first_to_fill(needed: float) -> tuple[float, np.ndarray]:
+        """The smallest overshoot that fills the slots, or else the largest, and its candidates' standing."""
+        # A larger pool can lower exposures, so bisection could miss the smallest that suffices.
+        for found in _standings(pool, slots, meter, overshoot, protect_spaces):
+            if np.count_nonzero(found[1] >= needed) >= slots:
+                break
+        return found
 
-    if shortfall > 0:
+    factor, standing = first_to_fill(threshold)
+    if (shortfall := slots - np.count_nonzero(standing >= threshold)) > 0:
         problem = (
             f"With overshoot={factor} and ratio={ratio}, {slots - shortfall:,} candidates are eligible for "
             f"{slots:,} slots: {shortfall:,} short."
         )
         if overshoot is not None:
+            exhausted = len(standing) < times(factor, slots)
             advice = "The corpus has no more merges, so lower" if exhausted else "Raise overshoot, or lower"
             raise Shortfall(f"{problem} {advice} ratio; overshoot=None finds the smallest that suffices.")
-        advice = "The most used of the others fill those slots. A lower ratio or a smaller size avoids this."
-        warnings.warn(f"{problem} {advice}", VocabMoveWarning, stacklevel=5)
-    # The sort is stable, so the protected come first, then the eligible, each in merge order.
-    rank = np.where(protected, -1, np.maximum(threshold - exposure, 0))
-    return [tokens[index] for index in np.sort(np.argsort(rank, kind="stable")[:slots])]
+        asked, threshold = threshold, int(np.sort(standing)[-slots])
+        lowered = (
+            f"No overshoot suffices, so the uses that a token needs were lowered from {asked} to {threshold}."
+        )
+        warnings.warn(
+            f"{problem} {lowered} More text or a smaller size avoids this.", VocabMoveWarning, stacklevel=5
+        )
+        _, standing = first_to_fill(threshold)
+    eligible, tokens = np.flatnonzero(standing >= threshold), pool.tokens(len(standing))
+    protected_first = eligible[np.argsort(np.isfinite(standing[eligible]), kind="stable")]
+    return [tokens[index] for index in np.sort(protected_first[:slots])]
+
+
+def _standings(
+    pool: Pool, slots: int, meter: Meter, overshoot: float | None, protect_spaces: bool
+) -> Iterator[tuple[float, np.ndarray]]:
+    """Each overshoot to try, with its candidates' exposures. A protected token's counts as infinite."""
+    prepared = tried = 0
+    for factor in OVERSHOOTS if overshoot is None else [overshoot]:
+        wanted = times(factor, slots)
+        if wanted > prepared:
+            prepared = wanted + (slots // 5 if overshoot is None else 0)
+            tokens = pool.tokens(prepared)
+            exposure_among = meter(pool, tokens)
+            protected = np.array([protect_spaces and token.startswith(_TWO_SPACES) for token in tokens])
+        if min(wanted, len(tokens)) > tried:
+            tried = min(wanted, len(tokens))
+            yield factor, np.where(protected[:wanted], np.inf, exposure_among(wanted))
+        if len(tokens) < wanted:
+            return
 
 
 def _under_fewest_tokens(pool: Pool, tokens: list[str]) -> Callable[[int], np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from vocabmove.learning.candidates import BYTES, Pool, require_factor, times
+from vocabmove.learning.lattice import Lattice
 from vocabmove.learning.merging import Join
 from vocabmove.progress import Progress
 
@@ -29,15 +30,19 @@ def mingram(counts: Mapping[str, int], slots: int, join: Join, *, overshoot: flo
 
 
 def mingram_pp(counts: Mapping[str, int], slots: int, join: Join, *, overshoot: float = 3.0) -> list[str]:
-    """Drop the tokens whose removal lengthens the corpus least, a tenth of the surplus at a time."""
+    """Drop the tokens whose removal lengthens the corpus least."""
     require_factor("overshoot", overshoot, 1)
     pool = Pool(counts, join)
     tokens = pool.tokens(times(overshoot, slots))
     if len(tokens) <= slots:
         return tokens
-    lattice = pool.lattice(tokens)
+    return [tokens[index] for index in drop_cheapest(pool.lattice(tokens), slots, np.zeros(len(tokens)))]
+
+
+def drop_cheapest(lattice: Lattice, slots: int, bonus: np.ndarray) -> np.ndarray:
+    """The candidates that stay when those of least loss plus bonus go, a tenth of the surplus a step."""
     usable = np.ones(lattice.token_count, bool)
-    with Progress("Pruning", total=len(tokens) - slots, unit="token") as progress:
+    with Progress("Pruning", total=len(bonus) - slots, unit="token") as progress:
         while surplus := int(usable[BYTES:].sum()) - slots:
             costs = lattice.unit_costs(usable)
             paths = lattice.cheapest_paths(costs)
@@ -45,8 +50,8 @@ def mingram_pp(counts: Mapping[str, int], slots: int, join: Join, *, overshoot: 
             loss = np.bincount(lattice.token, saved, lattice.token_count)
             left = BYTES + np.flatnonzero(usable[BYTES:])
             # Among equal losses the less used token goes first, and then the later merge.
-            order = np.lexsort((-left, lattice.exposure(paths)[left], loss[left]))
+            order = np.lexsort((-left, lattice.exposure(paths)[left], loss[left] + bonus[left - BYTES]))
             step = min(surplus, max(surplus // 10, slots // 200, 1))
             usable[left[order[:step]]] = False
             progress.update(step)
-    return [tokens[index] for index in np.flatnonzero(usable[BYTES:])]
+    return np.flatnonzero(usable[BYTES:])
