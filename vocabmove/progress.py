@@ -18,7 +18,7 @@ class Progress:
     """
 
     def __init__(self, description: str, *, total: int | None = None, unit: str = "it") -> None:
-        self._options = {"desc": description, "total": total, "unit": unit}
+        self._options: dict[str, Any] = {"desc": description, "total": total, "unit": unit}
         self._due = time.monotonic() + QUIET_SECONDS
         self._done = 0
         self._bar: Any = None

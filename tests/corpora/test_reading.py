@@ -175,6 +175,7 @@ def test_tables_written_without_quoting(read):
     texts = ['"Rest," she said', '"never closed', "Check the title, body, and notes", 'a 9" tin']
     assert read("a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)) == texts
     assert read("a.csv", "\n".join(["text", *texts])) == texts
+    assert read("a.tsv", 'id\ttext\n1\t"opens\n2\tcloses"\n') == ['"opens', 'closes"']
 
 
 def test_a_cell_past_the_csv_modules_own_limit(read):

@@ -87,6 +87,8 @@ def _rows(lines: Iterable[str], path: Path, delimiter: str) -> Iterator[tuple[in
     while True:
         try:
             cells = next(reader)
+            if delimiter == "\t" and _swallows_rows(cells, taken):
+                raise csv.Error
         except StopIteration:
             return
         except csv.Error as error:
@@ -103,6 +105,11 @@ def _rows(lines: Iterable[str], path: Path, delimiter: str) -> Iterator[tuple[in
             yield line, cells
         line += len(taken)
         taken.clear()
+
+
+def _swallows_rows(cells: list[str], lines: list[str]) -> bool:
+    """Whether two stray quotes have made one cell of lines that are each a whole row."""
+    return len(lines) > 1 and "\t" in "".join(cells) and len({line.count("\t") for line in lines}) == 1
 
 
 def _find_layout(sample: list[str], path: Path, delimiter: str, column: str | None) -> Layout | None:

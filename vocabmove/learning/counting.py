@@ -22,7 +22,7 @@ MAX_WORD = 2**22  # characters in a word, or in any stretch that the library mus
 BATCH_CHARACTERS = 2**20
 LIBRARY_CHARACTERS = 2**16  # the library needs a few hundred bytes for each
 TALLY_BYTES = 2**26  # of distinct chunks that may wait to be split into words
-SHARD_CHARACTERS = 2**23
+SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
 _BYTE_NAMES = "".join(BYTE_NAMES)
@@ -129,8 +129,12 @@ def _count_shard(texts: Iterable[str], spec: Spec, progress: Progress | None = N
 
 
 def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor) -> Counter[str]:
-    """Workers read a corpus's files themselves; other texts are sent to them in batches."""
-    shards = texts._shards() if isinstance(texts, Corpus) else _batches(as_texts(texts), SHARD_CHARACTERS)
+    """Workers read a corpus's files themselves. One file's texts, and any others, are sent in batches."""
+    shards: Iterable[Iterable[str]]
+    if isinstance(texts, Corpus) and len(texts.files) > 1:
+        shards = texts._shards()
+    else:
+        shards = _batches(as_texts(texts), SHARD_CHARACTERS)
     counts: Counter[str] = Counter()
     pending: deque[tuple[Iterable[str], Future | None]] = deque()
     waiting, recounted = iter(shards), 0

@@ -48,8 +48,8 @@ class Names:
         self._characters += len(token)
         if self._characters > MAX_LEARNED:
             raise VocabMoveError(
-                f"The learned tokens passed the limit of {MAX_LEARNED:,} characters in all, because merges keep "
-                f"lengthening one very long word, {token[:20]!r}... Ask for a smaller size, or remove that word."
+                f"The learned tokens passed the limit of {MAX_LEARNED:,} characters in all: merges keep "
+                f"lengthening one very long word, {token[:20]!r}... Ask for a smaller size, or remove it."
             )
         self._symbols[token] = len(self.spellings)
         self.spellings.append(token)

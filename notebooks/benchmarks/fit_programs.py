@@ -1,0 +1,92 @@
+"""The programs that fit_speed.ipynb and corpus_scale.ipynb time. Each imports only what it needs."""
+
+import time
+
+LINUX_DOC = "/usr/share/doc/linux-doc-6.1/html/_sources/**/*.rst.txt"  # from Debian's linux-doc-6.1
+GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+
+def vocabmove(path, size, options=None):
+    import vocabmove as vm
+
+    try:
+        return {"rows": len(vm.fit(vm.read_corpus(path), size=size, **(options or {"scheme": "byte-bpe"})))}
+    except vm.VocabMoveError as error:
+        return {"refused": str(error)}
+
+
+def tokenizers(path, size):
+    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+    tokenizer = Tokenizer(models.BPE())
+    tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    tokenizer.train(
+        [path], trainers.BpeTrainer(vocab_size=size, initial_alphabet=alphabet, show_progress=False)
+    )
+    return {"rows": tokenizer.get_vocab_size()}
+
+
+def rustbpe(path, size):
+    from rustbpe import Tokenizer
+
+    tokenizer = Tokenizer()
+    with open(path, encoding="utf-8") as lines:
+        tokenizer.train_from_iterator(lines, size, pattern=GPT2_PATTERN)
+    return {"rows": tokenizer.vocab_size}
+
+
+def one_size_or_many(path, sizes):
+    import vocabmove as vm
+    from vocabmove.fitting import fit_sizes
+
+    return {"rows": len(fit_sizes(vm.read_corpus(path), sizes, scheme="byte-bpe")[-1])}
+
+
+def whole_sweep(path, sizes):
+    import vocabmove as vm
+
+    old = vm.fit(vm.read_corpus("reports"), scheme="byte-bpe")
+    return {"rows": int(vm.sweep(old, vm.read_corpus(path), sizes, scheme="byte-bpe")["rows"].max())}
+
+
+def encode(folder, path, characters, method):
+    """The CPU seconds of the call alone, which gives a list of ids for each text."""
+    from tokenizers import Tokenizer
+
+    import vocabmove as vm
+
+    texts = []
+    for text in vm.read_corpus(path):
+        texts.append(text)
+        if (characters := characters - len(text)) <= 0:
+            break
+    vocabulary, direct = vm.load(folder), Tokenizer.from_file(f"{folder}/tokenizer.json")
+    started = time.process_time()
+    if method == "vocabmove":
+        ids = vocabulary.encode_batch(texts)
+    else:
+        ids = [encoding.ids for encoding in getattr(direct, method)(texts, add_special_tokens=False)]
+    return {"call_cpu_s": time.process_time() - started, "tokens": sum(map(len, ids))}
+
+
+def in_processes(path, size, workers):
+    from concurrent.futures import ProcessPoolExecutor
+
+    import vocabmove as vm
+
+    with ProcessPoolExecutor(workers) as executor:
+        return {"rows": len(vm.fit(vm.read_corpus(path), size=size, scheme="byte-bpe", executor=executor))}
+
+
+def longest_deaf_spell(path, size):
+    """Python acts on an interrupt only between calls into C. A timer finds the longest such call."""
+    import signal
+    from itertools import pairwise
+
+    heard = [time.process_time()]
+    signal.signal(signal.SIGPROF, lambda *_: heard.append(time.process_time()))
+    signal.setitimer(signal.ITIMER_PROF, 0.01, 0.01)
+    vocabmove(path, size)
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    return {"deaf_s": max(later - earlier for earlier, later in pairwise(heard))}
