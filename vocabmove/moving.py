@@ -225,7 +225,9 @@ def load_move(path: PathLike) -> Move:
     try:
         old, new = (Vocabulary(saved[side]["tokenizer"], saved[side]["config"]) for side in ("old", "new"))
         sources = tuple(tuple(map(old._check_id, ids)) for ids in saved["sources"])
-        routes = tuple(ROUTES[ROUTES.index(route)] for route in saved["routes"])
+        routes = tuple(saved["routes"])
+        for route in set(routes):
+            require_choice("route", route, ROUTES)
         if not len(sources) == len(routes) == len(new):
             raise ValueError(f"{len(sources)} rows for {len(new)} tokens")
         return Move(old, new, saved["via"], sources, routes, frozenset(saved["shifted"]))

@@ -83,9 +83,9 @@ class Vocabulary:
 
     def encode_batch(self, texts: Iterable[str]) -> list[list[int]]:
         """The ids of each text, on all cores."""
-        listed = list(as_texts(texts))
+        encoder, listed = self._engine, list(as_texts(texts))
         try:
-            return engine.encode_all(self._engine, listed)
+            return engine.encode_all(encoder, listed)
         except Exception as error:  # the library has no error class of its own
             raise VocabMoveError(f"This vocabulary cannot encode the text: {error}") from error
 

@@ -134,7 +134,9 @@ def test_tiktoken_ids_are_its_own(tmp_path):
     specials = {"<|endoftext|>": 1503}
     theirs = tiktoken.Encoding("test", pat_str=PATTERN, mergeable_ranks=ranks, special_tokens=specials)
     path = tmp_path / "tokenizer.model"
-    path.write_bytes(b"".join(b"%s %d\n" % (base64.b64encode(token), rank) for token, rank in ranks.items()))
+    path.write_bytes(
+        b"".join(b"%s %d \r\n" % (base64.b64encode(token), rank) for token, rank in ranks.items())
+    )
     texts = [*TEXTS, "unreached<|endoftext|>", "a  \n  \nb \n"]
     expected = [theirs.encode(text, allowed_special="all") for text in texts]
     for ours in (vm.load(path, pattern=PATTERN, special_tokens=specials), vm.load(theirs)):
@@ -159,10 +161,10 @@ def test_a_live_tokenizer_is_read_and_left_alone():
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_a_token_list_as_editors_save_it(encoding, newline, tmp_path):
     tokens = ("[UNK]", "é", "##é", "null", "\u2028")
-    (tmp_path / "vocab.txt").write_text("\n".join(tokens) + "\n\n", encoding=encoding, newline=newline)
+    (tmp_path / "vocab.txt").write_text("\n".join(tokens) + "\n  \n", encoding=encoding, newline=newline)
     assert vm.load(tmp_path).tokens == tokens
 
 

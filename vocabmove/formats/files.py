@@ -34,7 +34,7 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> list[str]:
     # str.splitlines() would also cut at U+2028 and its kin, which some vocabularies hold as tokens.
     text = read_text(path).replace("\r\n", "\n")
-    return (text if "\n" in text else text.replace("\r", "\n")).rstrip("\n").split("\n")
+    return (text if "\n" in text else text.replace("\r", "\n")).rstrip(" \t\n").split("\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from vocabmove.formats.spec import Spec, added_token
 
 Finder = Callable[..., Path | None]
 _SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
-_RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?[A-Za-z0-9+/]+={0,2} \d+\r?\n")
+_RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+={0,2} \d+[ \t]*[\r\n]")
 
 
 def read(
