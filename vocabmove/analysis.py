@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 OUTCOMES = {
     "special": "route == 'special'",
     "copied": "route == 'copied'",
-    "read again": "route == 'reread'",
+    "read again intact": "route == 'reread'",
     "other position": "other_position",
     "false marker": "false_marker",
     "letters lost": "reaches_unknown or lost_bytes",

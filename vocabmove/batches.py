@@ -87,10 +87,11 @@ def gather(folder: PathLike) -> pd.DataFrame:
 def copy_notebooks(folder: PathLike) -> list[Path]:
     """Copy the notebooks into `folder` and return the new files. A file already there is kept as it is."""
     source, copied = bundled_folder("notebooks"), []
-    for notebook in sorted(source.rglob("*.ipynb")):
-        target = Path(folder).expanduser() / notebook.relative_to(source)
-        if notebook.parent.name != ".ipynb_checkpoints" and not os.path.lexists(target):
-            write_text(target, notebook.read_text(encoding="utf-8"), overwrite=False)
+    patterns = ("*.ipynb", "benchmarks/*.ipynb", "benchmarks/*.py")
+    for file in [file for pattern in patterns for file in sorted(source.glob(pattern))]:
+        target = Path(folder).expanduser() / file.relative_to(source)
+        if not os.path.lexists(target):
+            write_text(target, file.read_text(encoding="utf-8"), overwrite=False)
             copied.append(target)
     return copied
 

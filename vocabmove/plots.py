@@ -1,4 +1,4 @@
-"""Pictures of vocabularies and moves. Each function draws on `ax`, or on a new figure, and returns the Axes."""
+"""Pictures of vocabularies and moves. Each function draws on `ax`, or a new figure, and returns the Axes."""
 
 from __future__ import annotations
 
@@ -26,8 +26,8 @@ __all__ = ["axes", "census", "lengths", "routes", "sources", "sweep", "tiles", "
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#777777", "#F0E442")
 OUTCOME_COLOURS = {
     "special": "#CCCCCC",
-    "copied": "#8CCBF0",
-    "read again": "#74CDB5",
+    "copied": "#8FC4F0",
+    "read again intact": "#A5DC96",
     "other position": "#F5EE8E",
     "false marker": "#F0B840",
     "letters lost": "#E58348",
@@ -154,7 +154,8 @@ def _bars(frame: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
         heights = np.arange(len(frame)) - 0.4 + (place + 0.5) * thickness
         bars = ax.barh(heights, values, thickness, color=COLOURS[place % len(COLOURS)], label=f" {name}")
         ax.bar_label(bars, [f"{value:,.0f}" for value in values], padding=3, size=9)
-    for entry in ax.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1)).get_texts():
+    legend = ax.legend(title=frame.columns.name, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
+    for entry in legend.get_texts():
         text, font = drawable(entry.get_text())
         entry.set(text=text, **font)
     _ticks(ax.yaxis, list(map(str, frame.index)))

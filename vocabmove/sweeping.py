@@ -56,7 +56,7 @@ def sweep(
     frame["pieces"] = _lengths(fits, largest, texts)
     if held_out is not None:
         frame["held_out_pieces"] = _lengths(fits, largest, repeatable(held_out))
-    return frame
+    return frame.sort_index()
 
 
 def _tally(rows: pd.DataFrame) -> dict[str, float]:

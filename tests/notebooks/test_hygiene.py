@@ -1,0 +1,63 @@
+"""What nbval cannot see: it passes a notebook that was never run, or one that stores a warning."""
+
+import ast
+import json
+import re
+
+import nbformat
+import pytest
+
+from vocabmove.bundled import bundled_folder
+
+FOLDER = bundled_folder("notebooks")
+NUMBERED = sorted(FOLDER.glob("*.ipynb"))
+NOTEBOOKS = NUMBERED + sorted(FOLDER.glob("benchmarks/*.ipynb"))
+LOCAL_PATH = re.compile(r"(?<![\w.:/<])/(?:work|root|home|tmp|Users)/[\w.-]+|site-packages")
+
+every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def cells(path, kind):
+    return [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == kind]
+
+
+@every_notebook
+def test_it_ran_cleanly_from_top_to_bottom(path):
+    notebook, code = nbformat.read(path, 4), cells(path, "code")
+    nbformat.validate(notebook)
+    assert notebook.metadata.kernelspec.name == "python3"
+    assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
+    for output in (output for cell in code for output in cell.outputs):
+        assert output.output_type != "error" and output.get("name") != "stderr", output
+
+
+@every_notebook
+def test_it_checks_its_parameters_and_records_results(path):
+    code = cells(path, "code")
+    (at,) = (at for at, cell in enumerate(code) if "parameters" in cell.metadata.get("tags", ()))
+    statements = ast.parse(code[at].source).body
+    # check_parameters recognises the cell by this shape, and would otherwise check nothing.
+    assert all(isinstance(s, ast.Assign) and [type(t) for t in s.targets] == [ast.Name] for s in statements)
+    assert "results" in [statement.targets[0].id for statement in statements]
+    assert "batches.check_parameters()" in code[at + 1].source
+    assert sum(cell.source.count("batches.record(") for cell in code) == 1
+
+
+@every_notebook
+def test_it_names_no_local_path(path):
+    without_pictures = re.sub(r'"image/png": "[^"]*"', "", json.dumps(nbformat.read(path, 4)))
+    assert LOCAL_PATH.findall(without_pictures.replace("\\n", " ")) == []
+
+
+@every_notebook
+def test_its_prose_survives_markdown(path):
+    prose = "\n".join(cell.source for cell in cells(path, "markdown"))
+    outside_code = re.sub(r"```.*?```|`[^`]*`", "", prose, flags=re.DOTALL)
+    assert re.findall(r"</w>|</?s>|<unk>|<\|\w+\|>", outside_code) == []
+    links = re.findall(r"\]\(([^):#]+\.ipynb)\)", prose)
+    assert [link for link in links if not (path.parent / link).is_file()] == []
+
+
+def test_the_overview_indexes_every_notebook():
+    index = cells(FOLDER / "00_overview.ipynb", "markdown")[-1].source
+    assert re.findall(r"^\| \[\w+\]\((\S+)\)", index, re.MULTILINE) == [path.name for path in NUMBERED]

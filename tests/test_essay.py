@@ -1,0 +1,35 @@
+import pytest
+from plain_moves import UNKNOWN, Plain, move_counts
+
+import vocabmove as vm
+from vocabmove import essay
+from vocabmove.bundled import bundled_folder
+
+
+def test_the_bundled_corpora_are_as_their_readme_says():
+    names = ["reports", "pastry", "reports_held_out", "pastry_held_out"]
+    reports, pastry, report, cake = texts = [(bundled_folder("data") / f"{n}.txt").read_text() for n in names]
+    old, new = Plain(reports), Plain(pastry)
+    assert [len(text.splitlines()) for text in texts] == [18, 18, 1, 1]
+    assert set(pastry) <= set(reports) and report not in reports and cake not in pastry
+    assert (len(old.tokens), len(new.tokens)) == (137, 125)
+    assert len(new.read(cake)) < len(old.read(cake)) and len(new.read(report)) > len(old.read(report))
+    assert 0 < old.read(report).count(UNKNOWN) < new.read(report).count(UNKNOWN)
+    assert all(move_counts(old, new).values())
+
+
+def test_held_out_text_is_given_or_beside_the_corpus_or_cut_from_it(tmp_path):
+    lines = [f"line {number}\n" for number in range(10)]
+    corpus = tmp_path / "mine.txt"
+    corpus.write_text("".join(lines))
+    assert essay.read_with_held_out(corpus) == (lines[:9], lines[9:])
+    (tmp_path / "mine_held_out.txt").write_text("beside")
+    assert essay.read_with_held_out(corpus) == (lines, ["beside"])
+    (tmp_path / "other.txt").write_text("given")
+    assert essay.read_with_held_out(corpus, tmp_path / "other.txt") == (lines, ["given"])
+
+
+def test_compare():
+    assert essay.compare({"copied": 3}).to_dict("index") == {"Copied": {"here": 3, "essay": 57}}
+    with pytest.raises(vm.VocabMoveError, match="copied"):
+        essay.compare({"copyed": 3})
