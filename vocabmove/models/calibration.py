@@ -11,7 +11,7 @@ from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_count
 from vocabmove.models import windows
 from vocabmove.models.checking import check_destination
 from vocabmove.models.evaluation import open_original
-from vocabmove.models.objectives import PASSAGE_LENGTHS, Objective
+from vocabmove.models.objectives import Objective, passage_length
 from vocabmove.models.rows import untying_notes
 from vocabmove.models.running import open_runner, require_torch
 from vocabmove.models.training import Training
@@ -86,7 +86,7 @@ def calibrate(
             f"original= is for sentence encoders. A {runner.kind} model learns from the text."
         )
     teacher = open_original(runner, original) if runner.kind == "sentence" else None
-    passages = _passages(corpus, PASSAGE_LENGTHS[runner.kind])
+    passages = _passages(corpus, passage_length(runner))
     objective = Objective(runner, teacher, passages, int(tokens), int(seed))
     if not objective.validation or not objective.counts.any():
         raise VocabMoveError(

@@ -16,8 +16,14 @@ from vocabmove.models.windows import Window
 if TYPE_CHECKING:
     from torch import Tensor
 
-PASSAGE_LENGTHS = {"causal": 1000, "masked": scoring.MASKED_PASSAGE, "sentence": 200}
+SENTENCE_LENGTH = 200
 VALIDATION_TOKENS = (512, 2048)  # an eighth of the budget, within these bounds
+
+
+def passage_length(runner: Runner) -> int:
+    """In characters. An encoder and its original must both read to the end, or they embed other texts."""
+    lengths = {"masked": scoring.MASKED_PASSAGE, "sentence": min(SENTENCE_LENGTH, 2 * runner.context)}
+    return lengths.get(runner.kind, windows.PASSAGE_LENGTH)
 
 
 class Objective:

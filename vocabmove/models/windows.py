@@ -14,6 +14,7 @@ T = TypeVar("T")
 
 UNSCORED = -1
 SAMPLE_CHARACTERS = 8_000_000  # of a corpus, for counts and training; memory stays flat past this
+PASSAGE_LENGTH = 1000
 TRAINING_WINDOW = 128
 VALIDATION_STEP = 10
 
@@ -25,7 +26,7 @@ class Window(NamedTuple):
     targets: list[int]
 
 
-def passages(texts: Iterable[str], *, total: int | None = None, length: int = 1000) -> list[str]:
+def passages(texts: Iterable[str], *, total: int | None = None, length: int = PASSAGE_LENGTH) -> list[str]:
     """The texts run together, then cut between words into passages of up to `length` characters.
 
     With `total`, only about that many characters, from evenly spaced places.
@@ -50,7 +51,7 @@ def spread(items: Sequence[T], count: int) -> list[T]:
     return [items[(2 * place + 1) * len(items) // (2 * count)] for place in range(count)]
 
 
-def sample(corpus: Iterable[str], *, length: int = 1000) -> list[str]:
+def sample(corpus: Iterable[str], *, length: int = PASSAGE_LENGTH) -> list[str]:
     """The passages that rows are fitted to."""
     found = passages(corpus, total=SAMPLE_CHARACTERS, length=length)
     if not found:
