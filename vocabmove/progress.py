@@ -1,5 +1,7 @@
 """The package's one progress bar."""
 
+import math
+import os
 import time
 import warnings
 from collections.abc import Iterable, Iterator
@@ -19,7 +21,9 @@ class Progress:
 
     def __init__(self, description: str, *, total: int | None = None, unit: str = "it") -> None:
         self._options: dict[str, Any] = {"desc": description, "total": total, "unit": unit}
-        self._due = time.monotonic() + QUIET_SECONDS
+        # tqdm reads this variable too, but its notebook widget ignores it.
+        is_off = os.environ.get("TQDM_DISABLE", "") not in ("", "0")
+        self._due = math.inf if is_off else time.monotonic() + QUIET_SECONDS
         self._done = 0
         self._bar: Any = None
 
@@ -31,13 +35,15 @@ class Progress:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # without ipywidgets it warns, then draws a text bar
                 from tqdm.auto import tqdm
-            self._bar = tqdm(initial=self._done, leave=False, unit_scale=self._done >= 1000, **self._options)
+            options = {"initial": self._done, "unit_scale": self._done >= 1000, **self._options}
+            self._bar = tqdm(leave=False, disable=False, **options)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._bar is not None:
+            self._bar.total = None  # a widget that ends short of its total would stay, in red
             self._bar.close()
 
 
