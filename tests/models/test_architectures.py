@@ -178,6 +178,23 @@ def test_padding_rows_take_no_probability(tmp_path, model_type):
         assert sampled.max() < size
 
 
+@pytest.mark.filterwarnings("ignore:The model's padding id must stay")
+@pytest.mark.parametrize("scheme", ["bpe", "wordpiece", "byte-bpe", "stream-bpe", "word", "min-token"])
+@pytest.mark.parametrize("model_type", ["gpt2", "mpnet"])
+def test_transformers_reads_each_of_our_own_schemes_as_we_do(tmp_path, model_type, scheme):
+    auto, style = usual(model_type)
+    source = save_model(tmp_path / "source", model_type, auto, style)
+    texts = [NEW_TEXT] * 2
+    new = vm.min_token(vm.fit(texts)) if scheme == "min-token" else vm.fit(texts, scheme=scheme)
+    moved = models.move_model(source, new, tmp_path / "moved")
+    model, tokenizer = load_model(moved.folder, auto)
+    text = f"{NEW_TEXT} é [UNK] <|unk|> ##er </w> {tokenizer.eos_token} the"
+    assert tokenizer.encode(text, add_special_tokens=False) == moved.vocabulary.encode(text)
+    assert moved.vocabulary.tokenize(NEW_TEXT) == new.tokenize(NEW_TEXT)
+    assert model.config.eos_token_id in moved.vocabulary.encode(text)
+    assert len(tokenizer) == model.config.vocab_size
+
+
 def test_a_t5_with_a_head_of_its_own_keeps_it(tmp_path):
     source = save_model(tmp_path / "source", "t5", SEQ2SEQ, "t5")
     tensors = read_tensors(source)

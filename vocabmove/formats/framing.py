@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.formats.settings import Settings
+from vocabmove.formats.settings import Settings, reconcile
 from vocabmove.formats.spec import Spec, added_token, scores_of, unknown_of, with_tokens
 from vocabmove.vocabulary import Vocabulary
 
@@ -53,17 +53,13 @@ def frame(
 
     wanted = {*needed, *spelled, *(index for _, index in framing_tokens(old))}
     wanted |= {index for role, index in old.roles.items() if role != "unk"}
-    missing = sorted(
-        (wanted & reserved.keys()) - counterparts.keys()
-    )  # in order, so sentinels still count down
+    # In the old order, so that sentinels still count down.
+    missing = sorted((wanted & reserved.keys()) - counterparts.keys())
     for old_id in missing:
-        entry = dict(reserved[old_id])
+        entry = _carried_over(reserved[old_id], old, new)
         if entry["content"] not in tokens:
             tokens.append(entry["content"])
         counterparts[old_id] = entry["id"] = tokens.index(entry["content"])
-        # A token that stands for a word must swallow the space before it, or that space becomes a token too.
-        if new.markers.space and (old_id == old.roles.get("mask") or SENTINEL.fullmatch(entry["content"])):
-            entry["lstrip"] = entry["lstrip"] or old.markers.space != new.markers.space
         spec["added_tokens"].append(entry)
     if missing:
         listed = ", ".join(f"`{old.tokens[old_id]}`" for old_id in missing[:5]) + ", ..." * (len(missing) > 5)
@@ -94,7 +90,7 @@ def frame(
     )
     if may_pad_left and new._settings.get("padding_side") == "left":
         settings["padding_side"] = "left"
-    framed = Vocabulary(spec, settings)
+    framed = Vocabulary(*reconcile(spec, settings))  # as it will read back
     notes += _describe(old, new, framed)
     return Framing(framed, counterparts, tuple(notes), swapped)
 
@@ -118,6 +114,13 @@ def _reserved(vocabulary: Vocabulary) -> dict[int, Spec]:
     return entries | {entry["id"]: entry for entry in added if entry["special"] or entry["content"].strip()}
 
 
+def _carried_over(entry: Spec, old: Vocabulary, new: Vocabulary) -> Spec:
+    """A token that stands for a word must swallow the space before it, or that space becomes a token too."""
+    stands_for_a_word = entry["id"] == old.roles.get("mask") or bool(SENTINEL.fullmatch(entry["content"]))
+    gains_spaces = new.markers.space not in ("", old.markers.space)
+    return entry | {"lstrip": entry["lstrip"] or (stands_for_a_word and gains_spaces)}
+
+
 def _spelled_in_text(old: Vocabulary, reserved: dict[int, Spec]) -> set[int]:
     """The tokens that prompts spell out, so that another spelling will not do."""
     template = json.dumps(old._settings.get("chat_template") or "", ensure_ascii=False)
@@ -138,13 +141,9 @@ def _match(old: Vocabulary, new: Vocabulary, reserved: dict[int, Spec], spelled:
     }
     for old_role, new_role in [*zip(CLAIMS, CLAIMS, strict=True), *KIN.items()]:
         old_id, new_id = old.roles.get(old_role), new.roles.get(new_role)
-        if (
-            old_id is None
-            or new_id is None
-            or old_id in pairs
-            or old_id in spelled
-            or new_id in pairs.values()
-        ):
+        if old_id is None or new_id is None:
+            continue
+        if old_id in pairs or old_id in spelled or new_id in pairs.values():
             continue
         if old_role == "unk" or new.tokens[new_id] != unknown_of(new._spec):
             pairs[old_id] = new_id

@@ -66,9 +66,10 @@ def check_folder(folder: Path, source: Source, vocabulary: Vocabulary, rewritten
     """Read the folder back as a stranger would, before it takes its name."""
     written = open_source(folder)
     read_back = written.vocabulary
+    probe = " ".join([PROBE, *(vocabulary.tokens[index] for index in vocabulary.roles.values())])
     _require(read_back.tokens == vocabulary.tokens, "its tokenizer reads back with other tokens")
     _require(read_back.roles == vocabulary.roles, "its tokenizer reads back with other special tokens")
-    _require(read_back.encode(PROBE) == vocabulary.encode(PROBE), "its tokenizer reads back with other ids")
+    _require(read_back.encode(probe) == vocabulary.encode(probe), "its tokenizer reads back with other ids")
     for token, index in framing_tokens(read_back):
         _require(
             read_back.tokens[index : index + 1] == (token,),

@@ -1,0 +1,40 @@
+import papermill
+import pytest
+from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint
+
+import vocabmove as vm
+
+NOTEBOOK = "07_move_your_model"
+QUICK = {"corpus": "pastry", "verdict_characters": 0}
+
+
+@pytest.mark.parametrize(
+    ("job", "size"), [("replace", 330), ("extend", 30), ("trim", 280), ("trim-extend", 20)]
+)
+def test_each_job_writes_a_model_of_the_size_that_it_promises(run_notebook, tmp_path, job, size):
+    source = save_checkpoint(tmp_path / "source")
+    ran = run_notebook(NOTEBOOK, model=source, output=tmp_path / "moved", job=job, size=size, **QUICK)
+    old = len(vm.load(source))
+    expected = {"extend": old + size, "trim-extend": old}.get(job, size)
+    assert ran["new_size"] == len(read_tensors(tmp_path / "moved")["model.embed_tokens.weight"]) == expected
+    assert (ran["tokens_saved"] > 0) == (ran["summary"]["reread"] > 0) == (job != "trim")
+
+
+def test_a_named_output_is_not_replaced_unasked(run_notebook, tmp_path):
+    source, earlier = save_checkpoint(tmp_path / "source"), save_checkpoint(tmp_path / "earlier")
+    before = fingerprint(earlier)
+    with pytest.raises(papermill.PapermillExecutionError, match="overwrite=True"):
+        run_notebook(NOTEBOOK, model=source, output=earlier, size=300, **QUICK)
+    assert fingerprint(earlier) == before
+
+
+@pytest.mark.hub
+def test_distilgpt2_on_french(run_notebook, shared, tmp_path):
+    french = shared / "corpora" / "french.txt"
+    ran = run_notebook(NOTEBOOK, corpus=french, output=tmp_path, method="first-piece", verdict_characters=0)
+    assert ran["new_size"] == 8000 and 0.18 < ran["tokens_saved"] < 0.25
+    end = vm.load(tmp_path).tokens.index("<|endoftext|>")
+    assert all(
+        read_json(tmp_path / name)["eos_token_id"] == end
+        for name in ("config.json", "generation_config.json")
+    )
