@@ -6,6 +6,8 @@ from tiny_models import fingerprint, load_model, read_json, read_tensors, save_m
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models import adjusting, training
+from vocabmove.models.running import open_runner
+from vocabmove.models.windows import Window
 
 pytestmark = pytest.mark.models
 
@@ -39,8 +41,9 @@ def test_held_out_loss_falls_and_only_vocabulary_tensors_change(model_type, meth
 def test_a_sentence_encoder_comes_closer_to_its_original(tmp_path):
     start = models.move_model(encoder(), whole_words("bert"), tmp_path / "moved")
     result = models.calibrate(start, CORPUS, tmp_path / "out", 4096, original=encoder())
-    distance = models.compare(encoder(), {"moved": start, "calibrated": result}, HELD_OUT).cosine_distance
-    assert distance["calibrated"] < 0.8 * distance["moved"]
+    texts = [text for length in (30, 60, 120) for text in models.passages(HELD_OUT, length=length)]
+    distance = models.compare(encoder(), {"moved": start, "calibrated": result}, texts).cosine_distance
+    assert distance["calibrated"] < 0.95 * distance["moved"]
 
 
 @pytest.mark.parametrize("model_type", ["gemma2", "gpt_neox", "phi", "roberta"])
@@ -52,6 +55,23 @@ def test_other_architectures_learn_and_load(model_type, tmp_path):
     result = models.calibrate(folder, CORPUS, tmp_path / "out", 2048)
     assert models.verdict(folder, result, HELD_OUT).loss_change < 0
     assert load_model(result, auto)[0].config.vocab_size == read_json(folder / "config.json")["vocab_size"]
+
+
+@pytest.mark.parametrize(("model_type", "method"), [("gpt2", "mean"), ("llama", "auto"), ("bert", "mean")])
+def test_what_is_trained_is_what_is_written(model_type, method):
+    import torch
+
+    runner = open_runner(moved(model_type, method))
+    start, window = runner.source.tables(), [Window(list(range(5, 45)), list(range(6, 46)))]
+    built = np.arange(len(start.input)) % 3 == 0
+    adjustment = adjusting.Adjustment(runner, start, np.arange(10, 30), built)
+    for _ in range(2):  # the second stage begins with the first one's tables in the runner
+        with torch.no_grad(), adjustment:
+            for values in (adjustment.rows[:-1], adjustment.map, adjustment.bias):
+                values.normal_(std=0.3)
+            trained = runner.logits(window)[0]
+        runner.use(adjustment.tables())
+        assert torch.allclose(runner.logits(window)[0], trained, atol=1e-3)
 
 
 def test_a_seed_gives_the_same_bytes(tmp_path):

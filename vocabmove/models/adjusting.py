@@ -47,6 +47,7 @@ class Adjustment:
         self.groups = [{"params": [values], "lr": rate} for values, rate in rates]
 
     def __enter__(self) -> None:
+        self.runner.use(self.start)
         del self.runner.embedding.weight
         self._hooks = [self.runner.embedding.register_forward_pre_hook(self._look_up)]
         if self.is_tied:

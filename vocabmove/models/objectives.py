@@ -16,7 +16,7 @@ from vocabmove.models.windows import Window
 if TYPE_CHECKING:
     from torch import Tensor
 
-SENTENCE_LENGTH = 200
+SENTENCE_LENGTH = 400
 VALIDATION_TOKENS = (512, 2048)  # an eighth of the budget, within these bounds
 
 
@@ -34,10 +34,10 @@ class Objective:
     ) -> None:
         self.runner, self.teacher, self.random = runner, teacher, random.Random(seed)
         self.passages, aside = windows.set_aside(passages)
-        self.readings = runner.vocabulary.encode_batch(self.passages)
-        self.counts = windows.ordinary_counts(runner.vocabulary, self.readings)
+        readings = runner.vocabulary.encode_batch(self.passages)
+        self.counts = windows.ordinary_counts(runner.vocabulary, readings)
         self._texts: dict[tuple[int, ...], str] = {}
-        every = list(self._windows(aside, runner.vocabulary.encode_batch(aside)))
+        every = list(self._windows(aside))
         length = sum(len(window.ids) for window in every)
         wanted = int(np.clip(tokens // 8, *VALIDATION_TOKENS))
         self.validation = windows.spread(every, -(-wanted * len(every) // max(length, 1)))
@@ -45,12 +45,13 @@ class Objective:
 
     def training(self) -> Iterator[Window]:
         """Windows in a seeded order, round the corpus again and again, with other words masked each time."""
+        # A causal window runs from one passage into the next, so those are cut before they are shuffled.
+        cut = list(self._windows(self.passages)) if self.runner.kind == "causal" else None
         while True:
-            order = self.random.sample(range(len(self.passages)), len(self.passages))
-            found = self._windows([self.passages[at] for at in order], [self.readings[at] for at in order])
-            if self.runner.kind == "causal":
-                listed = list(found)
-                found = iter(self.random.sample(listed, len(listed)))
+            if cut is None:
+                found = self._windows(self.random.sample(self.passages, len(self.passages)))
+            else:
+                found = iter(self.random.sample(cut, len(cut)))
             if (first := next(found, None)) is None:
                 return
             yield first
@@ -73,15 +74,19 @@ class Objective:
 
         return float(torch.cat([self.losses(batch) for batch in batches(self.validation)]).mean())
 
-    def _windows(self, passages: Sequence[str], readings: Sequence[Sequence[int]]) -> Iterator[Window]:
+    def _windows(self, passages: Sequence[str]) -> Iterator[Window]:
         runner = self.runner
         if runner.kind == "causal":
+            readings = runner.vocabulary.encode_batch(passages)
             yield from windows.training_windows(readings, start_id(runner.vocabulary), runner.context)
             return
         for passage in passages:
             if runner.kind == "masked":
                 yield from scoring.mask_words(runner, passage, self.random.getrandbits(32))[0]
             else:
-                (window,) = scoring.sentence_windows(runner, [passage])
-                self._texts.setdefault(tuple(window.ids), passage)
+                # Of every length, or the rows would come to suit texts of just one.
+                words = passage.split(" ")
+                text = " ".join(words[: self.random.randint(min(3, len(words)), len(words))])
+                (window,) = scoring.sentence_windows(runner, [text])
+                self._texts.setdefault(tuple(window.ids), text)
                 yield window

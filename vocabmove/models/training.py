@@ -67,7 +67,6 @@ class Training:
             begun, stages = self.spent, math.ceil((self.budget - self.spent) / STAGE_TOKENS)
             for end in np.linspace(begun, self.budget, stages + 1)[1:]:
                 seen: list[Observed] = []
-                self.runner.use(self.adjustment.tables())
                 with self.adjustment:
                     while self.spent < end and (batch := self._take(STEP_TOKENS)):
                         left = (self.budget - self.spent + STEP_TOKENS) / (self.budget - begun)
@@ -115,10 +114,10 @@ class Training:
 
     def _fit_head(self, learn: Observed) -> None:
         """The states that training has already computed serve a second time here."""
-        if np.isfinite(learn.states).all():
-            tables = self.adjustment.tables()
-            self.runner.use(tables)
-            checked = observe(self.runner, self.objective.validation)
+        tables = self.adjustment.tables()
+        self.runner.use(tables)
+        checked = observe(self.runner, self.objective.validation)
+        if np.isfinite(learn.states).all() and np.isfinite(checked.states).all():
             fitted = fit_head(tables, learn, checked, self.objective.counts)
             self.adjustment.start = replace(fitted, input=self.adjustment.start.input)
 
