@@ -59,5 +59,5 @@ def compare_schemes(
             rows.append(100 - 100 * lengths(fit(texts, like=like, **run)) / baselines[run["size"]])
         except Shortfall:
             rows.append(pd.Series(float("nan"), list(counted)))
-    labels = pd.DataFrame(runs, dtype=object).fillna("default")
+    labels = pd.DataFrame(runs, dtype=object).fillna("default").infer_objects()
     return pd.DataFrame(rows, index=pd.MultiIndex.from_frame(labels))

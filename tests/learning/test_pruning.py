@@ -181,7 +181,7 @@ def test_protection_keeps_a_run_of_spaces_that_is_only_a_stepping_stone():
 
 
 def test_a_short_pool_names_its_shortfall(code):
-    with pytest.raises(vm.VocabMoveError, match="Raise overshoot") as caught:
+    with pytest.raises(vm.VocabMoveError, match="Try another overshoot") as caught:
         vm.fit(code, scheme="dh-bpe", size=800, overshoot=1.01)
     eligible, slots, short = map(
         int, re.search(r"(\d+) cand.* (\d+) slots: (\d+)", str(caught.value)).groups()

@@ -79,7 +79,9 @@ def _select(
         )
         if overshoot is not None:
             exhausted = len(standing) < times(factor, slots)
-            advice = "The corpus has no more merges, so lower" if exhausted else "Raise overshoot, or lower"
+            advice = (
+                "The corpus has no more merges, so lower" if exhausted else "Try another overshoot, or lower"
+            )
             raise Shortfall(f"{problem} {advice} ratio; overshoot=None finds the smallest that suffices.")
         asked, threshold = threshold, int(np.sort(standing)[-slots])
         lowered = (
