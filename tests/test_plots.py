@@ -37,6 +37,7 @@ def test_ticks_in_any_script(ax):
     plots.token_ticks(ax.xaxis, AWKWARD)
     labels = texts(ax.get_xticklabels())
     assert labels[:4] == AWKWARD[:4] and labels[7:10] == [r"\x07", "␣the", r"\xc3"]
+    assert labels[5] == "\u200eمرحبا"
 
 
 def test_a_character_that_no_font_has_is_named(ax, monkeypatch):

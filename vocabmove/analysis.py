@@ -90,7 +90,7 @@ def shared_pieces(move: Move, old_texts: Iterable[str], new_texts: Iterable[str]
 
     _require_move(move)
     old_words, new_words = _words_by_token(move.old, old_texts), _words_by_token(move.new, new_texts)
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for id, now in new_words.items():
         if move.routes[id] == "copied" and len(move.new.pieces[id].data.decode(errors="replace")) > 1:
             before = old_words[move.sources[id][0]]

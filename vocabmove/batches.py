@@ -35,7 +35,7 @@ def check_parameters() -> None:
     """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cells = shell.history_manager.input_hist_raw if shell else []
-    if len(cells) < 3 or not cells[-2].startswith(INJECTED_HEADER):
+    if shell is None or len(cells) < 3 or not cells[-2].startswith(INJECTED_HEADER):
         return
     defaults, passed = _assignments(cells[-3]), _assignments(cells[-2])
     if not defaults:

@@ -11,7 +11,8 @@ def drawable(text: str) -> tuple[str, dict[str, Any]]:
     """The text, and the Text properties that draw it. A character that no font has becomes its name."""
     families = list(rcParams["font.family"])
     usual = font_manager.findfont(font_manager.FontProperties())
-    letters = []
+    # Without a left-to-right mark in front, `</w>` after an Arabic word would be drawn mirrored.
+    letters = ["\u200e"] if any(unicodedata.bidirectional(letter) in ("R", "AL") for letter in text) else []
     for letter in text:
         family = "" if letter == "\n" or ord(letter) in _characters(usual) else _family_with(ord(letter))
         if family and family not in families:

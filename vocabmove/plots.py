@@ -35,7 +35,7 @@ OUTCOME_COLOURS = {
     "no rows": "#222222",
 }
 DARK_OUTCOMES = ("only unknown", "no rows")
-MOST_TILES, TILES_ACROSS, LONGEST_TILE = 156, 12, 11
+MOST_TILES, TILES_ACROSS, LONGEST_TILE = 156, 12, 15
 MOST_SOURCES = 40
 
 
@@ -76,17 +76,18 @@ def tiles(move: Move, ax: Axes | None = None) -> Axes:
     size = len(move.new)
     ids = np.linspace(0, size - 1, min(size, MOST_TILES)).round().astype(int)
     outcomes, height = analysis.outcomes(move), -(-len(ids) // TILES_ACROSS)
-    ax = axes(ax, size=(10, 0.8 + 0.3 * height))
+    ax = axes(ax, size=(10, 1 + 0.3 * height))
     for place, id in enumerate(ids):
         (y, x), outcome = divmod(place, TILES_ACROSS), outcomes.iloc[id]
         ax.add_artist(Rectangle((x, y), 0.96, 0.88, color=OUTCOME_COLOURS[outcome], linewidth=0))
         text, font = drawable(_label(move.new, id))
         text = text if len(text) <= LONGEST_TILE else text[: LONGEST_TILE - 1] + "…"
+        points = min(8.5, 86 / max(len(text), 1))
         ink = "white" if outcome in DARK_OUTCOMES else "black"
-        ax.text(x + 0.48, y + 0.46, text, ha="center", va="center", size=8.5, color=ink, **font)
+        ax.text(x + 0.48, y + 0.46, text, ha="center", va="center", size=points, color=ink, **font)
     counts = outcomes.value_counts(sort=False)
     keys = [Patch(color=OUTCOME_COLOURS[name], label=f"{name}: {n:,}") for name, n in counts.items() if n]
-    ax.legend(handles=keys, ncols=6, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=9)
+    ax.legend(handles=keys, ncols=4, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=9)
     shown = f"The {size:,} new rows" if len(ids) == size else f"{len(ids)} of the {size:,} new rows"
     ax.set(xlim=(0, TILES_ACROSS), ylim=(height, 0), title=f"{shown}, by the {move.via} route")
     ax.set_axis_off()

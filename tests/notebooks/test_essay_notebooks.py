@@ -1,6 +1,8 @@
 """Notebooks 00 to 06 on the bundled corpora and on a user's awkward files, against a plain-Python oracle."""
 
 import functools
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import papermill
@@ -9,6 +11,7 @@ from plain_moves import UNKNOWN, Plain, move_counts
 from sample_texts import SCRIPTS
 
 import vocabmove as vm
+from vocabmove import batches
 from vocabmove.bundled import bundled_folder
 
 # Scripts that the old corpus lacks, and text that HTML or mathtext would act on.
@@ -91,6 +94,21 @@ def test_table_accounting(case):
 def test_limits(case):
     used = set(case.new.read(case.texts["new_corpus"])) & set(case.old.tokens)
     assert case.run("06_limits")["shared_pieces"] == sum(len(t.removesuffix("</w>")) > 1 for t in used)
+
+
+def test_a_batch_from_the_shell_gathers_into_one_table(tmp_path):
+    notebook = bundled_folder("notebooks") / "02_reports_to_pastry.ipynb"
+    for corpus in ("pastry", "reports"):
+        options = ["-p", "new_corpus", corpus, "-p", "results", f"runs/{corpus}.json"]
+        subprocess.run(
+            [sys.executable, "-m", "papermill", notebook, "out.ipynb", *options], cwd=tmp_path, check=True
+        )
+    gathered = batches.gather(tmp_path / "runs")
+    assert gathered[["old_corpus", "new_corpus", "new_rows"]].to_dict("index") == {
+        "pastry": {"old_corpus": "reports", "new_corpus": "pastry", "new_rows": 125},
+        "reports": {"old_corpus": "reports", "new_corpus": "reports", "new_rows": 137},
+    }
+    assert gathered.at["reports", "reread"] == 0
 
 
 def test_a_misspelt_parameter_fails_the_run(run_notebook):
