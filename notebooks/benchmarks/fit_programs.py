@@ -50,24 +50,30 @@ def whole_sweep(path, sizes):
     return {"rows": int(vm.sweep(old, vm.read_corpus(path), sizes, scheme="byte-bpe")["rows"].max())}
 
 
-def encode(folder, path, characters, method):
-    """The CPU seconds of the call alone, which gives a list of ids for each text."""
+def encode(folder, path, texts, batch):
+    """CPU seconds to turn texts into lists of ids. The three ways take turns, so noise falls on all alike."""
+    from itertools import islice
+
     from tokenizers import Tokenizer
 
     import vocabmove as vm
 
-    texts = []
-    for text in vm.read_corpus(path):
-        texts.append(text)
-        if (characters := characters - len(text)) <= 0:
-            break
-    vocabulary, direct = vm.load(folder), Tokenizer.from_file(f"{folder}/tokenizer.json")
-    started = time.process_time()
-    if method == "vocabmove":
-        ids = vocabulary.encode_batch(texts)
-    else:
-        ids = [encoding.ids for encoding in getattr(direct, method)(texts, add_special_tokens=False)]
-    return {"call_cpu_s": time.process_time() - started, "tokens": sum(map(len, ids))}
+    def directly(method):
+        call = getattr(Tokenizer.from_file(f"{folder}/tokenizer.json"), method)
+        return lambda texts: [encoding.ids for encoding in call(texts, add_special_tokens=False)]
+
+    ways = [(method, directly(method)) for method in ("encode_batch_fast", "encode_batch")]
+    ways.append(("vocabmove", vm.load(folder).encode_batch))
+    seconds, stream = dict.fromkeys(dict(ways), 0.0), islice(vm.read_corpus(path), texts)
+    while some := list(islice(stream, batch)):
+        ids = []
+        for name, way in ways:
+            started = time.process_time()
+            ids.append(way(some))
+            seconds[name] += time.process_time() - started
+        assert ids[0] == ids[1] == ids[2]
+        ways.append(ways.pop(0))
+    return {"seconds": seconds}
 
 
 def in_processes(path, size, workers):
