@@ -137,7 +137,8 @@ def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor) -> Count
         shards = _batches(as_texts(texts), SHARD_CHARACTERS)
     counts: Counter[str] = Counter()
     pending: deque[tuple[Iterable[str], Future | None]] = deque()
-    waiting, recounted = iter(shards), 0
+    waiting: Iterator[Iterable[str]] = iter(shards)
+    recounted = 0
     with Progress(
         "Counting words", total=len(shards) if isinstance(shards, list) else None, unit="shard"
     ) as bar:
