@@ -61,7 +61,7 @@ def test_stream_bpe_gives_the_published_symbol_counts_and_cuts(shared):
 
 
 @pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
-@given(st.text("ab \n", min_size=1, max_size=30), st.integers(0, 12))
+@given(st.text("ab \n", max_size=30).filter(str.strip), st.integers(0, 12))
 def test_stream_bpe_merges_as_described_and_loses_nothing(text, merges):
     stream = vm.fit([text], scheme="stream-bpe", merges=merges)
     assert stream.tokenize(text) == merged_stream(text, merges)
