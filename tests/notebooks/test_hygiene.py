@@ -39,7 +39,9 @@ def test_it_checks_its_parameters_and_records_results(path):
     # check_parameters recognises the cell by this shape, and would otherwise check nothing.
     assert all(isinstance(s, ast.Assign) and [type(t) for t in s.targets] == [ast.Name] for s in statements)
     assert "results" in [statement.targets[0].id for statement in statements]
-    assert "batches.check_parameters()" in code[at + 1].source
+    # A benchmark is stored as papermill ran it, with the cell that papermill inserts.
+    injected = path not in NUMBERED and "injected-parameters" in code[at + 1].metadata.get("tags", ())
+    assert "batches.check_parameters()" in code[at + 1 + injected].source
     assert sum(cell.source.count("batches.record(") for cell in code) == 1
 
 
