@@ -69,7 +69,14 @@ def test_the_damage_adds_up_to_the_whole_change(model_type):
     )
     bits = totals.iloc[:, 0] * totals["bytes" if model_type == "gpt2" else "words"]
     assert [frame.original @ frame.words, frame.moved @ frame.words] == pytest.approx(bits.tolist(), rel=1e-4)
-    assert frame.share_of_extra.sum() == pytest.approx(1) and frame.index[0] == "copied" and len(frame) > 1
+    assert frame.index[0] == "copied" and len(frame) > 1
+
+
+def test_the_damage_is_traced_along_the_route_that_built_the_rows(tmp_path):
+    new = vm.fit(CORPUS, like=vm.load(learned("bert")), size=75)
+    for method, has_false_markers in (("text-mean", True), ("mean", False)):
+        result = models.move_model(learned("bert"), new, tmp_path / method, method=method)
+        assert ("false marker" in models.damage(learned("bert"), result, HELD_OUT).index) == has_false_markers
 
 
 def test_generation_is_seeded_and_counts_its_bytes():

@@ -13,8 +13,9 @@ from vocabmove import analysis
 from vocabmove.errors import VocabMoveError
 from vocabmove.models import scoring
 from vocabmove.models.evaluation import listed_texts, require_alike
+from vocabmove.models.rows import by_text
 from vocabmove.models.running import Runner, open_runner
-from vocabmove.models.writing import MOVE
+from vocabmove.models.writing import MOVE, RECORD
 from vocabmove.moving import load_move
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 def damage(original: Any, moved: Any, texts: Iterable[str], *, device: str | None = None) -> pd.DataFrame:
     """The bits per word before and after a move, with words grouped by the worst row among their new tokens.
 
-    `share_of_extra` is each group's part of all the extra bits. A bad row also misleads the model about the
-    words near it, so this says where the loss lands, which is not quite what causes it.
+    A bad row also misleads the model about the words near it, so this says where the loss lands, which is
+    not quite what causes it.
     """
     import pandas as pd
 
@@ -37,7 +38,10 @@ def damage(original: Any, moved: Any, texts: Iterable[str], *, device: str | Non
         raise VocabMoveError("This model holds no record of a move. Pass a folder written by move_model.")
     teacher = open_runner(original, device=device)
     require_alike(teacher.kind, runner)
-    outcomes = analysis.outcomes(load_move(saved))
+    move, record = load_move(saved), runner.source.files.read_json(RECORD) or {}
+    while "method" not in record and record.get("earlier"):
+        record = record["earlier"]
+    outcomes = analysis.outcomes(by_text(move) if record.get("method") == "text-mean" else move)
     ranks, names = outcomes.cat.codes.to_numpy(), outcomes.cat.categories
     words = pd.DataFrame(
         [
@@ -50,8 +54,6 @@ def damage(original: Any, moved: Any, texts: Iterable[str], *, device: str | Non
     frame = groups.mean()
     frame.insert(0, "words", groups.size())
     frame["extra"] = frame["moved"] - frame["original"]
-    frame["share_of_words"] = frame["words"] / len(words)
-    frame["share_of_extra"] = frame["extra"] * frame["words"] / (frame["extra"] @ frame["words"])
     return frame.set_axis(pd.Index(names[frame.index], name="worst row"))
 
 

@@ -136,15 +136,18 @@ def _noise(job: Job) -> Rows:
     return Rows(_each(job.old, draw), "noise", ("Every row is random, so the model needs training.",))
 
 
+def by_text(move: Move) -> Move:
+    """The move that `text-mean` makes. The special tokens keep the rows that the model needs them to have."""
+    if move.via == "text":
+        return move
+    kept: moving.Overrides = {
+        index: move.sources[index] for index, route in enumerate(move.routes) if route == "special"
+    }
+    return moving.move(move.old, move.new, via="text", overrides=kept)
+
+
 def _text_mean(job: Job) -> Rows:
-    move = job.move
-    if move.via != "text":
-        # The special tokens keep the rows that the model needs them to have.
-        kept: moving.Overrides = {
-            index: move.sources[index] for index, route in enumerate(move.routes) if route == "special"
-        }
-        move = moving.move(move.old, move.new, via="text", overrides=kept)
-    return Rows(_each(job.old, move.apply), "text-mean")
+    return Rows(_each(job.old, by_text(job.move).apply), "text-mean")
 
 
 def _mean(job: Job) -> Rows:
