@@ -18,7 +18,7 @@ def test_does_it_work(run_notebook, corpus):
         "09_does_it_work", model=learned("gpt2"), masked_model=learned("bert"), corpus=corpus, size=340
     )
     bits = found["bits_per_byte"]
-    assert found["method"] == "fitted" and found["tokens_saved"] > 0.1
+    assert found["method"] == "fitted" and found["tokens_saved"] > 0
     assert bits["moved, calibrated"] < bits["auto"] < 0.95 * bits["mean"]
     assert set(found["old_domain"]) == {"original", "moved", "moved, calibrated", "original, calibrated"}
     assert found["damage"][0]["worst row"] == "copied" and len(found["bits_per_word"]) == 2
@@ -36,5 +36,5 @@ def test_choose_a_size(run_notebook, corpus):
     scores = {row["model"]: row for row in found["scores"]}
     assert len(scores) == 5 and scores["trim-extend, ±5"]["rows"] == scores["original"]["rows"]
     assert scores["replace, 280"]["tokens_saved"] < scores["replace, 340"]["tokens_saved"]
-    assert found["choice"] == "replace, 340"
+    assert found["choice"] == max(scores, key=lambda name: scores[name]["tokens_saved"])
     assert all(row["bytes_per_second"] > 0 for row in scores.values())

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 ROW_RATE = 0.03
 MAP_RATE = 0.01
 BIAS_RATE = 0.02
+# In a tied head every row gets a tiny gradient at every step, which Adam must not blow up to a full step.
+TIED_ROWS = {"lr": 0.01, "eps": 1e-4}
 
 
 class Adjustment:
@@ -45,6 +47,8 @@ class Adjustment:
         )
         rates = ((self.rows, ROW_RATE), (self.map, MAP_RATE), (self.bias, BIAS_RATE))
         self.groups = [{"params": [values], "lr": rate} for values, rate in rates]
+        if self.is_tied:
+            self.groups[0] |= TIED_ROWS
 
     def __enter__(self) -> None:
         self.runner.use(self.start)

@@ -26,7 +26,7 @@ def compare(
     """`evaluate`'s result for the original and for each named model, a row each.
 
     `tokens_saved` and `loss_change` are fractions of the original's figures. `change_low` and `change_high`
-    are a 95% interval from resampling the same texts for both, which is far narrower than either model's own.
+    are a 95% interval from resampling the same texts for both, so that a hard text cancels out.
     For a sentence encoder, whose original is at distance 0, the change is the cosine distance itself.
     """
     import pandas as pd
