@@ -87,7 +87,7 @@ print(ascii([fit._files() for fit in fits]))
 @pytest.mark.parametrize("scheme", ["bpe", "wordpiece", "byte-bpe", "stream-bpe"])
 def test_many_sizes_equal_separate_fits(scheme):
     sizes = [420, 400, 440]
-    assert fit_sizes(SCRIPTS * 2, sizes, scheme=scheme) == [
+    assert fit_sizes(SCRIPTS * 2, sizes, scheme=scheme)[0] == [
         vm.fit(SCRIPTS * 2, size=s, scheme=scheme) for s in sizes
     ]
 

@@ -44,7 +44,7 @@ def compare_schemes(
     for run in runs:
         require_choice("scheme", run["scheme"], ["byte-bpe", *PRUNERS])
     texts, sizes = repeatable(texts), list(dict.fromkeys(run["size"] for run in runs))
-    plain = fit_sizes(texts, sizes, scheme="byte-bpe", like=like)
+    plain, _ = fit_sizes(texts, sizes, scheme="byte-bpe", like=like)
     counted = {name: count_for(plain[0], corpus) for name, corpus in corpora.items()}
 
     def lengths(vocabulary: Vocabulary) -> pd.Series:

@@ -58,12 +58,12 @@ def fit(
 
 def fit_sizes(
     texts: Texts, sizes: Sequence[int], *, scheme: str | None = None, like: Any = None
-) -> list[Vocabulary]:
-    """One vocabulary a size. Words are counted once, and merges learned once: a smaller fit is a prefix."""
+) -> tuple[list[Vocabulary], dict[str, int]]:
+    """One vocabulary a size, and the word counts. Merges are learned once: a smaller fit is a prefix."""
     for size in sizes:
         require_count("size", size)
     fitter = _Fitter(texts, scheme, like, None, {})
-    return [fitter.vocabulary(size) for size in sizes]
+    return [fitter.vocabulary(size) for size in sizes], fitter.counts
 
 
 def count_for(vocabulary: Vocabulary, texts: Texts, executor: Executor | None = None) -> dict[str, int]:

@@ -1,11 +1,11 @@
 """Vocabularies that are listed, not learned."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from vocabmove.errors import VocabMoveError, require_choice
 from vocabmove.formats.blanks import preset_spec
-from vocabmove.formats.settings import own_settings
+from vocabmove.formats.settings import own_settings, usual_roles
 from vocabmove.formats.spec import added_token, with_tokens
 from vocabmove.vocabulary import Vocabulary
 
@@ -25,12 +25,18 @@ def from_tokens(
     letters and digits is one token or else unknown, so `51` is never read as `5`, `1`. Without it, the
     longest token wins at each place. It is on unless the list is an alphabet of single letters.
     """
+    if isinstance(tokens, Mapping):
+        if set(tokens.values()) != set(range(len(tokens))):
+            raise VocabMoveError("A mapping of tokens must give each of the ids 0, 1, 2, ... exactly once.")
+        tokens = sorted(tokens, key=tokens.__getitem__)
     if isinstance(tokens, str | set | frozenset) or not isinstance(tokens, Iterable):
         raise VocabMoveError(
             'tokens must be a list, whose order gives the ids. For an alphabet: list("ACGT").'
         )
     listed, separators = list(tokens), [separators] if isinstance(separators, str) else list(separators)
-    specials = [unk_token] if pad_token is None else [pad_token, unk_token]
+    roles = {key: name for key, name in usual_roles(listed).items() if key not in {"pad_token", "unk_token"}}
+    roles |= {} if pad_token is None else {"pad_token": pad_token}
+    specials = [*roles.values(), unk_token]
     require_choice("padding_side", padding_side, ["left", "right"])
     for token in (*listed, *separators, *specials):
         if not isinstance(token, str) or not token:
@@ -52,5 +58,9 @@ def from_tokens(
     spec = preset_spec(ordinary, separators, unk_token, whole_words=whole_words)
     spec["added_tokens"] = [added_token(token, 0) for token in dict.fromkeys(specials)]
     spec = with_tokens(spec, list(dict.fromkeys([*listed, *specials])))
-    settings = own_settings(spec, padding_side=padding_side)
-    return Vocabulary(spec, settings if pad_token is None else settings | {"pad_token": pad_token})
+    # A listed `[MASK]` is there to be written in texts.
+    listed_specials = roles.keys() - {"pad_token"}
+    settings = own_settings(
+        spec, padding_side=padding_side, split_special_tokens=not listed_specials, **roles
+    )
+    return Vocabulary(spec, settings)

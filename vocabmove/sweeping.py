@@ -43,7 +43,7 @@ def sweep(
     if isinstance(sizes, str) or not isinstance(sizes, Iterable) or not (sizes := list(sizes)):
         raise VocabMoveError(f"sizes must be a list of sizes, such as [100, 200, 400], not {sizes!r}.")
     old, texts = load(old), repeatable(texts)
-    fits = fit_sizes(texts, sizes, scheme=scheme, like=like)
+    fits, words = fit_sizes(texts, sizes, scheme=scheme, like=like)
     largest = max(fits, key=len)
     whole = move(old, largest, via=via).to_frame()
 
@@ -53,9 +53,10 @@ def sweep(
         return _tally(move(old, new, via=via).to_frame() if None in ids else whole.iloc[ids])
 
     frame = pd.DataFrame(map(counts, fits), index=pd.Index(sizes, name="size"))
-    frame["pieces"] = _lengths(fits, largest, texts)
+    frame["pieces"] = _lengths(fits, largest, texts, words)
     if held_out is not None:
-        frame["held_out_pieces"] = _lengths(fits, largest, repeatable(held_out))
+        held_out = repeatable(held_out)
+        frame["held_out_pieces"] = _lengths(fits, largest, held_out, count_for(largest, held_out))
     return frame.sort_index()
 
 
@@ -69,8 +70,10 @@ def _tally(rows: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def _lengths(fits: Sequence[Vocabulary], largest: Vocabulary, texts: Iterable[str]) -> list[int]:
-    counts, added = count_for(largest, texts), _added_uses(largest, texts)
+def _lengths(
+    fits: Sequence[Vocabulary], largest: Vocabulary, texts: Iterable[str], counts: dict[str, int]
+) -> list[int]:
+    added = _added_uses(largest, texts)
     if largest._spec["model"]["type"] != "BPE":
         return [int(_word_uses(fit, counts).sum()) + added for fit in fits]
     # A smaller BPE fit stops earlier, so it reads each token of the largest as the parts merged into it.

@@ -83,11 +83,7 @@ class Vocabulary:
 
     def encode_batch(self, texts: Iterable[str]) -> list[list[int]]:
         """The ids of each text, on all cores."""
-        encoder, listed = self._engine, list(as_texts(texts))
-        try:
-            return engine.encode_all(encoder, listed)
-        except Exception as error:  # the library has no error class of its own
-            raise VocabMoveError(f"This vocabulary cannot encode the text: {error}") from error
+        return engine.encode_all(self._engine, list(as_texts(texts)))
 
     def tokenize(self, text: str) -> "Reading":
         """The tokens of a text: a list of strings that displays as coloured pieces."""
@@ -191,7 +187,9 @@ class Vocabulary:
         ]
 
     def _check_id(self, id: object) -> int:
-        if isinstance(id, bool) or not isinstance(id, Integral) or not 0 <= int(id) < len(self):
+        if isinstance(id, bool) or not isinstance(id, Integral):
+            raise VocabMoveError(f"Expected one id, 0 to {len(self) - 1}, not {id!r:.40}. Pass a flat list.")
+        if not 0 <= int(id) < len(self):
             raise VocabMoveError(f"The id {id!r} is out of range: this vocabulary has 0 to {len(self) - 1}.")
         return int(id)
 

@@ -40,7 +40,7 @@ def one_size_or_many(path, sizes):
     import vocabmove as vm
     from vocabmove.fitting import fit_sizes
 
-    return {"rows": len(fit_sizes(vm.read_corpus(path), sizes, scheme="byte-bpe")[-1])}
+    return {"rows": len(fit_sizes(vm.read_corpus(path), sizes, scheme="byte-bpe")[0][-1])}
 
 
 def whole_sweep(path, sizes):

@@ -1,6 +1,7 @@
 import itertools
 
 import pytest
+from sample_texts import train_sentencepiece
 from tiny_models import NEW_TEXT, OLD_TEXT, STYLES, TEMPLATE, save_tokenizer
 from tokenizers import Tokenizer
 
@@ -86,3 +87,14 @@ def test_the_chat_template_belongs_to_the_model(vocabularies):
     assert (kept._settings["padding_side"], kept._settings["model_max_length"]) == ("left", 48)
     borrowed = frame(vocabularies["old", "gpt"], vocabularies["new", "chat"]).vocabulary
     assert not {"chat_template", "padding_side", "model_max_length"} & borrowed._settings.keys()
+
+
+def test_a_templates_token_is_still_matched_inside_a_word_under_a_prepending_normaliser(tmp_path):
+    plain = library(vm.fit([OLD_TEXT], scheme="byte-bpe"))
+    plain.add_tokens(["<think>"])
+    loaded = vm.load(plain)
+    old = vm.Vocabulary(
+        loaded._spec, loaded._settings | {"chat_template": "{{ messages[0].content }}<think>"}
+    )
+    new = vm.load(train_sentencepiece(tmp_path / "sp.model", model_type="bpe", byte_fallback=True))
+    assert frame(old, new).vocabulary.tokenize("a<think>")[-1] == "<think>"

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 from sample_texts import CODE, FOUR_WORDS, MIXED, SCRIPTS, TOKENIZERS, published, train_sentencepiece
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models
 
 import vocabmove as vm
 
@@ -126,3 +126,17 @@ def test_trim_then_extend_keeps_the_size_and_most_rows():
 def test_a_trim_out_of_range_states_the_range(size):
     with pytest.raises(vm.VocabMoveError, match=r"22 rows.*need 12"):
         vm.trim(vm.fit(FOUR_WORDS, merges=10), FOUR_WORDS, size=size)
+
+
+def test_the_librarys_own_errors_do_not_leak():
+    lacks_its_unknown = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")], unk_token="[UNK]"))
+    with pytest.raises(vm.VocabMoveError, match="cannot encode"):
+        vm.trim(lacks_its_unknown, ["abc"], size=2)
+
+
+def test_an_added_token_stays_a_word_through_extend_and_min_token(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(["[UNK]", *"the", "##h", "##e"]))
+    bert = reloaded(vm.load(tmp_path), tmp_path / "saved")
+    bert.add_tokens(["COVID"])
+    shortest = vm.min_token(vm.extend(bert, ["the the"], add=2))
+    assert shortest.decode(shortest.encode("the covid the")).lower() == "the covid the"

@@ -54,7 +54,10 @@ def fragment_engine(spec: Spec, engine: Engine) -> Engine:
 
 
 def encode_all(engine: Engine, texts: Sequence[str]) -> list[list[int]]:
-    return [encoding.ids for encoding in engine.encode_batch_fast(texts, add_special_tokens=False)]
+    try:
+        return [encoding.ids for encoding in engine.encode_batch_fast(texts, add_special_tokens=False)]
+    except Exception as error:  # the library has no error class of its own
+        raise VocabMoveError(f"This vocabulary cannot encode the text: {error}") from error
 
 
 def segment(engine: Engine, words: Sequence[str]) -> list[list[int]]:

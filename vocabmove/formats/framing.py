@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from vocabmove.errors import VocabMoveError
 from vocabmove.formats.settings import Settings, reconcile
-from vocabmove.formats.spec import Spec, added_token, scores_of, unknown_of, with_tokens
+from vocabmove.formats.spec import Spec, added_token, scores_of, steps, unknown_of, with_tokens
 from vocabmove.vocabulary import Vocabulary
 
 # The roles, in the order in which they may claim a token of the new vocabulary.
@@ -118,7 +118,12 @@ def _carried_over(entry: Spec, old: Vocabulary, new: Vocabulary) -> Spec:
     """A token that stands for a word must swallow the space before it, or that space becomes a token too."""
     stands_for_a_word = entry["id"] == old.roles.get("mask") or bool(SENTINEL.fullmatch(entry["content"]))
     gains_spaces = new.markers.space not in ("", old.markers.space)
-    return entry | {"lstrip": entry["lstrip"] or (stands_for_a_word and gains_spaces)}
+    # A normaliser that writes a space in front would make the token match only after a space.
+    prepends = any(step["type"] == "Prepend" for step in steps(new._spec, "normalizer"))
+    return entry | {
+        "lstrip": entry["lstrip"] or (stands_for_a_word and gains_spaces),
+        "normalized": entry["normalized"] and not prepends,
+    }
 
 
 def _spelled_in_text(old: Vocabulary, reserved: dict[int, Spec]) -> set[int]:

@@ -61,9 +61,10 @@ def to_stored(spec: Spec) -> Spec:
     normalisers, splitters, decoders = (steps(spec, s) for s in ("normalizer", "pre_tokenizer", "decoder"))
     if markers.inner:
         splitters.append(_MARK_START)
-        whole = "".join(
-            rf"|{re.escape(added)}\z" for added in sorted({*names, *tokens_of(spec)[len(tokens) :]})
-        )
+        added = {*names, *(token["content"] for token in spec["added_tokens"])}
+        # The library decodes a normalised added token as its normaliser wrote it, perhaps in lower case.
+        added |= {token["content"].lower() for token in spec["added_tokens"] if token["normalized"]}
+        whole = "".join(rf"|{re.escape(token)}\z" for token in sorted(added))
         decoders[:0] = [replace(rf"{_TAG}\A(?! {whole})", markers.inner), replace(rf"{_TAG}\A ", "")]
     if markers.end:  # no splitter can append, so the normaliser finds each word's end first
         word = splitters[0]["pattern"]["Regex"]

@@ -56,7 +56,7 @@ def reconcile(spec: Spec, config: Mapping[str, Any], model_type: str | None = No
     if _uses_segments(spec) and model_type not in _WITHOUT_SEGMENTS:
         settings["model_input_names"] = ["input_ids", "token_type_ids", "attention_mask"]
     if config.get("tokenizer_class") not in {GENERIC_CLASS, "TokenizersBackend"}:
-        settings = _usual_roles(specials) | settings
+        settings = usual_roles(specials) | settings
     settings |= {key: config[key] for key in _KEPT if config.get(key) is not None}
 
     extras = config.get("extra_special_tokens") or config.get("additional_special_tokens") or []
@@ -83,7 +83,7 @@ def _content(token: object) -> str | None:
     return None if token is None else str(token)
 
 
-def _usual_roles(specials: list[str]) -> Settings:
+def usual_roles(specials: list[str]) -> Settings:
     found = {role: [name for name in names if name in specials] for role, names in _USUAL_NAMES.items()}
     if found["mask"] == ["<mask>"]:  # RoBERTa and its relatives frame a text with these two
         found |= {"cls": found["cls"] or found["bos"], "sep": found["sep"] or found["eos"]}
