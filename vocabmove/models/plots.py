@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,12 @@ if TYPE_CHECKING:
 __all__ = ["changes", "frontier"]
 
 LOSS_LABEL = "loss against the original (lower is better)"
+# Extend and trim-extend often coincide, and each must still show.
+LINE_STYLES: tuple[dict[str, Any], ...] = (
+    {"marker": "o"},
+    {"marker": "s", "markersize": 11, "fillstyle": "none"},
+    {"marker": "o", "linestyle": "--"},
+)
 
 
 def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -39,12 +46,14 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     moved = frame.drop(index="original", errors="ignore")
     ax = axes(ax, size=(7.5, 4.2))
     jobs, _, labels = zip(*(str(name).partition(", ") for name in moved.index), strict=True)
-    for job, line in moved.assign(label=labels).groupby(list(jobs), sort=False):
+    for style, (job, line) in zip(
+        cycle(LINE_STYLES), moved.assign(label=labels).groupby(list(jobs), sort=False)
+    ):
         saved, change = line["tokens_saved"], line["loss_change"]
-        drawn = ax.errorbar(saved, change, _reach(line), marker="o", capsize=3, elinewidth=0.7, label=job)
+        drawn = ax.errorbar(saved, change, _reach(line), elinewidth=0.7, label=job, **style)
         for label, *point in zip(line["label"], saved, change, strict=True):
-            style = {"size": 9, "color": drawn[0].get_color(), "parse_math": False}
-            ax.annotate(label, tuple(point), (6, 4), textcoords="offset points", **style)
+            font = {"size": 9, "color": drawn[0].get_color(), "parse_math": False}
+            ax.annotate(label, tuple(point), (6, 4), textcoords="offset points", **font)
     ax.plot(0, 0, "*", color="black", markersize=11, label="original")
     ax.axhline(0, color="black", linewidth=0.5)
     ax.xaxis.set_major_formatter("{x:.0%}")
