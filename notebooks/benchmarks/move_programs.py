@@ -38,7 +38,7 @@ def loop_over_tokens(old, new, table):
 
 def vocabmove_table(model, tokenizer):
     import vocabmove as vm
-    from vocabmove.models.source import open_source
+    from vocabmove.models.checkpoints.source import open_source
 
     source, new = open_source(model), vm.load(tokenizer)
     table = source.tables().input

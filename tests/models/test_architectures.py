@@ -20,10 +20,10 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models import configs, families
-from vocabmove.models.source import open_source
+from vocabmove.models.checkpoints import configs, families
+from vocabmove.models.checkpoints.source import open_source
+from vocabmove.models.checkpoints.writing import write_model
 from vocabmove.models.tables import Tables
-from vocabmove.models.writing import write_model
 
 pytestmark = pytest.mark.models
 

@@ -5,9 +5,9 @@ from tiny_models import fingerprint, load_model, read_json, read_tensors, save_m
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models import adjusting, training
-from vocabmove.models.running import open_runner
-from vocabmove.models.windows import Window
+from vocabmove.models.measuring.running import open_runner
+from vocabmove.models.measuring.windows import Window
+from vocabmove.models.tuning import adjusting, training
 
 pytestmark = pytest.mark.models
 

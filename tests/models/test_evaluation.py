@@ -113,8 +113,8 @@ def test_masked_loss_agrees_with_transformers(family, tmp_path):
 
 
 def test_every_vocabulary_is_asked_for_the_same_words():
-    from vocabmove.models.running import open_runner
-    from vocabmove.models.scoring import masked_word_bits
+    from vocabmove.models.measuring.running import open_runner
+    from vocabmove.models.measuring.scoring import masked_word_bits
 
     runners = [open_runner(model) for model in (learned("bert"), moved("bert", "mean"))]
     old, new = (

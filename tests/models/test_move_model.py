@@ -20,9 +20,9 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.source import open_source
+from vocabmove.models.checkpoints.source import open_source
+from vocabmove.models.checkpoints.writing import write_model
 from vocabmove.models.tables import Tables
-from vocabmove.models.writing import write_model
 
 TABLE = "model.embed_tokens.weight"
 

@@ -8,7 +8,7 @@ from tiny_models import load_model
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.source import open_source
+from vocabmove.models.checkpoints.source import open_source
 
 pytestmark = [pytest.mark.models, pytest.mark.hub]
 

@@ -20,10 +20,10 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models import configs, weights
-from vocabmove.models.source import open_source
+from vocabmove.models.checkpoints import configs, weights
+from vocabmove.models.checkpoints.source import open_source
+from vocabmove.models.checkpoints.writing import write_model
 from vocabmove.models.tables import Tables
-from vocabmove.models.writing import write_model
 
 TABLE = "model.embed_tokens.weight"
 
@@ -270,7 +270,7 @@ def test_a_process_that_dies_midway_leaves_the_old_output_or_none(tmp_path, sour
     output = tmp_path / "moved"
     before = fingerprint(save_checkpoint(output, style="chat")) if existed else None
     script = (
-        "import os, sys; from vocabmove import models; from vocabmove.models import weights;"
+        "import os, sys; from vocabmove import models; from vocabmove.models.checkpoints import weights;"
         "weights.Stored.copy_to = lambda *args: os._exit(9); models.move_model(*sys.argv[1:], overwrite=True)"
     )
     assert subprocess.run([sys.executable, "-c", script, source, source, output]).returncode == 9

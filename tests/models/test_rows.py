@@ -12,11 +12,11 @@ from tiny_models import read_tensors, save_checkpoint
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models import neighbours, rows
-from vocabmove.models.features import find_features
-from vocabmove.models.first_piece import first_piece_tables
-from vocabmove.models.head_fit import Observed, fit_head
-from vocabmove.models.source import open_source
+from vocabmove.models.checkpoints.source import open_source
+from vocabmove.models.methods import neighbours, rows
+from vocabmove.models.methods.features import find_features
+from vocabmove.models.methods.first_piece import first_piece_tables
+from vocabmove.models.methods.head_fit import Observed, fit_head
 from vocabmove.models.tables import Tables
 
 INPUT = "model.embed_tokens.weight"

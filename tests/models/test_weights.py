@@ -8,7 +8,7 @@ from safetensors.numpy import load_file, save_file
 from tiny_models import read_tensors
 
 from vocabmove import VocabMoveError
-from vocabmove.models import weights
+from vocabmove.models.checkpoints import weights
 
 SHAPES = arrays.array_shapes(min_dims=0, max_dims=3, min_side=0, max_side=5)
 ANY_TENSOR = arrays.arrays(st.sampled_from(["f4", "f2", "u1", "i8", "bool"]), SHAPES)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.windows import UNSCORED, causal_windows, set_aside
+from vocabmove.models.measuring.windows import UNSCORED, causal_windows, set_aside
 
 
 @given(st.lists(st.integers(1, 99), max_size=60), st.integers(1, 12), st.data())

@@ -2,13 +2,13 @@
 
 from vocabmove.models import plots
 from vocabmove.models.blaming import damage
-from vocabmove.models.calibration import CalibratedModel, calibrate
-from vocabmove.models.comparing import Verdict, compare, verdict
-from vocabmove.models.evaluation import evaluate
-from vocabmove.models.generating import generate
+from vocabmove.models.measuring.comparing import Verdict, compare, verdict
+from vocabmove.models.measuring.evaluation import evaluate
+from vocabmove.models.measuring.generating import generate
+from vocabmove.models.measuring.running import can_run
+from vocabmove.models.measuring.windows import passages
 from vocabmove.models.moved import MovedModel, move_model
-from vocabmove.models.running import can_run
-from vocabmove.models.windows import passages
+from vocabmove.models.tuning.calibration import CalibratedModel, calibrate
 
 __all__ = [
     "CalibratedModel",

@@ -11,11 +11,11 @@ import numpy as np
 
 from vocabmove import analysis
 from vocabmove.errors import VocabMoveError
-from vocabmove.models import scoring
-from vocabmove.models.evaluation import listed_texts, require_alike
-from vocabmove.models.rows import by_text
-from vocabmove.models.running import Runner, open_runner
-from vocabmove.models.writing import MOVE, RECORD
+from vocabmove.models.checkpoints.writing import MOVE, RECORD
+from vocabmove.models.measuring import scoring
+from vocabmove.models.measuring.evaluation import listed_texts, require_alike
+from vocabmove.models.measuring.running import Runner, open_runner
+from vocabmove.models.methods.rows import by_text
 from vocabmove.moving import load_move
 
 if TYPE_CHECKING:

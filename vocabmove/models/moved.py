@@ -9,12 +9,12 @@ from typing import Any
 from vocabmove import moving
 from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_choice, require_count
 from vocabmove.formats.framing import Framing, frame
-from vocabmove.models import families
-from vocabmove.models.checking import check_destination
-from vocabmove.models.rows import METHODS, build_rows
-from vocabmove.models.source import Source, open_source
-from vocabmove.models.stored_ids import stored_ids
-from vocabmove.models.writing import write_model
+from vocabmove.models.checkpoints import families
+from vocabmove.models.checkpoints.checking import check_destination
+from vocabmove.models.checkpoints.source import Source, open_source
+from vocabmove.models.checkpoints.stored_ids import stored_ids
+from vocabmove.models.checkpoints.writing import write_model
+from vocabmove.models.methods.rows import METHODS, build_rows
 from vocabmove.moving import Move
 from vocabmove.outputs import PathLike
 from vocabmove.vocabulary import Vocabulary, load

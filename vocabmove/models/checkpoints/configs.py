@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection
 from typing import Any
 
-from vocabmove.models import families
-from vocabmove.models.source import Source
-from vocabmove.models.stored_ids import Config, Remapper, stored_ids
+from vocabmove.models.checkpoints import families
+from vocabmove.models.checkpoints.source import Source
+from vocabmove.models.checkpoints.stored_ids import Config, Remapper, stored_ids
 from vocabmove.vocabulary import Vocabulary
 
 # A model without generation_config.json keeps these in config.json, and stops reading them once it has one.

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models.source import Source, open_source
+from vocabmove.models.checkpoints.source import Source, open_source
+from vocabmove.models.measuring.windows import UNSCORED, Window
 from vocabmove.models.tables import Tables
-from vocabmove.models.windows import UNSCORED, Window
 from vocabmove.progress import track
 from vocabmove.vocabulary import Vocabulary
 

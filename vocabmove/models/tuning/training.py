@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models.adjusting import Adjustment
-from vocabmove.models.fitted import has_linear_head, observe
-from vocabmove.models.head_fit import Observed, fit_head
-from vocabmove.models.objectives import Objective
+from vocabmove.models.checkpoints.writing import MOVE, RECORD
+from vocabmove.models.measuring.windows import Window
+from vocabmove.models.methods.fitted import has_linear_head, observe
+from vocabmove.models.methods.head_fit import Observed, fit_head
 from vocabmove.models.tables import Tables
-from vocabmove.models.windows import Window
-from vocabmove.models.writing import MOVE, RECORD
+from vocabmove.models.tuning.adjusting import Adjustment
+from vocabmove.models.tuning.objectives import Objective
 from vocabmove.progress import Progress
 
 STEP_TOKENS = 256

@@ -8,7 +8,7 @@ from typing import Any
 
 from vocabmove.errors import VocabMoveError
 from vocabmove.formats.hub import locate
-from vocabmove.models.weights import Stored, read_header
+from vocabmove.models.checkpoints.weights import Stored, read_header
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"

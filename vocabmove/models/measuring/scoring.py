@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models.running import Runner, batches, start_id
-from vocabmove.models.windows import UNSCORED, Window, causal_windows, passages
+from vocabmove.models.measuring.running import Runner, batches, start_id
+from vocabmove.models.measuring.windows import UNSCORED, Window, causal_windows, passages
 from vocabmove.progress import track
 from vocabmove.vocabulary import Vocabulary
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from vocabmove.errors import VocabMoveError
 from vocabmove.formats.framing import framing_tokens
-from vocabmove.models.source import Source, open_source
-from vocabmove.models.stored_ids import stored_ids
-from vocabmove.models.weights import CHUNK_BYTES
+from vocabmove.models.checkpoints.source import Source, open_source
+from vocabmove.models.checkpoints.stored_ids import stored_ids
+from vocabmove.models.checkpoints.weights import CHUNK_BYTES
 from vocabmove.outputs import PathLike, check_output
 from vocabmove.vocabulary import Vocabulary
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from vocabmove.corpora import as_texts
 from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.models.running import Runner, open_runner, quiet, start_id
+from vocabmove.models.measuring.running import Runner, open_runner, quiet, start_id
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models import families
-from vocabmove.models.weights import Stored, same_values
+from vocabmove.models.checkpoints import families
+from vocabmove.models.checkpoints.weights import Stored, same_values
 
 INPUT = re.compile(
     r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|tokens_embed|shared|embeddings)\.weight$"

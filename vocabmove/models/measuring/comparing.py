@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.models import scoring
-from vocabmove.models.evaluation import Measurement, interval, listed_texts, measure, require_alike
-from vocabmove.models.running import Runner, open_runner
-from vocabmove.models.writing import RECORD
+from vocabmove.models.checkpoints.writing import RECORD
+from vocabmove.models.measuring import scoring
+from vocabmove.models.measuring.evaluation import Measurement, interval, listed_texts, measure, require_alike
+from vocabmove.models.measuring.running import Runner, open_runner
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocabmove.models.features import find_features, whiten
+from vocabmove.models.methods.features import find_features, whiten
 from vocabmove.models.tables import Tables
 from vocabmove.progress import track
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vocabmove.models.running import Runner
+from vocabmove.models.measuring.running import Runner
 from vocabmove.models.tables import Tables
 
 if TYPE_CHECKING:

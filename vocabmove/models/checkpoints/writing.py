@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from vocabmove.models import configs, tensors, weights
-from vocabmove.models.checking import check_destination, check_folder
-from vocabmove.models.repositories import INDEX, WEIGHTS
-from vocabmove.models.source import Source
-from vocabmove.models.stored_ids import Config, Remapper, stored_ids
+from vocabmove.models.checkpoints import configs, tensors, weights
+from vocabmove.models.checkpoints.checking import check_destination, check_folder
+from vocabmove.models.checkpoints.repositories import INDEX, WEIGHTS
+from vocabmove.models.checkpoints.source import Source
+from vocabmove.models.checkpoints.stored_ids import Config, Remapper, stored_ids
 from vocabmove.models.tables import Tables
 from vocabmove.moving import Move
 from vocabmove.outputs import PathLike, staged_folder

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_count
-from vocabmove.models import windows
-from vocabmove.models.checking import check_destination
-from vocabmove.models.evaluation import open_original
-from vocabmove.models.objectives import Objective, passage_length
-from vocabmove.models.rows import untying_notes
-from vocabmove.models.running import open_runner, require_torch
-from vocabmove.models.training import Training
-from vocabmove.models.writing import write_model
+from vocabmove.models.checkpoints.checking import check_destination
+from vocabmove.models.checkpoints.writing import write_model
+from vocabmove.models.measuring import windows
+from vocabmove.models.measuring.evaluation import open_original
+from vocabmove.models.measuring.running import open_runner, require_torch
+from vocabmove.models.methods.rows import untying_notes
+from vocabmove.models.tuning.objectives import Objective, passage_length
+from vocabmove.models.tuning.training import Training
 from vocabmove.outputs import PathLike
 
 LEAST_TOKENS = 128

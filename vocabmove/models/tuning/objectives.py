@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.models import scoring, windows
-from vocabmove.models.evaluation import cosines
-from vocabmove.models.running import Runner, batches, start_id
-from vocabmove.models.windows import Window
+from vocabmove.models.measuring import scoring, windows
+from vocabmove.models.measuring.evaluation import cosines
+from vocabmove.models.measuring.running import Runner, batches, start_id
+from vocabmove.models.measuring.windows import Window
 
 if TYPE_CHECKING:
     from torch import Tensor

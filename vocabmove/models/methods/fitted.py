@@ -5,11 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models.head_fit import Observed, fit_head
-from vocabmove.models.running import Runner, start_id
-from vocabmove.models.source import Source
-from vocabmove.models.tables import Tables
-from vocabmove.models.windows import (
+from vocabmove.models.checkpoints.source import Source
+from vocabmove.models.measuring.running import Runner, start_id
+from vocabmove.models.measuring.windows import (
     TRAINING_WINDOW,
     Window,
     ordinary_counts,
@@ -17,6 +15,8 @@ from vocabmove.models.windows import (
     spread,
     training_windows,
 )
+from vocabmove.models.methods.head_fit import Observed, fit_head
+from vocabmove.models.tables import Tables
 from vocabmove.vocabulary import Vocabulary
 
 LEARN_TOKENS = 14_336

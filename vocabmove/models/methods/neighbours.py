@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models.windows import count_tokens
+from vocabmove.models.measuring.windows import count_tokens
 from vocabmove.moving import Move
 from vocabmove.progress import track
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from vocabmove.corpora import as_texts
 from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.models import scoring
-from vocabmove.models.running import Runner, open_runner
-from vocabmove.models.scoring import Score
-from vocabmove.models.writing import RECORD
+from vocabmove.models.checkpoints.writing import RECORD
+from vocabmove.models.measuring import scoring
+from vocabmove.models.measuring.running import Runner, open_runner
+from vocabmove.models.measuring.scoring import Score
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,11 +11,12 @@ import numpy as np
 from vocabmove import moving
 from vocabmove.corpora import as_texts
 from vocabmove.errors import VocabMoveError, require_choice
-from vocabmove.models import neighbours, windows
-from vocabmove.models.first_piece import first_piece_tables
-from vocabmove.models.fitted import fitted_tables
-from vocabmove.models.running import can_run, require_torch
-from vocabmove.models.source import Source, open_source
+from vocabmove.models.checkpoints.source import Source, open_source
+from vocabmove.models.measuring import windows
+from vocabmove.models.measuring.running import can_run, require_torch
+from vocabmove.models.methods import neighbours
+from vocabmove.models.methods.first_piece import first_piece_tables
+from vocabmove.models.methods.fitted import fitted_tables
 from vocabmove.models.tables import Rows, Tables
 from vocabmove.moving import Move
 

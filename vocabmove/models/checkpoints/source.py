@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from vocabmove.errors import VocabMoveError
-from vocabmove.models import families
-from vocabmove.models.layouts import find_layout
-from vocabmove.models.repositories import Repository
+from vocabmove.models.checkpoints import families
+from vocabmove.models.checkpoints.layouts import find_layout
+from vocabmove.models.checkpoints.repositories import Repository
+from vocabmove.models.checkpoints.weights import FLOATS, Stored
 from vocabmove.models.tables import Tables
-from vocabmove.models.weights import FLOATS, Stored
 from vocabmove.vocabulary import load
 
 UNQUANTISE = "Move the unquantised model, then quantise the result."

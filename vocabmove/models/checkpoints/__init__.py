@@ -1,0 +1,1 @@
+"""Reading, rewriting and checking a model's files, without torch."""

@@ -1,0 +1,1 @@
+"""Running a model on text, and what that says about it."""

@@ -1,0 +1,1 @@
+"""Calibration: training the vocabulary tensors alone."""
