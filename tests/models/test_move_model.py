@@ -240,3 +240,13 @@ def test_a_move_imports_neither_torch_nor_transformers(tmp_path):
     folders = save_checkpoint(tmp_path / "source"), new_tokenizer(tmp_path, "bert"), tmp_path / "moved"
     subprocess.run([sys.executable, "-c", script, *folders], check=True)
     assert (tmp_path / "moved" / "model.safetensors").exists()
+
+
+def test_the_saved_move_names_the_rows_that_text_mean_used(tmp_path):
+    save_checkpoint(tmp_path / "source")
+    new = new_tokenizer(tmp_path, "bert")
+    moved = models.move_model(tmp_path / "source", new, tmp_path / "moved", method="text-mean")
+    saved = vm.load_move(moved.folder / "vocabmove_move.json")
+    assert saved.via == moved.move.via == "text"
+    expected = saved.apply(read_tensors(tmp_path / "source")[TABLE])
+    np.testing.assert_array_equal(read_tensors(moved.folder)[TABLE], expected)

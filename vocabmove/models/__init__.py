@@ -1,7 +1,7 @@
 """Move a checkpoint onto a new vocabulary, which needs no torch, and measure the result, which does."""
 
 from vocabmove.models import plots
-from vocabmove.models.blaming import damage
+from vocabmove.models.measuring.blaming import damage
 from vocabmove.models.measuring.comparing import Verdict, compare, verdict
 from vocabmove.models.measuring.evaluation import evaluate
 from vocabmove.models.measuring.generating import generate

@@ -14,7 +14,7 @@ from vocabmove.models.checkpoints.checking import check_destination
 from vocabmove.models.checkpoints.source import Source, open_source
 from vocabmove.models.checkpoints.stored_ids import stored_ids
 from vocabmove.models.checkpoints.writing import write_model
-from vocabmove.models.methods.rows import METHODS, build_rows
+from vocabmove.models.methods.rows import METHODS, build_rows, by_text
 from vocabmove.moving import Move
 from vocabmove.outputs import PathLike
 from vocabmove.vocabulary import Vocabulary, load
@@ -102,6 +102,8 @@ def move_model(
     for caution in cautions:
         warnings.warn(caution, VocabMoveWarning, stacklevel=2)
     move = _plan(model.vocabulary, framing, given)
+    if method == "text-mean":
+        move = by_text(move)  # so that the saved move names the rows that are really used
     rows = build_rows(model, move, method=method, corpus=corpus, donor=donor, keep_tied=keep_tied, seed=seed)
     record = write_model(
         model,

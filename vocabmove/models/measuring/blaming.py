@@ -11,11 +11,10 @@ import numpy as np
 
 from vocabmove import analysis
 from vocabmove.errors import VocabMoveError
-from vocabmove.models.checkpoints.writing import MOVE, RECORD
+from vocabmove.models.checkpoints.writing import MOVE
 from vocabmove.models.measuring import scoring
 from vocabmove.models.measuring.evaluation import listed_texts, require_alike
 from vocabmove.models.measuring.running import Runner, open_runner
-from vocabmove.models.methods.rows import by_text
 from vocabmove.moving import load_move
 
 if TYPE_CHECKING:
@@ -38,10 +37,7 @@ def damage(original: Any, moved: Any, texts: Iterable[str], *, device: str | Non
         raise VocabMoveError("This model holds no record of a move. Pass a folder written by move_model.")
     teacher = open_runner(original, device=device)
     require_alike(teacher.kind, runner)
-    move, record = load_move(saved), runner.source.files.read_json(RECORD) or {}
-    while "method" not in record and record.get("earlier"):
-        record = record["earlier"]
-    outcomes = analysis.outcomes(by_text(move) if record.get("method") == "text-mean" else move)
+    outcomes = analysis.outcomes(load_move(saved))
     ranks, names = outcomes.cat.codes.to_numpy(), outcomes.cat.categories
     words = pd.DataFrame(
         [
