@@ -17,6 +17,7 @@ from vocabmove.fragments import Fragment, FragmentReader
 from vocabmove.garbage import collector_paused
 from vocabmove.losses import Losses, find_losses
 from vocabmove.outputs import PathLike, write_text
+from vocabmove.pieces import KIN
 from vocabmove.vocabulary import Vocabulary, load
 
 if TYPE_CHECKING:
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 
 ROUTES = ("special", "copied", "reread", "nothing")
 _FORMAT, _VERSION = "vocabmove-move", 1
-_SAME_JOB = {"bos": "cls", "cls": "bos", "eos": "sep", "sep": "eos"}
 
 Overrides = Mapping[str | int, Sequence[str | int]]
 
@@ -72,7 +72,7 @@ def _match_specials(old: Vocabulary, new: Vocabulary) -> dict[int, int]:
     for id in new._fixed_ids:
         if new.pieces[id].role:
             roles = [role for role, holder in new.roles.items() if holder == id]
-            roles += [_SAME_JOB[role] for role in roles if role in _SAME_JOB]
+            roles += [KIN[role] for role in roles if role in KIN]
             by_job = [old.roles[role] for role in roles if role in old.roles]
             namesake = old._ids.get(new.tokens[id])
             if by_job and namesake not in by_job:

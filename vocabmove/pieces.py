@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 ROLES = ("eos", "bos", "sep", "cls", "mask", "pad", "unk")  # a token with several goes by the earliest
+KIN = {"eos": "sep", "sep": "eos", "bos": "cls", "cls": "bos"}  # roles that can stand in for each other
 
 
 def _byte_names() -> tuple[str, ...]:

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 from vocabmove.errors import VocabMoveError
 from vocabmove.formats.settings import Settings, reconcile
-from vocabmove.formats.spec import Spec, added_token, scores_of, steps, unknown_of, with_tokens
+from vocabmove.formats.spec import Spec, added_token, steps, unknown_of, with_tokens
+from vocabmove.pieces import KIN
 from vocabmove.vocabulary import Vocabulary
 
 # The roles, in the order in which they may claim a token of the new vocabulary.
 CLAIMS = ("eos", "sep", "bos", "cls", "mask", "pad", "unk")
-KIN = {"eos": "sep", "sep": "eos", "bos": "cls", "cls": "bos"}
 MODEL_SETTINGS = ("chat_template", "model_input_names", "model_max_length", "padding_side", "truncation_side")
 LISTS_OF_SPECIALS = ("additional_special_tokens", "extra_special_tokens")
 SENTINEL = re.compile(r"<extra_id_\d+>")
@@ -70,8 +70,7 @@ def frame(
         swapped = first, second = padding_stays, counterparts[padding_stays]
         exchange = {first: second, second: first}
         tokens[first], tokens[second] = tokens[second], tokens[first]
-        scores = scores_of(spec) if spec["model"]["type"] == "Unigram" else None
-        spec = with_tokens(spec, tokens, merges=new.merges, scores=scores)
+        spec = with_tokens(spec, tokens, merges=new.merges)
         counterparts = {old_id: exchange.get(new_id, new_id) for old_id, new_id in counterparts.items()}
 
     def carry(token: str, old_id: int) -> tuple[str, int]:
