@@ -1,0 +1,119 @@
+"""The two promises: a released program keeps working, and what a release saved still opens."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import released
+from learned_models import CORPUS, HELD_OUT, learned, moved
+from tiny_models import NEW_TEXT, new_tokenizer, read_json, read_tensors
+
+import vocabmove as vm
+from vocabmove import batches, models, plots
+
+SAVED = Path(__file__).parent / "saved"
+THEN = json.loads((SAVED / "interface-8de147c.json").read_text(encoding="utf-8"))
+NOW = released.describe()
+FLAWS = {"false_marker", "reaches_unknown", "only_unknown", "no_rows", "other_position", "lost_bytes"}
+ROUTES = {"special", "copied", "reread", "nothing"}
+
+
+def has_attributes(result, names):
+    return all(hasattr(result, name) for name in names.split())
+
+
+def test_every_released_name_is_still_there():
+    assert set(THEN["names"]) <= set(NOW["names"]) and len(plots.COLOURS) >= 8
+
+
+@pytest.mark.parametrize("call", THEN["calls"])
+def test_a_released_call_takes_the_same_arguments(call):
+    now = {name: (place, kind, default) for place, (name, kind, default) in enumerate(NOW["calls"][call])}
+    for place, (name, kind, default) in enumerate(THEN["calls"][call]):
+        new_place, new_kind, new_default = now.pop(name)
+        assert new_kind == kind and default in (None, new_default)
+        assert new_place == place or not kind.startswith("POSITIONAL")
+    assert all(default is not None for _, _, default in now.values()), "a new argument needs a default"
+
+
+@pytest.mark.parametrize("notebook", THEN["notebooks"])
+def test_a_released_notebook_keeps_its_parameters_and_their_defaults(notebook):
+    assert THEN["notebooks"][notebook].items() <= NOW["notebooks"][notebook].items()
+
+
+def test_the_cores_results_keep_their_attributes_and_columns():
+    reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    old, new = vm.fit(reports), vm.fit(pastry)
+    move = vm.move(old, new)
+    assert has_attributes(reports, "files") and has_attributes(old.tokenize("the"), "ids")
+    assert has_attributes(old.pieces[0], "data starts ends role")
+    assert has_attributes(move, "old new via sources routes")
+    assert set(move.to_frame()) >= {"id", "token", "route", "old_ids", "old_tokens", *FLAWS}
+    counts = {"rows", "copied_longer", "never_ended_a_word", *ROUTES, *FLAWS}
+    assert set(move.summary().index) >= {"rows_per_reread", *counts}
+    assert set(vm.census(old, new).index) >= counts and list(vm.census(old, new)) == ["text", "fragment"]
+    assert set(vm.lengths({"old": old}, {"pastry": pastry})) >= {"pieces", "unknown"}
+    swept = vm.sweep(old, pastry, [60], held_out=reports)
+    assert set(swept) >= {"rows", "rows_per_reread", "pieces", "held_out_pieces", *ROUTES, *FLAWS}
+    accounts = vm.table_accounting(move, texts=pastry)
+    assert set(accounts) >= {"rows", "numbers", "share", "share_of_text"}
+    outcomes = (
+        "special,copied,read again intact,other position,false marker,letters lost,only unknown,no rows"
+    )
+    assert list(accounts.index) == outcomes.split(",")
+    shared = {"id", "token", "old_uses", "new_uses", "overlap", "old_words", "new_words"}
+    assert set(vm.shared_pieces(move, reports, pastry)) >= shared
+
+
+@pytest.mark.models
+def test_the_model_results_keep_their_attributes_and_columns(tmp_path):
+    original, result = learned("gpt2"), moved("gpt2", "mean")
+    assert has_attributes(result, "folder move vocabulary method notes")
+    calibrated = models.calibrate(result, CORPUS, tmp_path / "calibrated", 256)
+    assert has_attributes(calibrated, "folder history interrupted notes")
+    assert [Path(found) for found in (result, str(calibrated))] == [result.folder, calibrated.folder]
+    scores = models.evaluate(result, HELD_OUT)
+    assert scores.index[0] == "bits_per_byte"
+    assert set(scores.index) >= {"low", "high", "tokens", "bytes", "lost_bytes", "texts"}
+    changes = {"tokens_saved", "loss_change", "change_low", "change_high"}
+    assert set(models.compare(original, {"mean": result}, HELD_OUT)) >= changes
+    verdict = models.verdict(original, result, HELD_OUT)
+    assert has_attributes(verdict, "tokens_saved loss_change advice original moved")
+    assert set(models.damage(original, result, HELD_OUT)) >= {"words", "original", "moved", "extra"}
+    written = models.generate(result, ["the baker"], tokens=2)
+    assert set(written) >= {"prompt", "continuation", "tokens", "bytes", "seconds"}
+
+
+def test_a_released_model_folder_opens_and_moves_again(tmp_path):
+    folder = SAVED / "model-v1"
+    move = vm.load_move(folder / "vocabmove_move.json")
+    assert vm.load(folder).tokens == move.new.tokens and (len(move.old), len(move.new)) == (304, 304)
+    again = models.move_model(folder, folder, tmp_path / "again")
+    assert read_json(again.folder / "vocabmove.json")["earlier"] == read_json(folder / "vocabmove.json")
+    for name, tensor in read_tensors(folder).items():
+        assert np.array_equal(read_tensors(again.folder)[name], tensor)
+
+
+def test_a_released_model_folder_can_be_overwritten(tmp_path):
+    output = shutil.copytree(SAVED / "model-v1", tmp_path / "output")
+    new = new_tokenizer(tmp_path, "gpt", "the farmer plants the barley")
+    result = models.move_model(SAVED / "model-v1", new, output, overwrite=True)
+    assert vm.load(output).tokens == result.vocabulary.tokens == vm.load(new).tokens
+
+
+@pytest.mark.models
+def test_a_released_model_folder_gives_its_recorded_loss():
+    assert models.evaluate(SAVED / "model-v1", [NEW_TEXT]).iloc[0] == pytest.approx(1.55860, rel=1e-4)
+
+
+def test_released_results_are_gathered_whole():
+    row = batches.gather(SAVED).loc["results-v1"]
+    saved = read_json(SAVED / "results-v1.json")
+    plain = {
+        name: value
+        for name, value in (saved["parameters"] | saved["values"]).items()
+        if type(value) in (int, str)
+    }
+    assert len(plain) > 3 and row[list(plain)].to_dict() == plain
