@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
+from released import INTERNAL
 
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots
@@ -25,7 +26,11 @@ def public_functions():
     for module, prefix in NAMESPACES:
         yield from ((prefix + name, getattr(module, name)) for name in module.__all__)
     for owner in (vm.Vocabulary, vm.Move):
-        yield from ((name, member) for name, member in vars(owner).items() if not name.startswith("_"))
+        yield from (
+            (name, member)
+            for name, member in vars(owner).items()
+            if not name.startswith("_") and name not in INTERNAL
+        )
 
 
 def as_documented(function):

@@ -3,7 +3,7 @@ from plain_moves import UNKNOWN, Plain, move_counts
 
 import vocabmove as vm
 from vocabmove import essay
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
 
 
 def test_the_bundled_corpora_are_as_their_readme_says():

@@ -6,7 +6,8 @@ from matplotlib.figure import Figure
 from sample_texts import FOUR_WORDS, SCRIPTS
 
 import vocabmove as vm
-from vocabmove import fonts, plots
+from vocabmove import plots
+from vocabmove.display import fonts
 
 # matplotlib warns of each character that it draws as a box.
 pytestmark = pytest.mark.filterwarnings("error")

@@ -1,17 +1,18 @@
 """Fit a vocabulary to your text, and move a language model's rows onto it."""
 
-from vocabmove.analysis import census, lengths, shared_pieces, table_accounting
-from vocabmove.compression import compare_schemes
+from vocabmove import display as display  # gives vocabularies and moves their HTML
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove.analysis.moves import census, lengths, shared_pieces, table_accounting
+from vocabmove.analysis.schemes import compare_schemes
+from vocabmove.analysis.sizes import sweep
+from vocabmove.core.fitting import fit
+from vocabmove.core.moving import Move, load_move, move
+from vocabmove.core.vocabulary import Vocabulary, load
 from vocabmove.corpora import read_corpus, split_corpus
-from vocabmove.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.fitting import fit
-from vocabmove.learning.extending import extend
-from vocabmove.learning.trimming import trim
-from vocabmove.moving import Move, load_move, move
-from vocabmove.presets import from_tokens
-from vocabmove.shortest import min_token
-from vocabmove.sweeping import sweep
-from vocabmove.vocabulary import Vocabulary, load
+from vocabmove.editing.extending import extend
+from vocabmove.editing.min_token import min_token
+from vocabmove.editing.presets import from_tokens
+from vocabmove.editing.trimming import trim
 
 __all__ = [
     "Move",

@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vocabmove.bundled import bundled_folder
-from vocabmove.errors import VocabMoveError
-from vocabmove.outputs import PathLike, write_text
+from vocabmove._support.bundled import bundled_folder
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.outputs import PathLike, write_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +32,8 @@ def check_parameters() -> None:
     """Fail if papermill passed a name that the notebook lacks; papermill alone only warns.
 
     Call it in the cell after the one tagged `parameters`. Anywhere else, it does nothing.
+
+    >>> batches.check_parameters()
     """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cells = shell.history_manager.input_hist_raw if shell else []
@@ -47,10 +49,15 @@ def check_parameters() -> None:
 
 
 def record(results: PathLike | None, /, **values: object) -> None:
-    """Write the values, with the run's parameters, to the JSON file `results`. With None, write nothing.
+    """Write a run's values, with its parameters, to a JSON file that `gather` reads.
 
-    Values may be numbers, text, lists, dicts, arrays, Series or DataFrames. An earlier results file is
-    replaced; any other file is left alone.
+    An earlier results file is replaced; any other file is left alone.
+
+    Args:
+        results: The file to write. With None, nothing is written.
+        **values: Numbers, text, lists, dicts, arrays, Series or DataFrames, each under its name.
+
+    >>> batches.record("runs/first.json", rows=125)
     """
     plain = {name: _plain(value, name) for name, value in values.items()}
     if results is None:
@@ -68,6 +75,13 @@ def gather(folder: PathLike) -> pd.DataFrame:
     """A row for each results file under `folder`: its parameters, then its values.
 
     A dict or Series becomes columns such as `summary.copied`; lists and tables stay whole in one cell.
+
+    Args:
+        folder: The folder that the results files went to. Its subfolders are searched too.
+
+    >>> batches.record("runs/first.json", rows=125)
+    >>> batches.gather("runs")["rows"].to_dict()
+    {'first': 125}
     """
     import pandas as pd
 
@@ -85,7 +99,14 @@ def gather(folder: PathLike) -> pd.DataFrame:
 
 
 def copy_notebooks(folder: PathLike) -> list[Path]:
-    """Copy the notebooks into `folder` and return the new files. A file already there is kept as it is."""
+    """Copy the notebooks into `folder` and return the new files. A file already there is kept as it is.
+
+    Args:
+        folder: Where the copies go. It is created if need be.
+
+    >>> batches.copy_notebooks("notebooks")[0].name
+    '00_overview.ipynb'
+    """
     source, copied = bundled_folder("notebooks"), []
     patterns = ("*.ipynb", "benchmarks/*.ipynb", "benchmarks/*.py")
     for file in [file for pattern in patterns for file in sorted(source.glob(pattern))]:

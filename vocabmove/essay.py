@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
+from vocabmove._support.errors import require_choice
+from vocabmove._support.outputs import PathLike
 from vocabmove.corpora import read_corpus, split_corpus
-from vocabmove.errors import require_choice
-from vocabmove.outputs import PathLike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -17,8 +18,15 @@ if TYPE_CHECKING:
 __all__ = ["compare", "published_sweep", "read_with_held_out"]
 
 
-def compare(figures: dict[str, Any]) -> pd.DataFrame:
-    """Each of `figures` beside the essay's. The names are those in `data/essay_figures.json`."""
+def compare(figures: Mapping[str, object]) -> pd.DataFrame:
+    """Your figures beside the essay's.
+
+    Args:
+        figures: Each value under its name in `data/essay_figures.json`.
+
+    >>> essay.compare({"old_rows": 140}).iloc[0].to_dict()
+    {'here': 140, 'essay': 137}
+    """
     import pandas as pd
 
     published = _published()["figures"]
@@ -29,7 +37,11 @@ def compare(figures: dict[str, Any]) -> pd.DataFrame:
 
 
 def published_sweep() -> pd.DataFrame:
-    """The essay's corpora at nine sizes, under the column names of `vm.sweep`."""
+    """The essay's corpora at nine sizes, under the column names of `vm.sweep`.
+
+    >>> int(essay.published_sweep().loc[125, "pieces"])
+    276
+    """
     import pandas as pd
 
     return pd.DataFrame(_published()["sweep"]).set_index("size")
@@ -38,7 +50,13 @@ def published_sweep() -> pd.DataFrame:
 def read_with_held_out(corpus: PathLike, held_out: PathLike | None = None) -> tuple[list[str], list[str]]:
     """The texts to fit on, and the texts to measure on.
 
-    With no `held_out`, a file NAME_held_out.txt beside NAME.txt serves, or else the corpus's last tenth.
+    Args:
+        corpus: A file, a folder or a bundled corpus.
+        held_out: The texts to measure on. By default a file NAME_held_out.txt beside NAME.txt serves, or
+            else the last tenth of the corpus.
+
+    >>> [len(texts) for texts in essay.read_with_held_out("pastry")]
+    [18, 1]
     """
     texts = read_corpus(corpus)
     if held_out is None and len(texts.files) == 1:

@@ -100,7 +100,7 @@ class Markers(NamedTuple):
             return [bytes([byte]) for byte in data]
         return [letter.encode(errors="surrogateescape") for letter in data.decode(errors="surrogateescape")]
 
-    def spell_out(self, token: str) -> list[str]:
+    def letters_of(self, token: str) -> list[str]:
         """A token as the one-symbol tokens that merge into it."""
         if self.is_fallback(token):
             return [token]

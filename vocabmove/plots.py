@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove import analysis
-from vocabmove.display import token_parts, visible
-from vocabmove.errors import VocabMoveError
-from vocabmove.losses import Losses
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.analysis.moves import outcomes_of
+from vocabmove.core.flaws import Flaws
+from vocabmove.display.markup import visible
+from vocabmove.display.tokens import token_parts
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-    from vocabmove.moving import Move
-    from vocabmove.vocabulary import Vocabulary
+    from vocabmove.core.moving import Move
+    from vocabmove.core.vocabulary import Vocabulary
 
 __all__ = ["axes", "census", "lengths", "routes", "sources", "sweep", "tiles", "token_ticks", "trade"]
 
@@ -40,7 +41,14 @@ MOST_SOURCES = 40
 
 
 def axes(ax: Axes | None = None, *, size: tuple[float, float] = (7.5, 3.4)) -> Axes:
-    """`ax` as it is, or else a new Axes in this package's style, `size` inches across and down."""
+    """The given Axes as it is, or else a new one in this package's style.
+
+    Args:
+        ax: An Axes to return unchanged.
+        size: The width and height of a new figure, in inches.
+
+    >>> ax = plots.axes(size=(4, 3))
+    """
     if ax is None:
         import matplotlib.pyplot as plt
 
@@ -51,31 +59,56 @@ def axes(ax: Axes | None = None, *, size: tuple[float, float] = (7.5, 3.4)) -> A
 
 
 def token_ticks(axis: Axis, tokens: Iterable[str | bytes]) -> None:
-    """Label positions 0, 1, 2, ... of `ax.xaxis` or `ax.yaxis` with tokens in any script."""
+    """Label the positions 0, 1, 2, ... of an axis with tokens in any script.
+
+    Args:
+        axis: `ax.xaxis` or `ax.yaxis`.
+        tokens: The text or bytes of each token.
+
+    >>> plots.token_ticks(plots.axes().xaxis, [" the", "$x$"])
+    """
     _ticks(axis, list(map(visible, tokens)))
 
 
 def routes(move: Move, ax: Axes | None = None) -> Axes:
-    """How many new rows came by each route, with the flawed ones counted apart."""
-    counts = analysis.outcomes(move).value_counts(sort=False).loc[lambda count: count > 0]
+    """How many new rows came by each route, with the flawed ones counted apart.
+
+    Args:
+        move: The result of `vm.move`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    >>> move = vm.move(vm.fit(reports), vm.fit(pastry))
+    >>> ax = plots.routes(move)
+    """
+    counts = outcomes_of(move).value_counts(sort=False).loc[lambda count: count > 0]
     ax = axes(ax, size=(7.5, 0.9 + 0.36 * len(counts)))
     bars = ax.barh(list(counts.index), counts, color=[OUTCOME_COLOURS[name] for name in counts.index])
     ax.bar_label(bars, [f"{count:,} ({count / len(move.new):.1%})" for count in counts], padding=3)
     ax.yaxis.set_inverted(True)
     ax.margins(x=0.2)
-    ax.set(xlabel=f"new rows, by the {move.via} route")
+    ax.set(xlabel=f"new rows, in {move.via} mode")
     return ax
 
 
 def tiles(move: Move, ax: Axes | None = None) -> Axes:
-    """The new vocabulary in id order, coloured by where each row came from. A large one is sampled evenly."""
+    """The new vocabulary in id order, coloured by where each row came from. A large one is sampled evenly.
+
+    Args:
+        move: The result of `vm.move`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    >>> move = vm.move(vm.fit(reports), vm.fit(pastry))
+    >>> ax = plots.tiles(move)
+    """
     from matplotlib.patches import Patch, Rectangle
 
-    from vocabmove.fonts import drawable
+    from vocabmove.display.fonts import drawable
 
     size = len(move.new)
     ids = np.linspace(0, size - 1, min(size, MOST_TILES)).round().astype(int)
-    outcomes, height = analysis.outcomes(move), -(-len(ids) // TILES_ACROSS)
+    outcomes, height = outcomes_of(move), -(-len(ids) // TILES_ACROSS)
     ax = axes(ax, size=(10, 1 + 0.3 * height))
     for place, id in enumerate(ids):
         (y, x), outcome = divmod(place, TILES_ACROSS), outcomes.iloc[id]
@@ -89,17 +122,25 @@ def tiles(move: Move, ax: Axes | None = None) -> Axes:
     keys = [Patch(color=OUTCOME_COLOURS[name], label=f"{name}: {n:,}") for name, n in counts.items() if n]
     ax.legend(handles=keys, ncols=4, loc="upper center", bbox_to_anchor=(0.5, 0), frameon=False, fontsize=9)
     shown = f"The {size:,} new rows" if len(ids) == size else f"{len(ids)} of the {size:,} new rows"
-    ax.set(xlim=(0, TILES_ACROSS), ylim=(height, 0), title=f"{shown}, by the {move.via} route")
+    ax.set(xlim=(0, TILES_ACROSS), ylim=(height, 0), title=f"{shown}, in {move.via} mode")
     ax.set_axis_off()
     return ax
 
 
 def sources(move: Move, ax: Axes | None = None) -> Axes:
-    """A small move as a matrix: the share that each old row has in each new row's mean."""
+    """A small move as a matrix: the share that each old row has in each new row's mean.
+
+    Args:
+        move: The result of `vm.move`, for vocabularies of up to 40 rows.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> words = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
+    >>> ax = plots.sources(vm.move(vm.fit(words, merges=3), vm.fit(words, merges=10)))
+    """
     if max(len(move.old), len(move.new)) > MOST_SOURCES:
         raise VocabMoveError(f"sources draws up to {MOST_SOURCES} rows each way. For more, use plots.tiles.")
     ax = axes(ax, size=(1.8 + 0.3 * len(move.old), 1.4 + 0.23 * len(move.new)))
-    for id, (old_ids, outcome) in enumerate(zip(move.sources, analysis.outcomes(move), strict=True)):
+    for id, (old_ids, outcome) in enumerate(zip(move.sources, outcomes_of(move), strict=True)):
         columns, uses = np.unique(old_ids, return_counts=True)
         areas, colour = 150 * uses / max(len(old_ids), 1), OUTCOME_COLOURS[outcome]
         ax.scatter(columns, [id] * len(columns), areas, colour, edgecolors="#333", label=outcome, zorder=2)
@@ -114,19 +155,45 @@ def sources(move: Move, ax: Axes | None = None) -> Axes:
 
 
 def lengths(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The pieces in the result of `vm.lengths`: a group for each corpus, a colour for each vocabulary."""
+    """The pieces in the result of `vm.lengths`: a group for each corpus, a colour for each vocabulary.
+
+    Args:
+        frame: The result of `vm.lengths`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    >>> old, new = vm.fit(reports), vm.fit(pastry)
+    >>> ax = plots.lengths(vm.lengths({"old": old, "new": new}, {"pastry": pastry}))
+    """
     pieces = frame["pieces"].unstack().loc[frame.index.unique(0), frame.index.unique(1)]
     return _bars(pieces, "pieces", ax)
 
 
 def census(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The losses in the result of `vm.census`, route beside route."""
-    losses = frame.loc[list(Losses._fields)].rename(index=lambda name: name.replace("_", " "))
-    return _bars(losses.rename(columns="{} route".format), "new rows", ax)
+    """How many new rows have each flaw, with text mode beside fragment mode.
+
+    Args:
+        frame: The result of `vm.census`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    >>> old, new = vm.fit(reports), vm.fit(pastry)
+    >>> ax = plots.census(vm.census(old, new))
+    """
+    flaws = frame.loc[list(Flaws._fields)].rename(index=lambda name: name.replace("_", " "))
+    return _bars(flaws.rename(columns="{} mode".format), "new rows", ax)
 
 
 def sweep(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The rows copied and read again at each size in the result of `vm.sweep`."""
+    """The rows copied and read again at each size in the result of `vm.sweep`.
+
+    Args:
+        frame: The result of `vm.sweep`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    >>> ax = plots.sweep(vm.sweep(vm.fit(reports), pastry, [60, 90, 120]))
+    """
     ax = axes(ax)
     for column, name, colour in (("copied", "copied", COLOURS[0]), ("reread", "read again", COLOURS[2])):
         ax.plot(frame.index, frame[column], marker="o", label=name, color=colour)
@@ -136,7 +203,15 @@ def sweep(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def trade(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Corpus length against rows read again, a point for each size in the result of `vm.sweep`."""
+    """Corpus length against rows read again, a point for each size in the result of `vm.sweep`.
+
+    Args:
+        frame: The result of `vm.sweep`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> reports, pastry = vm.read_corpus("reports"), vm.read_corpus("pastry")
+    >>> ax = plots.trade(vm.sweep(vm.fit(reports), pastry, [60, 90, 120]))
+    """
     ax, points = axes(ax), frame.drop_duplicates("rows")
     ax.plot(points["reread"], points["pieces"], marker="o", color=COLOURS[0])
     for row in points.itertuples():
@@ -148,7 +223,7 @@ def trade(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def _bars(frame: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
     """A group of bars for each row of the frame, and a colour for each column."""
-    from vocabmove.fonts import drawable
+    from vocabmove.display.fonts import drawable
 
     ax, thickness = axes(ax, size=(7.5, 1 + 0.27 * frame.size)), 0.8 / frame.shape[1]
     for place, (name, values) in enumerate(frame.items()):
@@ -171,7 +246,7 @@ def _label(vocabulary: Vocabulary, id: int) -> str:
 
 
 def _ticks(axis: Axis, labels: Sequence[str]) -> None:
-    from vocabmove.fonts import drawable
+    from vocabmove.display.fonts import drawable
 
     drawn = list(map(drawable, labels))
     axis.set_ticks(range(len(drawn)), [text for text, _ in drawn])

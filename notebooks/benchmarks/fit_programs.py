@@ -38,7 +38,7 @@ def rustbpe(path, size):
 
 def one_size_or_many(path, sizes):
     import vocabmove as vm
-    from vocabmove.fitting import fit_sizes
+    from vocabmove.core.fitting import fit_sizes
 
     return {"rows": len(fit_sizes(vm.read_corpus(path), sizes, scheme="byte-bpe")[0][-1])}
 

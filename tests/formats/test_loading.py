@@ -69,7 +69,10 @@ def test_bare_files_give_what_the_whole_repository_gives(name, filenames, tmp_pa
     whole, bare = published(name), vm.load(fetch(name, tmp_path, *filenames)[0])
     assert (bare.tokens, bare.merges, bare.roles) == (whole.tokens, whole.merges, whole.roles)
     assert bare.encode_batch(TEXTS) == whole.encode_batch(TEXTS)
-    assert bare._engine.encode("a", "b").ids == whole._engine.encode("a", "b").ids
+    assert (
+        bare.backend.engine._library.encode("a", "b").ids
+        == whole.backend.engine._library.encode("a", "b").ids
+    )
 
 
 @pytest.mark.hub

@@ -16,7 +16,7 @@ from tokenizers import normalizers as n
 from tokenizers import pre_tokenizers as p
 
 import vocabmove as vm
-from vocabmove.formats.blanks import BLANKS
+from vocabmove.formats.pipelines import BLANKS
 from vocabmove.formats.splitting import Splitter, characters_in, known_rule, safe_cuts
 from vocabmove.learning import counting
 from vocabmove.learning.counting import MAX_WORD, count_words
@@ -133,7 +133,7 @@ def test_batches_do_not_matter(name, monkeypatch):
     ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m", "google-t5/t5-small"],
 )
 def test_published_pipelines(name):
-    spec = vm.load(name)._spec
+    spec = vm.load(name).backend.spec
     corpus = [*list(vm.read_corpus("python"))[:150], "Ça va <|endoftext|> très bien</s>  中文 ", ""]
     assert count_words(corpus, spec) == by_the_library(corpus, spec)
 

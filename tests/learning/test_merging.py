@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vocabmove import VocabMoveError
 from vocabmove.learning import chain, merging
-from vocabmove.learning.merging import Words, learn_merges, spell_out
+from vocabmove.learning.merging import Words, learn_merges, to_symbols
 from vocabmove.learning.wordpiece import learn_wordpiece
 
 FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -36,7 +36,7 @@ def as_words(spellings):
 
 
 def test_four_words():
-    merges = learn_merges(spell_out(FOUR_WORDS, end="</w>"), str.__add__)
+    merges = learn_merges(to_symbols(FOUR_WORDS, end="</w>"), str.__add__)
     assert [merge.token for merge in islice(merges, 6)] == [
         "es",
         "est</w>",
@@ -48,9 +48,9 @@ def test_four_words():
 
 
 @given(st.dictionaries(st.text(max_size=6), st.integers(1, 9)), st.sampled_from(["", "</w>"]), st.booleans())
-def test_spell_out_marks_positions(counts, end, continued):
+def test_to_symbols_marks_positions(counts, end, continued):
     markers = {"end": end, "inner": "##" * continued}
-    words = spell_out(counts, **markers)
+    words = to_symbols(counts, **markers)
     expected = [symbol for word in counts if word for symbol in oracle.spell(word, **markers)]
     assert [words.names[symbol] for symbol in words.symbols] == expected
     assert words.names == sorted(set(expected))
@@ -62,7 +62,7 @@ def test_merges_are_the_oracles(few, counts, ties, min_count, end):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chain, "FEW", few)
         patch.setattr(merging, "FIRST_SURVEY", few + 1)
-        merges = list(learn_merges(spell_out(counts, end=end), str.__add__, min_count=min_count, ties=ties))
+        merges = list(learn_merges(to_symbols(counts, end=end), str.__add__, min_count=min_count, ties=ties))
     assert merges == list(oracle.merges(spelled(counts, end=end), min_count=min_count, ties=ties))
 
 
@@ -73,7 +73,7 @@ def test_wordpiece_merges_are_the_oracles(few, counts, scale):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(chain, "FEW", few)
         patch.setattr(merging, "FIRST_SURVEY", few + 1)
-        merges = list(learn_wordpiece(spell_out(counts, inner="##"), join_inner))
+        merges = list(learn_wordpiece(to_symbols(counts, inner="##"), join_inner))
     assert merges == list(oracle.merges(spelled(counts, inner="##"), join_inner, likelihood=True))
 
 
@@ -103,18 +103,18 @@ def test_a_skewed_corpus_to_its_last_merge(monkeypatch):
         "".join(generator.choices("etaoin", range(6, 0, -1), k=generator.randint(1, 9))) for _ in range(400)
     ]
     counts = Counter(generator.choices(words, [1 / rank for rank in range(1, 401)], k=20_000))
-    assert list(learn_merges(spell_out(counts), str.__add__)) == list(oracle.merges(spelled(counts)))
+    assert list(learn_merges(to_symbols(counts), str.__add__)) == list(oracle.merges(spelled(counts)))
 
 
 def test_a_run_of_one_letter_doubles():
-    merges = list(learn_merges(spell_out({"a" * 2**20: 1}), str.__add__))
+    merges = list(learn_merges(to_symbols({"a" * 2**20: 1}), str.__add__))
     assert [len(merge.token) for merge in merges] == [2**power for power in range(1, 20)]
 
 
 def test_a_long_repeated_word_meets_the_limit_instead_of_filling_memory():
     word = "".join(random.Random(0).choices("abcdefghijklmnopqrstuvwxyz", k=60_000))
     with pytest.raises(VocabMoveError, match="limit of 33,554,432 characters"):
-        list(learn_merges(spell_out({word: 2}), str.__add__))
+        list(learn_merges(to_symbols({word: 2}), str.__add__))
 
 
 def test_keys_too_wide_to_pack_are_still_sorted():

@@ -21,8 +21,8 @@ from tiny_models import (
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoints.source import open_source
+from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.checkpoints.writing import write_model
-from vocabmove.models.tables import Tables
 
 TABLE = "model.embed_tokens.weight"
 

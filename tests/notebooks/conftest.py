@@ -3,7 +3,7 @@ import json
 import papermill
 import pytest
 
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ import nbformat
 import papermill
 import pytest
 
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
 
 FIGURES = {
     "01_four_words": {
@@ -67,9 +67,9 @@ SWEEP = {
 }
 MERGES = "e s,es t</w>,l o,e w,ew est</w>,n ewest</w>,lo w</w>,d est</w>,i dest</w>,w idest</w>"
 CHANGED_TIES = """\
-from vocabmove import fitting
+from vocabmove.learning import learners
 from vocabmove.learning.merging import learn_merges
-fitting.learn_merges = lambda *arguments, **options: learn_merges(*arguments, **options | {"ties": "first"})
+learners.learn_merges = lambda *arguments, **options: learn_merges(*arguments, **options | {"ties": "first"})
 """
 
 

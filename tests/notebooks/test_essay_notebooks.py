@@ -12,7 +12,7 @@ from sample_texts import SCRIPTS
 
 import vocabmove as vm
 from vocabmove import batches
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
 
 # Scripts that the old corpus lacks, and text that HTML or mathtext would act on.
 OLD = "\n".join([*SCRIPTS[:5], "<b>$x$</b> costs $5 & 10% \\frac{"] * 2) + "\n"

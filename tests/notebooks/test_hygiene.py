@@ -7,7 +7,7 @@ import re
 import nbformat
 import pytest
 
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
 
 FOLDER = bundled_folder("notebooks")
 NUMBERED = sorted(FOLDER.glob("*.ipynb"))

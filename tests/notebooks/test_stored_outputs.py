@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
 
 HUB, MODELS = pytest.mark.hub, pytest.mark.models
 # Some of these also run without torch, but then they print less than is stored.

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 
 SAMPLE_ROWS = 200
 USUAL_NAMES = ("text", "texts", "content", "contents", "body", "sentence", "sentences", "document")

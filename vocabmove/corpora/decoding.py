@@ -14,7 +14,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from vocabmove.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 
 BLOCK_BYTES = 2**18
 MAX_TEXT = 2**27  # characters that are held at once: a line, a record, a paragraph or a whole JSON file

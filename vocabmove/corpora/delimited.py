@@ -10,16 +10,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.corpora.columns import SAMPLE_ROWS, USUAL_NAMES, choose_column, fold, is_prose
 from vocabmove.corpora.decoding import MAX_TEXT, split_lines
-from vocabmove.errors import VocabMoveError, VocabMoveWarning
 
 TITLE_ROWS = 30  # how far down the header is looked for
 ONE_COLUMN = "\0"  # a delimiter that no text file holds
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*")
 
 
-class Layout(NamedTuple):
+class TableShape(NamedTuple):
     delimiter: str
     names: list[str]  # "1", "2", ... where there is no header
     skipped: int  # rows that are not blank and come before the data
@@ -33,12 +33,10 @@ def read_delimited(blocks: Iterator[str], path: Path, column: str | None, usual:
     delimiters = list(dict.fromkeys([usual, ",", ";", "\t", "|", ONE_COLUMN]))
     if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE)):  # Excel's own
         delimiters, sample[0] = [hint[1], ONE_COLUMN], "\n"
-    layouts = [
-        layout for delimiter in delimiters if (layout := _find_layout(sample, path, delimiter, column))
-    ]
-    if not layouts:
+    shapes = [shape for delimiter in delimiters if (shape := _find_shape(sample, path, delimiter, column))]
+    if not shapes:
         return
-    delimiter, names, skipped, _ = max(layouts, key=lambda layout: layout.score)
+    delimiter, names, skipped, _ = max(shapes, key=lambda shape: shape.score)
     rows = islice(_rows(chain(sample, lines), path, delimiter), skipped, None)
     first = list(islice(rows, SAMPLE_ROWS))
     index = choose_column(names, [cells for _, cells in first], path, column)
@@ -112,7 +110,7 @@ def _swallows_rows(cells: list[str], lines: list[str]) -> bool:
     return len(lines) > 1 and "\t" in "".join(cells) and len({line.count("\t") for line in lines}) == 1
 
 
-def _find_layout(sample: list[str], path: Path, delimiter: str, column: str | None) -> Layout | None:
+def _find_shape(sample: list[str], path: Path, delimiter: str, column: str | None) -> TableShape | None:
     rows: list[list[str]] = []
     with suppress(VocabMoveError):  # reading the file proper reports it
         rows.extend(cells for _, cells in _rows(sample, path, delimiter))
@@ -130,7 +128,7 @@ def _find_layout(sample: list[str], path: Path, delimiter: str, column: str | No
     if width > 1 and not is_plain_header and share < (0.5 if has_header else 0.9):
         return None
     names = rows[top] if has_header else [str(number + 1) for number in range(width)]
-    return Layout(delimiter, names, top + has_header, (named is not None, width > 1, has_header, share))
+    return TableShape(delimiter, names, top + has_header, (named is not None, width > 1, has_header, share))
 
 
 def _top_of_table(rows: list[list[str]]) -> int:

@@ -1,5 +1,7 @@
 """Finding a corpus's files, and choosing the reader for each."""
 
+from __future__ import annotations
+
 import codecs
 import difflib
 import glob
@@ -11,13 +13,14 @@ import zlib
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
-from vocabmove.bundled import bundled_folder
+from vocabmove._support.bundled import bundled_folder
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_choice
 from vocabmove.corpora.decoding import COMPRESSED_SUFFIXES, open_bytes, read_blocks
 from vocabmove.corpora.delimited import read_delimited
 from vocabmove.corpora.plain import UNITS, cut_texts
-from vocabmove.corpora.records import read_json, read_parquet
-from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_choice
+from vocabmove.corpora.records import read_json_texts, read_parquet
 
 Source = str | os.PathLike[str]
 
@@ -58,7 +61,7 @@ class Corpus:
         names = ", ".join(path.name for path in self.files[:3]) + ", ..." * (len(self.files) > 3)
         return f"<Corpus of {len(self.files):,} file{'s' * (len(self.files) > 1)}: {names}>"
 
-    def _shards(self) -> list["Corpus"]:
+    def shards(self) -> list[Corpus]:
         """Runs of neighbouring files: enough to keep workers busy, yet long enough to be worth sending."""
         sizes = [path.stat().st_size if path.exists() else 0 for path in self.files]
         target = min(sum(sizes) / MIN_SHARDS, SHARD_BYTES)
@@ -78,7 +81,7 @@ class Corpus:
                 return
             blocks = read_blocks(stream, path, self._encoding)
             if kind in ("json", "jsonl"):
-                yield from read_json(blocks, path, self._column, named_lines=kind == "jsonl")
+                yield from read_json_texts(blocks, path, self._column, named_lines=kind == "jsonl")
             elif kind in ("csv", "tsv"):
                 yield from read_delimited(blocks, path, self._column, usual="\t" if kind == "tsv" else ",")
             else:
@@ -90,17 +93,24 @@ def read_corpus(
     *,
     column: str | None = None,
     encoding: str | None = None,
-    unit: str = "line",
+    unit: Literal["line", "paragraph", "file"] = "line",
 ) -> Corpus:
-    """The texts of a file, a folder, a glob or a bundled corpus, or of a list of those.
+    """The texts of some files, which are read afresh each time that the result is iterated.
 
-    Files ending in .csv, .tsv, .json, .jsonl or .parquet give one text a record, from `column` or else
-    the obvious one. Any other file is plain text, cut by `unit`: "line" (with its line break and the
-    indented or blank lines below it), "paragraph" or "file". Files may be compressed. They are UTF-8
-    unless a byte-order mark or `encoding` says otherwise.
+    Files ending in .csv, .tsv, .json, .jsonl or .parquet give one text for each record. Any other file is
+    plain text. Files may be compressed.
 
-    The bundled corpora are "reports", "pastry", "reports_held_out", "pastry_held_out" and "python",
-    which is the top level of the running interpreter's standard library.
+    Args:
+        source: A file, a folder, a glob or a bundled corpus, or a list of those. The bundled corpora are
+            "reports", "pastry", "reports_held_out", "pastry_held_out" and "python", which is the top level
+            of the running interpreter's standard library.
+        column: The column or field that holds the text. By default it is the obvious one.
+        encoding: The files' encoding. By default it is UTF-8, unless a byte-order mark says otherwise.
+        unit: How plain text is cut: by "line" (with its line break and the indented or blank lines below
+            it), by "paragraph", or by "file".
+
+    >>> len(list(vm.read_corpus("pastry")))
+    18
     """
     require_choice("unit", unit, UNITS)
     is_list = (

@@ -7,18 +7,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.texts import find_surrogate
 from vocabmove.corpora.columns import SAMPLE_ROWS, choose_column, fold
 from vocabmove.corpora.decoding import split_lines
 from vocabmove.corpora.plain import join_blocks
-from vocabmove.corpora.texts import find_surrogate
-from vocabmove.errors import VocabMoveError, VocabMoveWarning
 
 # A number stays as it was written, as it would in a CSV file; NaN is an empty cell.
 _parse = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None).decode
 _ABSENT = object()
 
 
-def read_json(blocks: Iterator[str], path: Path, column: str | None, named_lines: bool) -> Iterator[str]:
+def read_json_texts(
+    blocks: Iterator[str], path: Path, column: str | None, named_lines: bool
+) -> Iterator[str]:
     """Either kind is often saved under the other's suffix, so the first lines decide."""
     head = "".join(islice(blocks, 2))
     blocks = chain([head], blocks)

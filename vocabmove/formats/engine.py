@@ -1,77 +1,100 @@
-"""Turning a spec into the `tokenizers` objects that encode."""
+"""Running a spec with the `tokenizers` library. No other floor handles that library's objects."""
 
 import json
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats.min_token import mark_words, to_stored
 from vocabmove.formats.spec import Spec, without_prefix_space
 
-Engine: TypeAlias = Tokenizer
 _NO_MODEL = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
 
 
-def build(spec: Spec, *, split_special_tokens: bool = False) -> Engine:
-    stored = json.dumps(to_stored(spec))
-    try:
-        engine = Tokenizer.from_str(stored)
-    except BaseException as error:
-        # The library raises a bare Exception, or a Rust panic that is no Exception at all.
-        if isinstance(error, KeyboardInterrupt | SystemExit | MemoryError):
-            raise
-        raise VocabMoveError(f"The tokenizer is not valid: {error}") from None
-    engine.encode_special_tokens = split_special_tokens
-    return engine
+class Located(NamedTuple):
+    """A text's ids, and the range of characters that each one covers."""
+
+    ids: list[int]
+    offsets: list[tuple[int, int]]
+
+
+class Engine:
+    """Encodes and decodes as one spec says."""
+
+    def __init__(self, spec: Spec, *, split_special_tokens: bool = False) -> None:
+        stored = to_stored(spec)
+        try:
+            self._library = Tokenizer.from_str(json.dumps(stored))
+        except BaseException as error:
+            # The library raises a bare Exception, or a Rust panic that is no Exception at all.
+            if isinstance(error, KeyboardInterrupt | SystemExit | MemoryError):
+                raise
+            raise VocabMoveError(f"The tokenizer is not valid: {error}") from None
+        self._library.encode_special_tokens = split_special_tokens
+        self._spec, self._decoder = spec, stored.get("decoder")
+
+    def __len__(self) -> int:
+        return self._library.get_vocab_size()
+
+    def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
+        """The ids of each text, with no special tokens added."""
+        return _encode_all(self._library, texts)
+
+    def locate(self, text: str) -> Located:
+        encoding = self._library.encode(text, add_special_tokens=False)
+        return Located(encoding.ids, encoding.offsets)
+
+    def segment(self, words: Sequence[str]) -> list[list[int]]:
+        """The ids of words that are already normalised, split and in the model's own spelling."""
+        return _encode_all(Tokenizer(self._library.model), mark_words(words, self._decoder))
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return self._library.decode(ids, skip_special_tokens=False)
+
+    def normalise(self, text: str) -> str:
+        normaliser = self._library.normalizer
+        return text if normaliser is None else normaliser.normalize_str(text)
+
+    def split(self, normalised: str) -> list[str]:
+        """The words that the model receives, in its own spelling."""
+        if self._library.pre_tokenizer is None:
+            return [normalised] if normalised else []
+        return [word for word, _ in self._library.pre_tokenizer.pre_tokenize_str(normalised)]
+
+    def framing_around(self, text: str) -> tuple[list[int], list[int]]:
+        """The special ids that the post-processor puts before this text, and those that it puts after."""
+        framed = self._library.encode(text)
+        inside = [at for at, sequence in enumerate(framed.sequence_ids) if sequence is not None]
+        return (framed.ids[: inside[0]], framed.ids[inside[-1] + 1 :]) if inside else ([], [])
+
+    def for_fragments(self) -> "Engine":
+        """An engine that encodes text as the middle of something longer, and never as a special token."""
+        fragments = pipeline(without_prefix_space({**self._spec, "post_processor": None}))
+        flags = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
+        fragments._decoder = self._decoder
+        fragments._library.model = self._library.model  # shared, because it is slow to build
+        fragments._library.add_tokens(
+            [AddedToken(**{flag: token[flag] for flag in flags}) for token in self._spec["added_tokens"]]
+        )
+        fragments._library.encode_special_tokens = True
+        return fragments
 
 
 def pipeline(spec: Spec) -> Engine:
-    """Everything but the model, which is the slow part to build."""
-    return build({**spec, "model": _NO_MODEL, "added_tokens": []})
+    """An engine with everything but the model, which is the slow part to build."""
+    return Engine({**spec, "model": _NO_MODEL, "added_tokens": []})
 
 
 def with_defaults(spec: Spec) -> Spec:
     """The spec with its pipeline as the library would write it today: old files leave much unsaid."""
-    return {
-        **json.loads(pipeline(spec).to_str()),
-        "added_tokens": spec["added_tokens"],
-        "model": spec["model"],
-    }
+    written = json.loads(pipeline(spec)._library.to_str())
+    return {**written, "added_tokens": spec["added_tokens"], "model": spec["model"]}
 
 
-def fragment_engine(spec: Spec, engine: Engine) -> Engine:
-    """Encodes text as the middle of something longer, and never as a special token."""
-    fragments = pipeline(without_prefix_space({**spec, "post_processor": None}))
-    fragments.model = engine.model
-    flags = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
-    fragments.add_tokens(
-        [AddedToken(**{flag: token[flag] for flag in flags}) for token in spec["added_tokens"]]
-    )
-    fragments.encode_special_tokens = True
-    return fragments
-
-
-def encode_all(engine: Engine, texts: Sequence[str]) -> list[list[int]]:
+def _encode_all(library: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
     try:
-        return [encoding.ids for encoding in engine.encode_batch_fast(texts, add_special_tokens=False)]
+        return [encoding.ids for encoding in library.encode_batch_fast(texts, add_special_tokens=False)]
     except Exception as error:  # the library has no error class of its own
         raise VocabMoveError(f"This vocabulary cannot encode the text: {error}") from error
-
-
-def segment(engine: Engine, words: Sequence[str]) -> list[list[int]]:
-    """Ids for words that are already normalised, split and in the model's own spelling."""
-    decoder = engine.decoder and json.loads(engine.decoder.__getstate__())
-    return encode_all(Tokenizer(engine.model), mark_words(words, decoder))
-
-
-def normalise(engine: Engine, text: str) -> str:
-    return text if engine.normalizer is None else engine.normalizer.normalize_str(text)
-
-
-def split(engine: Engine, normalised: str) -> list[str]:
-    """The words that the model receives, in its own spelling."""
-    if engine.pre_tokenizer is None:
-        return [normalised] if normalised else []
-    return [word for word, _ in engine.pre_tokenizer.pre_tokenize_str(normalised)]

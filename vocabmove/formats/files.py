@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 
 MAX_FILE_BYTES = 256 * 2**20  # the largest published tokenizer files are near 35 MB
 
@@ -19,7 +19,9 @@ def read_bytes(path: Path) -> bytes:
     if data.startswith(b"version https://git-lfs"):
         raise VocabMoveError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     if not data.strip():
-        raise VocabMoveError(f"{path} is empty.")
+        raise VocabMoveError(
+            f"{path} is truncated or was never filled: it is empty. Download or save it again."
+        )
     return data
 
 
@@ -37,13 +39,14 @@ def read_lines(path: Path) -> list[str]:
     return (text if "\n" in text else text.replace("\r", "\n")).rstrip(" \t\n").split("\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
+def read_json(path: Path, expected: type = dict) -> Any:
     try:
         value = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise VocabMoveError(
-            f"{path} is not valid JSON: {error}. If it was cut short, fetch it again."
+            f"{path} is truncated or is not valid JSON ({error}). Download or save it again."
         ) from None
-    if not isinstance(value, dict):
-        raise VocabMoveError(f"{path} should hold one JSON object, not a {type(value).__name__}.")
+    if not isinstance(value, expected):
+        wanted = "object" if expected is dict else "list"
+        raise VocabMoveError(f"{path} should hold one JSON {wanted}, not a {type(value).__name__}.")
     return value

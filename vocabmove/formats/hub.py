@@ -3,8 +3,8 @@
 import functools
 from pathlib import Path
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.outputs import PathLike
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.outputs import PathLike
 
 
 def locate(

@@ -7,16 +7,24 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.formats import engine, ranks, sentencepiece, token_lists
+from tokenizers import Tokenizer
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.formats import engine, sentencepiece, tiktoken_ranks, token_lists
 from vocabmove.formats.files import read_bytes, read_json, read_text
 from vocabmove.formats.hub import locate
 from vocabmove.formats.min_token import from_stored
 from vocabmove.formats.settings import Settings, reconcile
 from vocabmove.formats.spec import Spec, added_token
 
+if TYPE_CHECKING:
+    from sentencepiece import SentencePieceProcessor
+    from tiktoken import Encoding
+    from transformers import PreTrainedTokenizerBase
+
+LiveTokenizer: TypeAlias = "Tokenizer | PreTrainedTokenizerBase | SentencePieceProcessor | Encoding"
 Finder = Callable[..., Path | None]
 _SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
 _RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+={0,2} \d+[ \t]*[\r\n]")
@@ -48,10 +56,12 @@ def _from_object(live: Any) -> tuple[Spec, Settings]:
         if isinstance(config["chat_template"], dict):
             config["chat_template"] = [{"name": n, "template": t} for n, t in config["chat_template"].items()]
         return reconcile(_tidy(json.loads(live.backend_tokenizer.to_str())), config)
-    if isinstance(live, engine.Engine):
+    if isinstance(live, Tokenizer):
         return reconcile(_tidy(json.loads(live.to_str())), {})
     if hasattr(live, "_mergeable_ranks"):
-        return reconcile(_tidy(ranks.to_spec(live._mergeable_ranks, live._pat_str, live._special_tokens)), {})
+        return reconcile(
+            _tidy(tiktoken_ranks.to_spec(live._mergeable_ranks, live._pat_str, live._special_tokens)), {}
+        )
     if hasattr(live, "serialized_model_proto"):
         return reconcile(*sentencepiece.to_spec(live.serialized_model_proto(), "The processor"))
     raise VocabMoveError(
@@ -65,7 +75,9 @@ def _from_file(path: Path, pattern: str | None, specials: Mapping[str, int] | No
     beside = functools.partial(locate, path.parent)
     standard_name = path.name in {"tokenizer.json", "vocab.json", "merges.txt", "vocab.txt"}
     if _RANK_LINE.match(read_bytes(path)) or path.suffix == ".tiktoken":
-        return reconcile(_tidy(ranks.to_spec(ranks.read(path), pattern, specials or {})), {})
+        return reconcile(
+            _tidy(tiktoken_ranks.to_spec(tiktoken_ranks.read(path), pattern, specials or {})), {}
+        )
     if path.suffix == ".model":
         return reconcile(*sentencepiece.to_spec(read_bytes(path), str(path)))
     if path.name.endswith("merges.txt"):

@@ -8,8 +8,8 @@ for saving, and `from_stored` undoes that. A stored marker is one space, since m
 import re
 from collections.abc import Sequence
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.formats.blanks import replace, split
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.formats.pipelines import replace, split
 from vocabmove.formats.spec import (
     MIN_TOKEN_SCORE,
     Spec,

@@ -4,11 +4,11 @@ import base64
 import re
 from typing import Any
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats import engine
-from vocabmove.formats.blanks import FUSE, any_of, bpe_model, new_spec, replace, split
-from vocabmove.formats.ranks import every_merge
+from vocabmove.formats.pipelines import FUSE, any_of, bpe_model, new_spec, replace, split
 from vocabmove.formats.spec import SPLIT_BEFORE_SPACES, Spec, added_token
+from vocabmove.formats.tiktoken_ranks import every_merge
 
 
 def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:

@@ -1,9 +1,10 @@
 """Reading and rewriting a spec: the contents of a `tokenizer.json`, as a dict that is never mutated."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.pieces import Markers, name_bytes
 
 Spec = dict[str, Any]
@@ -136,22 +137,29 @@ def with_tokens(
         model["merges"] = [list(pair) for pair in merges]
     added = [{**token, "id": ids[token["content"]]} for token in spec["added_tokens"]]
     added.sort(key=lambda token: token["id"])
-    processors = [renumber_processor(step, ids) for step in steps(spec, "post_processor")]
-    return with_steps({**spec, "model": model, "added_tokens": added}, post_processor=processors)
+
+    def renumbered(token: str, _: int) -> tuple[str, int]:
+        if token not in ids:
+            raise VocabMoveError(f"The post-processor adds {token!r}, which the vocabulary lacks.")
+        return token, ids[token]
+
+    return with_framing_tokens({**spec, "model": model, "added_tokens": added}, renumbered)
 
 
-def renumber_processor(step: Spec, ids: Mapping[str, int]) -> Spec:
-    """The library never checks a post-processor's ids, so a stale one would go unnoticed."""
-    try:
-        if step["type"] == "TemplateProcessing":
-            specials = {
-                name: {**special, "ids": [ids[token] for token in special["tokens"]]}
-                for name, special in step["special_tokens"].items()
-            }
-            return {**step, "special_tokens": specials}
-        return step | {key: [step[key][0], ids[step[key][0]]] for key in ("sep", "cls") if key in step}
-    except KeyError as missing:
-        raise VocabMoveError(f"The post-processor adds {missing}, which the vocabulary lacks.") from None
+def with_framing_tokens(spec: Spec, replace: Callable[[str, int], tuple[str, int]]) -> Spec:
+    """The spec with each (token, id) pair of its post-processor passed through `replace`.
+
+    The library never checks these ids against the vocabulary, so a stale one would go unnoticed.
+    """
+    processors = copy.deepcopy(steps(spec, "post_processor"))
+    for processor in processors:
+        for key in ("cls", "sep"):
+            if key in processor:
+                processor[key] = list(replace(*processor[key]))
+        for special in processor.get("special_tokens", {}).values():
+            pairs = [replace(token, id) for token, id in zip(special["tokens"], special["ids"], strict=True)]
+            special["tokens"], special["ids"] = [token for token, _ in pairs], [id for _, id in pairs]
+    return with_steps(spec, post_processor=processors)
 
 
 def without_prefix_space(spec: Spec) -> Spec:

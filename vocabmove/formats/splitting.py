@@ -5,7 +5,7 @@ import re
 
 from tokenizers import Regex, Tokenizer, normalizers
 
-from vocabmove.formats.blanks import BLANKS
+from vocabmove.formats.pipelines import BLANKS
 from vocabmove.formats.spec import Spec, steps
 
 _UNKNOWN = "\0unknown\0"

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.formats.blanks import BLANKS, new_spec, wordpiece_model
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats.files import read_lines
+from vocabmove.formats.pipelines import BLANKS, new_spec, wordpiece_model
 from vocabmove.formats.settings import USUAL_SPECIALS
 from vocabmove.formats.spec import Spec, added_token, markers_of, with_steps
 from vocabmove.pieces import name_bytes

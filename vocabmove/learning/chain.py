@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 
 GAP = -1  # the symbol between two words
 TAKEN = -2  # the symbol at a position that was merged into the one before it
 FEW = 48  # up to this many positions, a Python loop beats the fixed cost of NumPy's calls
 
 Positions = list[int] | np.ndarray  # ascending; a pair's position is that of its left symbol
-Pair = tuple[int, int, int, Positions]  # count, left symbol, right symbol, positions
+CountedPair = tuple[int, int, int, Positions]  # count, left symbol, right symbol, positions
 
 
 class _Groups(NamedTuple):
@@ -43,7 +43,7 @@ class Chain:
         # Indexing a memoryview gives a plain int, several times faster than indexing the array.
         self._views = symbol.data, weight.data, self.after.data, self.before.data
 
-    def survey(self, min_count: int, most: int | None = None) -> tuple[int, Iterator[Pair]]:
+    def survey(self, min_count: int, most: int | None = None) -> tuple[int, Iterator[CountedPair]]:
         """A count that about `most` pairs reach, at least `min_count`, and all the pairs that reach it.
 
         This closes the holes that merges left, so positions from earlier calls no longer hold.
@@ -57,7 +57,7 @@ class Chain:
             min_count = max(min_count, int(np.partition(groups.counts, -most)[-most]))
         return min_count, self._pairs(groups, min_count)
 
-    def pairs_with(self, symbol: int, floor: int) -> Iterator[Pair]:
+    def pairs_with(self, symbol: int, floor: int) -> Iterator[CountedPair]:
         """Every pair that holds `symbol` and occurs at least `floor` times."""
         return self._group_around(np.flatnonzero(self.symbol == symbol), symbol, floor)
 
@@ -77,7 +77,7 @@ class Chain:
                 kept.append(at)
         return count, kept
 
-    def merge(self, positions: Positions, token: int, floor: int) -> tuple[int, list[Pair]]:
+    def merge(self, positions: Positions, token: int, floor: int) -> tuple[int, list[CountedPair]]:
         """Write `token` over the pair at `positions`, which must be freshly recounted.
 
         Returns how often the token was written, and the pairs that this made `floor` times or more.
@@ -116,7 +116,7 @@ class Chain:
                     group.append(at)
                 else:
                     rights[other] = [count, at]
-        made: list[Pair] = []
+        made: list[CountedPair] = []
         for other, group in lefts.items():
             if group[0] >= floor:
                 made.append((group[0], other, token, group[1:]))
@@ -125,7 +125,7 @@ class Chain:
                 made.append((group[0], token, other, group[1:]))
         return written, made
 
-    def _merge_many(self, positions: np.ndarray, token: int, floor: int) -> tuple[int, list[Pair]]:
+    def _merge_many(self, positions: np.ndarray, token: int, floor: int) -> tuple[int, list[CountedPair]]:
         taken = self.after[positions].astype(np.intp)
         if self.symbol[positions[0]] == self.symbol[taken[0]]:
             # In a run of one symbol the pairs overlap, and every other one merges.
@@ -140,7 +140,7 @@ class Chain:
         self.before[following] = positions
         return int(self.weight.take(positions).sum()), list(self._group_around(positions, token, floor))
 
-    def _group_around(self, positions: np.ndarray, symbol: int, floor: int) -> Iterator[Pair]:
+    def _group_around(self, positions: np.ndarray, symbol: int, floor: int) -> Iterator[CountedPair]:
         previous = self.before.take(positions)
         lefts, rights = self.symbol.take(previous), self.symbol.take(self.after.take(positions))
         around = np.concatenate([previous[(lefts != GAP) & (lefts != symbol)], positions[rights != GAP]])
@@ -158,7 +158,7 @@ class Chain:
         edges = is_edge.nonzero()[0]
         return _Groups(positions, edges, np.add.reduceat(self.weight.take(positions), edges[:-1]))
 
-    def _pairs(self, groups: _Groups, floor: int) -> Iterator[Pair]:
+    def _pairs(self, groups: _Groups, floor: int) -> Iterator[CountedPair]:
         chosen = (groups.counts >= floor).nonzero()[0]
         starts, ends = groups.edges[chosen], groups.edges[chosen + 1]
         firsts = groups.positions[starts]

@@ -10,13 +10,14 @@ from contextlib import suppress
 from itertools import islice
 from operator import mul
 
-from vocabmove.corpora import Corpus, Texts, as_counts, as_texts, is_counts
-from vocabmove.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.formats.spec import Spec
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.progress import Progress, track
+from vocabmove._support.texts import Sharded, Texts, as_counts, as_texts, is_counts
+from vocabmove.formats.backend import Backend
+from vocabmove.formats.spec import Spec, markers_of
 from vocabmove.formats.splitting import Splitter, known_rule, safe_cuts
 from vocabmove.learning.spans import Batch, Tally
 from vocabmove.pieces import BYTE_NAMES
-from vocabmove.progress import Progress, track
 
 MAX_WORD = 2**22  # characters in a word, or in any stretch that the library must take in one call
 BATCH_CHARACTERS = 2**20
@@ -26,6 +27,14 @@ SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
 _BYTE_NAMES = "".join(BYTE_NAMES)
+
+
+def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> dict[str, int]:
+    """The corpus as the words that a vocabulary's model would be given. A corpus with none is refused."""
+    counts, markers = count_words(texts, backend.counting_spec(), executor=executor), markers_of(backend.spec)
+    if not any(markers.to_bytes(word).strip() for word in counts):
+        raise VocabMoveError("The corpus is empty: it holds no words to learn from.")
+    return counts
 
 
 def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -> dict[str, int]:
@@ -55,7 +64,7 @@ def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -
 
 
 class _WordCounter:
-    """Takes the fastest route that is certain to give the library's words.
+    """Counts in the fastest way that is certain to give the library's words.
 
     Two common rules are applied directly. Most other pipelines let a text be cut into chunks at
     whitespace, and then the library sees each distinct chunk once. Otherwise it sees the texts whole.
@@ -131,8 +140,8 @@ def _count_shard(texts: Iterable[str], spec: Spec, progress: Progress | None = N
 def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor) -> Counter[str]:
     """Workers read a corpus's files themselves. One file's texts, and any others, are sent in batches."""
     shards: Iterable[Iterable[str]]
-    if isinstance(texts, Corpus) and len(texts.files) > 1:
-        shards = texts._shards()
+    if isinstance(texts, Sharded) and len(texts.files) > 1:
+        shards = texts.shards()
     else:
         shards = _batches(as_texts(texts), SHARD_CHARACTERS)
     counts: Counter[str] = Counter()

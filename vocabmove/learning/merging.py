@@ -1,14 +1,16 @@
 """Byte-pair encoding: merge the most frequent pair, again and again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError, require_choice, require_count
-from vocabmove.learning.chain import Chain, Pair
+from vocabmove._support.errors import VocabMoveError, require_choice, require_count
+from vocabmove.learning.chain import Chain, CountedPair
 
+T = TypeVar("T")
 Join = Callable[[str, str], str | None]
 
 FIRST_SURVEY = 2048  # pairs
@@ -56,8 +58,8 @@ class Names:
         return len(self.spellings) - 1, True
 
 
-def spell_out(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> Words:
-    """One symbol a character: `end` follows a word's last one, and `inner` precedes all but its first."""
+def to_symbols(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> Words:
+    """The words with a symbol for each character. `end` marks the last one, and `inner` all but the first."""
     lengths = np.fromiter(map(len, counts), np.int64, len(counts))
     codes = np.frombuffer("".join(counts).encode("utf-32-le"), np.int32) * 4
     stops = np.cumsum(lengths)[lengths > 0]
@@ -94,7 +96,7 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
     heap: list[tuple[Any, ...]] = []
     serial = 0  # ends every comparison of two entries before it reaches their positions
 
-    def offer(pairs: Iterable[Pair]) -> None:
+    def offer(pairs: Iterable[CountedPair]) -> None:
         nonlocal serial
         for count, left, right, positions in pairs:
             serial += 1
@@ -124,3 +126,20 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
             _, made = chain.merge(positions, symbol, floor)
             # A token that already stood elsewhere has its pairs counted afresh, over all the words.
             offer(made if is_new else chain.pairs_with(symbol, floor))
+
+
+def replay_merges(
+    symbols: Sequence[T], merges: Mapping[tuple[T, T], tuple[int, T]], *, until: int = 1
+) -> list[T]:
+    """Apply the earliest merge that fits, again and again, until none fits or `until` symbols are left.
+
+    `merges` gives each pair's rank and the symbol that it makes.
+    """
+    parts = list(symbols)
+    while len(parts) > until:
+        found = [(merges[pair][0], at) for at, pair in enumerate(pairwise(parts)) if pair in merges]
+        if not found:
+            break
+        at = min(found)[1]
+        parts[at : at + 2] = [merges[parts[at], parts[at + 1]][1]]
+    return parts

@@ -5,12 +5,12 @@ byte and stops at an exact size.
 """
 
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from vocabmove.formats import engine
-from vocabmove.formats.blanks import new_spec
+from vocabmove.formats.engine import Engine
+from vocabmove.formats.pipelines import new_spec
 from vocabmove.formats.spec import MIN_TOKEN_SCORE
+from vocabmove.learning.uses import uses_in_words
 
 CANDIDATES_PER_ROW = 1.25
 _ROUNDS = 3
@@ -24,24 +24,14 @@ def learn_unigram(
     scores = dict.fromkeys([*alphabet, *candidates], MIN_TOKEN_SCORE)
     learned = list(candidates)
     for rounds_left in range(_ROUNDS, -1, -1):
-        model = engine.build(new_spec({"type": "Unigram", "unk_id": None, "vocab": list(scores.items())}))
-        names = list(scores)
-        uses = Counter({names[id]: count for id, count in count_uses(model, counts).items()})
+        model = Engine(new_spec({"type": "Unigram", "unk_id": None, "vocab": list(scores.items())}))
+        uses = dict(zip(scores, uses_in_words(model, counts).tolist(), strict=True))
         learned.sort(key=lambda token: -uses[token])
         if rounds_left:
             del learned[slots + max(len(learned) - slots, 0) * (rounds_left - 1) // rounds_left :]
-        total = uses.total()
+        total = sum(uses.values())
         scores = {token: log_share(uses[token], total) for token in (*alphabet, *learned)}
     return scores
-
-
-def count_uses(model: engine.Engine, counts: Mapping[str, int]) -> Counter[int]:
-    """How often each id occurs when the model reads these words."""
-    uses: Counter[int] = Counter()
-    for ids, count in zip(engine.segment(model, list(counts)), counts.values(), strict=True):
-        for id in ids:
-            uses[id] += count
-    return uses
 
 
 def log_share(count: int, total: int) -> float:

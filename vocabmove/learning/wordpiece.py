@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from vocabmove.learning.chain import Chain, Pair, Positions
+from vocabmove.learning.chain import Chain, CountedPair, Positions
 from vocabmove.learning.merging import Join, Merge, Names, Words
 
 MIN_COUNT = 2
@@ -55,7 +55,7 @@ class _Scores:
         self.positions: list[Positions] = []
         self.rows_with: dict[int, array[int]] = defaultdict(lambda: array("q"))
 
-    def add(self, pairs: Iterable[Pair]) -> None:
+    def add(self, pairs: Iterable[CountedPair]) -> None:
         for count, left, right, positions in pairs:
             for symbol in {left, right}:
                 self.rows_with[symbol].append(len(self.count))

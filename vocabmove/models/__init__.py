@@ -1,13 +1,13 @@
 """Move a checkpoint onto a new vocabulary, which needs no torch, and measure the result, which does."""
 
 from vocabmove.models import plots
-from vocabmove.models.measuring.blaming import damage
 from vocabmove.models.measuring.comparing import Verdict, compare, verdict
+from vocabmove.models.measuring.damage import damage
 from vocabmove.models.measuring.evaluation import evaluate
 from vocabmove.models.measuring.generating import generate
-from vocabmove.models.measuring.running import can_run
-from vocabmove.models.measuring.windows import passages
 from vocabmove.models.moved import MovedModel, move_model
+from vocabmove.models.running.loading import can_run
+from vocabmove.models.running.passages import passages
 from vocabmove.models.tuning.calibration import CalibratedModel, calibrate
 
 __all__ = [

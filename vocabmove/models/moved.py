@@ -1,47 +1,48 @@
 """Move a model onto a new vocabulary, from its files to a checked folder."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from vocabmove import moving
-from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_choice, require_count
-from vocabmove.formats.framing import Framing, frame
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_choice, require_count
+from vocabmove._support.outputs import PathLike
+from vocabmove.core import moving
+from vocabmove.core.moving import Move
+from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.models.checkpoints import families
-from vocabmove.models.checkpoints.checking import check_destination
-from vocabmove.models.checkpoints.source import Source, open_source
+from vocabmove.models.checkpoints.destination import check_destination
+from vocabmove.models.checkpoints.framing import Framing, frame
+from vocabmove.models.checkpoints.source import ModelSource, Source, open_source
 from vocabmove.models.checkpoints.stored_ids import stored_ids
 from vocabmove.models.checkpoints.writing import write_model
-from vocabmove.models.methods.rows import METHODS, build_rows, by_text
-from vocabmove.moving import Move
-from vocabmove.outputs import PathLike
-from vocabmove.vocabulary import Vocabulary, load
+from vocabmove.models.checkpoints.written import WrittenModel
+from vocabmove.models.methods.rows import METHODS, Method, build_rows, by_text
 
 MAX_PADDING_MULTIPLE = 65_536
 MOST_USUAL_PADDING = 2_048
 
 
 @dataclass(frozen=True, repr=False)
-class MovedModel:
-    """A written model. It can stand wherever a path can."""
+class MovedModel(WrittenModel):
+    """The result of `move_model`. It can stand wherever a path can.
 
-    folder: Path
+    Attributes:
+        folder: Where the model was written.
+        move: Where each of its rows came from.
+        method: The method that built the rows.
+        notes: Each decision that was taken on the way, as a sentence.
+    """
+
     move: Move
     method: str
     notes: tuple[str, ...]
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The one given, with the model's framing and any special tokens that the model needs."""
+        """The new vocabulary, with the model's framing and any special tokens that the model needs."""
         return self.move.new
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __str__(self) -> str:
-        return str(self.folder)  # from_pretrained calls str() on its argument
 
     def __repr__(self) -> str:
         sizes = f"{len(self.move.old):,} to {len(self.vocabulary):,} tokens"
@@ -51,15 +52,15 @@ class MovedModel:
 
 
 def move_model(
-    source: Any,
-    new: Any,
+    source: ModelSource,
+    new: VocabularySource | Move,
     output: PathLike,
     corpus: Iterable[str] | None = None,
-    method: str = "auto",
+    method: Method = "auto",
     *,
     revision: str | None = None,
-    tokenizer: Any = None,
-    donor: Any = None,
+    tokenizer: VocabularySource | None = None,
+    donor: ModelSource | None = None,
     keep_tied: bool = False,
     pad_to_multiple_of: int | None = None,
     seed: int = 0,
@@ -80,6 +81,11 @@ def move_model(
         pad_to_multiple_of: Round the height of the tables up to a multiple of this.
         seed: For the methods that draw random numbers.
         overwrite: Replace an earlier output.
+
+    >>> name = "distilbert/distilgpt2"
+    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved")
+    >>> len(moved.vocabulary), moved.method
+    (50259, 'mean')
     """
     require_choice("method", method, METHODS)
     require_count("seed", seed)

@@ -25,7 +25,15 @@ LINE_STYLES: tuple[dict[str, Any], ...] = (
 
 
 def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Each model's change in loss, with its 95% interval."""
+    """Each model's change in loss, with its 95% interval.
+
+    Args:
+        frame: The result of `models.compare`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> scores = {"tokens_saved": [0.2], "loss_change": [0.05], "change_low": [0.04], "change_high": [0.06]}
+    >>> ax = models.plots.changes(pd.DataFrame(scores, index=["extend, 2000"]))
+    """
     moved = frame.drop(index="original", errors="ignore")
     ax = axes(ax, size=(7.5, 1 + 0.36 * len(moved)))
     change = moved["loss_change"]
@@ -42,7 +50,15 @@ def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Tokens saved against the change in loss. Models named `job, size` get a line for each job."""
+    """Tokens saved against the change in loss. Models named `job, size` get a line for each job.
+
+    Args:
+        frame: The result of `models.compare`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> scores = {"tokens_saved": [0.2], "loss_change": [0.05], "change_low": [0.04], "change_high": [0.06]}
+    >>> ax = models.plots.frontier(pd.DataFrame(scores, index=["extend, 2000"]))
+    """
     moved = frame.drop(index="original", errors="ignore")
     ax = axes(ax, size=(7.5, 4.2))
     jobs, _, labels = zip(*(str(name).partition(", ") for name in moved.index), strict=True)

@@ -4,10 +4,10 @@ import json
 from collections.abc import Collection
 from typing import Any
 
+from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.source import Source
 from vocabmove.models.checkpoints.stored_ids import Config, Remapper, stored_ids
-from vocabmove.vocabulary import Vocabulary
 
 # A model without generation_config.json keeps these in config.json, and stops reading them once it has one.
 GENERATION_KEYS = (
@@ -63,13 +63,13 @@ def generation_config(
 
 
 def tokenizer_files(source: Source, vocabulary: Vocabulary, notes: list[str]) -> dict[str, str]:
-    files = dict(vocabulary._files())
+    files = dict(vocabulary.backend.files())
     settings = json.loads(files["tokenizer_config.json"])
     model_type = source.config.get("model_type")
     if model_type in families.OWN_TOKENIZER_CLASS:
         for role in ("unk", "eos", "pad"):  # that class would add a token of its own for a role left unsaid
             settings.setdefault(f"{role}_token", None)
-        if model_type != "qwen2" or not _is_qwen2_pipeline(vocabulary._spec):
+        if model_type != "qwen2" or not _is_qwen2_pipeline(vocabulary.backend.spec):
             # With an auto_map, AutoTokenizer goes back to `tokenizer_class`, without running the file.
             settings["auto_map"] = {"AutoTokenizer": [None, "tokenization_plain.PlainTokenizer"]}
             files["tokenization_plain.py"] = PLAIN_TOKENIZER

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.weights import Stored, same_values
 

@@ -1,12 +1,12 @@
 """The files of a model, in a folder or on the hub. They are only ever read."""
 
-import json
 import os
 import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.formats.files import read_json
 from vocabmove.formats.hub import locate
 from vocabmove.models.checkpoints.weights import Stored, read_header
 
@@ -44,26 +44,16 @@ class Repository:
             )
         return locate(self.name, filename, revision=self.revision, last_try=last_try)
 
-    def read_json(self, filename: str, expected: type = dict) -> Any:
+    def optional_json(self, filename: str, expected: type = dict) -> Any:
         """The contents of a JSON file, or None if there is no such file."""
         path = self.find(filename)
-        if path is None:
-            return None
-        try:
-            contents = json.loads(path.read_bytes())
-            if not isinstance(contents, expected):
-                raise ValueError(f"expected a {expected.__name__}")
-        except (ValueError, OSError) as error:
-            raise VocabMoveError(
-                f"{path} is truncated or damaged ({error}). Download or save it again."
-            ) from error
-        return contents
+        return None if path is None else read_json(path, expected)
 
     def shards(self) -> dict[str, dict[str, Stored]]:
         """The tensors of each weights file."""
         if path := self.find(WEIGHTS):
             return {WEIGHTS: read_header(path)}
-        index = self.read_json(INDEX)
+        index = self.optional_json(INDEX)
         if index is None:
             self._refuse_adapter()
             self.find(WEIGHTS, last_try=True)  # offline, this says so
@@ -93,7 +83,7 @@ class Repository:
         return {name: path for name in names if (path := self.find(name))}
 
     def _sentence_files(self) -> list[str]:
-        modules = self.read_json("modules.json", list)
+        modules = self.optional_json("modules.json", list)
         if modules is None:
             return []
         if not all(isinstance(module, dict) for module in modules):
@@ -125,7 +115,7 @@ class Repository:
         return read_header(path)
 
     def _refuse_adapter(self) -> None:
-        if adapter := self.read_json("adapter_config.json"):
+        if adapter := self.optional_json("adapter_config.json"):
             raise VocabMoveError(
                 f"This is only an adapter for {adapter.get('base_model_name_or_path') or 'another model'}. "
                 "Merge it into its base model with PEFT's merge_and_unload(), and move the result."

@@ -1,5 +1,7 @@
 """A model to be moved: its config, its vocabulary and its tensors, read without torch."""
 
+from __future__ import annotations
+
 import copy
 import os
 import re
@@ -7,17 +9,24 @@ import shutil
 import tempfile
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import VocabularySource, load
 from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.layouts import find_layout
 from vocabmove.models.checkpoints.repositories import Repository
+from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.checkpoints.weights import FLOATS, Stored
-from vocabmove.models.tables import Tables
-from vocabmove.vocabulary import load
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+    from transformers import PreTrainedModel
+
+# A hub name, a folder, an earlier result (which stands for its folder), or a model in memory.
+ModelSource: TypeAlias = "str | os.PathLike[str] | PreTrainedModel | SentenceTransformer"
 
 UNQUANTISE = "Move the unquantised model, then quantise the result."
 KINDS = {
@@ -31,17 +40,19 @@ KINDS = {
 class Source:
     """An opened checkpoint. Everything that would make a move fail is refused here, before any long work."""
 
-    def __init__(self, files: Repository, tokenizer: Any = None, live: Any = None) -> None:
+    def __init__(
+        self, files: Repository, tokenizer: VocabularySource | None = None, live: Any = None
+    ) -> None:
         self.files = files
         self.live = live
         self.folder: Path | None = files.folder if live is None else None
-        self.config: dict[str, Any] = files.read_json("config.json")
+        self.config: dict[str, Any] = files.optional_json("config.json")
         _require_movable(self.config)
         self.shards = files.shards()
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
         _require_unquantised(self.stored)
         self.tensor_names = tuple(self.stored)
-        self.generation_config: dict[str, Any] | None = files.read_json("generation_config.json")
+        self.generation_config: dict[str, Any] | None = files.optional_json("generation_config.json")
         self.companions = files.companions(self.config)
         self.kind = _kind(self.config, is_sentence="modules.json" in self.companions)
         self.layout = find_layout(self.stored, self.config, self.kind)
@@ -79,14 +90,16 @@ class Source:
 
     def _require_rows_for_tokens(self) -> None:
         # A special token is often added to a tokenizer without a row for it. Any other token needs one.
-        if not self.vocabulary._fixed_ids.issuperset(range(self.layout.height, len(self.vocabulary))):
+        if not self.vocabulary.fixed_ids.issuperset(range(self.layout.height, len(self.vocabulary))):
             raise VocabMoveError(
                 f"The tokenizer has {len(self.vocabulary):,} tokens and the model {self.layout.height:,} "
                 "rows, so they do not belong together. Pass the model's own tokenizer as tokenizer=."
             )
 
 
-def open_source(model: Any, *, revision: str | None = None, tokenizer: Any = None) -> Source:
+def open_source(
+    model: ModelSource, *, revision: str | None = None, tokenizer: VocabularySource | None = None
+) -> Source:
     """Open a hub name, a folder, or a transformers or sentence-transformers model in memory."""
     if isinstance(model, str | os.PathLike):
         return Source(Repository(model, revision), tokenizer)

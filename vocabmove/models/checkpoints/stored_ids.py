@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.vocabulary import Vocabulary
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import Vocabulary
 
 Config = dict[str, Any]
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.source import Source
 from vocabmove.models.checkpoints.stored_ids import Config
+from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.checkpoints.weights import same_values
-from vocabmove.models.tables import Tables
 
 # Far below any logit, and finite in float16.
 PADDING_BIAS = -1e4

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
 
 FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 CHUNK_BYTES = 1 << 22

@@ -8,19 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from vocabmove._support.outputs import PathLike, staged_folder
+from vocabmove.core.moving import Move
+from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoints import configs, tensors, weights
-from vocabmove.models.checkpoints.checking import check_destination, check_folder
+from vocabmove.models.checkpoints.checking import check_folder
+from vocabmove.models.checkpoints.destination import check_destination
+from vocabmove.models.checkpoints.record import MOVE, RECORD, RECORD_FORMAT, read_record
 from vocabmove.models.checkpoints.repositories import INDEX, WEIGHTS
 from vocabmove.models.checkpoints.source import Source
 from vocabmove.models.checkpoints.stored_ids import Config, Remapper, stored_ids
-from vocabmove.models.tables import Tables
-from vocabmove.moving import Move
-from vocabmove.outputs import PathLike, staged_folder
-from vocabmove.vocabulary import Vocabulary
-
-RECORD = "vocabmove.json"
-MOVE = "vocabmove_move.json"
-RECORD_FORMAT = 1
+from vocabmove.models.checkpoints.tables import Tables
 
 
 def write_model(
@@ -78,7 +76,7 @@ def write_model(
         "ids": {"old": _ids_by_key(source.config), "new": _ids_by_key(config)},
         **record,
         "notes": notes,
-        "earlier": source.files.read_json(RECORD),
+        "earlier": read_record(source.files),
     }
     with staged_folder(output, overwrite=overwrite) as folder:
         for name, path in source.companions.items():

@@ -1,1 +1,1 @@
-"""Running a model on text, and what that says about it."""
+"""Reports on a model: its scores, what it writes, and how it compares with its original."""

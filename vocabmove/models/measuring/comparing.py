@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.models.checkpoints.writing import RECORD
-from vocabmove.models.measuring import scoring
-from vocabmove.models.measuring.evaluation import Measurement, interval, listed_texts, measure, require_alike
-from vocabmove.models.measuring.running import Runner, open_runner
+from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove.models.checkpoints import record
+from vocabmove.models.checkpoints.source import ModelSource
+from vocabmove.models.measuring.evaluation import Measurement, interval, listed_texts, measure
+from vocabmove.models.running import scoring
+from vocabmove.models.running.runner import Runner, open_runner, require_alike
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,13 +22,30 @@ SMALL_CHANGE = 0.05  # in the loss; for a sentence encoder, in the cosine
 
 
 def compare(
-    original: Any, moved: Mapping[str, Any], texts: Iterable[str], *, device: str | None = None, seed: int = 0
+    original: ModelSource,
+    moved: Mapping[str, ModelSource],
+    texts: Iterable[str],
+    *,
+    device: str | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """`evaluate`'s result for the original and for each named model, a row each.
 
     `tokens_saved` and `loss_change` are fractions of the original's figures. `change_low` and `change_high`
     are a 95% interval from resampling the same texts for both, so that a hard text cancels out.
     For a sentence encoder, whose original is at distance 0, the change is the cosine distance itself.
+
+    Args:
+        original: The model before the move: a hub name, a folder, or a model in memory.
+        moved: The models to compare with it, each under a name of your choice.
+        texts: Held-out texts, each scored on its own. `passages` makes a sample of a corpus.
+        device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        seed: For the choice of masked words, and for the bootstrap.
+
+    >>> name = "distilbert/distilgpt2"
+    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved")
+    >>> models.compare(name, {"mean": moved}, ["Eat the croissant."])["tokens"].tolist()
+    [6, 4]
     """
     import pandas as pd
 
@@ -82,8 +100,22 @@ class Verdict:
             yield f"Its vocabulary loses {moved['lost_bytes']:,} of the {moved['bytes']:,} bytes."
 
 
-def verdict(original: Any, moved: Any, texts: Iterable[str], *, device: str | None = None) -> Verdict:
-    """How much shorter the texts are, how much better or worse the model is, and what to try next."""
+def verdict(
+    original: ModelSource, moved: ModelSource, texts: Iterable[str], *, device: str | None = None
+) -> Verdict:
+    """How much shorter the texts are, how much better or worse the model is, and what to try next.
+
+    Args:
+        original: The model before the move: a hub name, a folder, or a model in memory.
+        moved: The model after the move.
+        texts: Held-out texts, each scored on its own. `passages` makes a sample of a corpus.
+        device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+
+    >>> name = "distilbert/distilgpt2"
+    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved")
+    >>> round(models.verdict(name, moved, ["Eat the croissant."]).tokens_saved, 2)
+    0.33
+    """
     comparison = _Comparison(original, texts, device, seed=0)
     runner = open_runner(moved, device=device)
     before, after = comparison.row(comparison.base), comparison.row(comparison.measure(runner))
@@ -91,7 +123,7 @@ def verdict(original: Any, moved: Any, texts: Iterable[str], *, device: str | No
 
 
 class _Comparison:
-    def __init__(self, original: Any, texts: Iterable[str], device: str | None, seed: int) -> None:
+    def __init__(self, original: ModelSource, texts: Iterable[str], device: str | None, seed: int) -> None:
         require_count("seed", seed)
         self.texts, self.seed = listed_texts(texts), seed
         runner = open_runner(original, device=device)
@@ -114,15 +146,15 @@ class _Comparison:
 
 
 def _advice(moved: Runner, before: pd.Series, after: pd.Series) -> str:
-    record = moved.source.files.read_json(RECORD) or {}
+    files = moved.source.files
     if after["lost_bytes"] - before["lost_bytes"] > after["bytes"] / 100:
         return "use a vocabulary that keeps all of this text, such as vm.fit(texts, like=original)."
     if after["tokens_saved"] <= 0:
         return "this vocabulary saves no tokens. If that was the aim, fit a larger one or use vm.extend."
     if after["loss_change"] <= SMALL_CHANGE:
         return "check it on your own task, and on the kind of text that the original was made for."
-    if moved.kind == "causal" and record.get("method") not in (None, "fitted", "first-piece"):
+    if moved.kind == "causal" and record.method(files) not in (None, "fitted", "first-piece"):
         return 'move it again with method="auto" and a corpus of 50 KB or more, then run models.calibrate.'
-    if "calibration" not in record:
+    if not record.is_calibrated(files):
         return "run models.calibrate(moved, corpus, output), which trains only the vocabulary tensors."
     return "calibrate on more tokens, or stay nearer to the old vocabulary with vm.trim and vm.extend."

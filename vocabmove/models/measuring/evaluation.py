@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.corpora import as_texts
-from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.models.checkpoints.writing import RECORD
-from vocabmove.models.measuring import scoring
-from vocabmove.models.measuring.running import Runner, open_runner
-from vocabmove.models.measuring.scoring import Score
+from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.texts import as_texts
+from vocabmove.core.vocabulary import VocabularySource
+from vocabmove.models.checkpoints.source import ModelSource
+from vocabmove.models.running import scoring
+from vocabmove.models.running.runner import Runner, open_original, open_runner
+from vocabmove.models.running.scoring import Score
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,11 +25,11 @@ NEIGHBOURS = 5
 
 
 def evaluate(
-    model: Any,
+    model: ModelSource,
     texts: Iterable[str],
     *,
-    original: Any = None,
-    tokenizer: Any = None,
+    original: ModelSource | None = None,
+    tokenizer: VocabularySource | None = None,
     window: int | None = None,
     device: str | None = None,
     seed: int = 0,
@@ -48,6 +49,9 @@ def evaluate(
         window: The most tokens that the model reads at once. By default its context, up to 1,024.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
         seed: For the choice of masked words, and for the bootstrap.
+
+    >>> models.evaluate("distilbert/distilgpt2", ["The bread is ready."])[["tokens", "bytes"]].tolist()
+    [5, 19]
     """
     listed = listed_texts(texts)
     require_count("seed", seed)
@@ -101,7 +105,7 @@ def measure(runner: Runner, texts: Sequence[str], reference: np.ndarray | None, 
             extra = {"words": len(scores)}
         else:
             vectors = scoring.embeddings(runner, texts)
-            distances = np.maximum(1 - cosines(vectors, reference).astype(float), 0)
+            distances = np.maximum(1 - scoring.cosines(vectors, reference).astype(float), 0)
             scores = [Score(text, distance, 1) for text, distance in enumerate(distances)]
             extra = {"neighbours": _shared_neighbours(vectors, reference)}
     tokens, size = sum(map(len, vocabulary.encode_batch(texts))), sum(len(text.encode()) for text in texts)
@@ -124,36 +128,6 @@ def listed_texts(texts: Iterable[str]) -> list[str]:
     if not listed:
         raise VocabMoveError("There is no text to score. Pass some held-out texts.")
     return listed
-
-
-def open_original(runner: Runner, original: Any) -> Runner:
-    """The encoder that a moved one should agree with."""
-    if original is None:
-        record = runner.source.files.read_json(RECORD) or {}
-        while record.get("earlier"):
-            record = record["earlier"]
-        if not record.get("revision"):  # a folder is recorded by its name alone
-            raise VocabMoveError(
-                "A sentence encoder is judged by its agreement with the model that it was moved from. "
-                "Pass that model as original=."
-            )
-        teacher = open_runner(record["source"], revision=record["revision"], device=runner.device)
-    else:
-        teacher = open_runner(original, device=runner.device)
-    require_alike(teacher.kind, runner)
-    return teacher
-
-
-def require_alike(kind: str, other: Runner) -> None:
-    if kind != other.kind:
-        raise VocabMoveError(f"A {other.kind} model cannot be compared with a {kind} one.")
-
-
-def cosines(vectors: Any, reference: Any) -> Any:
-    """Row by row, for unit vectors in arrays or in tensors."""
-    if vectors.shape != reference.shape:
-        raise VocabMoveError("The embeddings differ in width, so one model was not moved from the other.")
-    return (vectors * reference).sum(1)
 
 
 def _shared_neighbours(vectors: np.ndarray, reference: np.ndarray) -> float:

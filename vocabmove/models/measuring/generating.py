@@ -4,23 +4,36 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from vocabmove.corpora import as_texts
-from vocabmove.errors import VocabMoveError, require_count
-from vocabmove.models.measuring.running import Runner, open_runner, quiet, start_id
+from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.texts import as_texts
+from vocabmove.models.checkpoints.source import ModelSource
+from vocabmove.models.running.loading import quiet
+from vocabmove.models.running.runner import Runner, open_runner
+from vocabmove.models.running.windows import start_id
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def generate(
-    model: Any, prompts: Iterable[str], *, tokens: int = 40, device: str | None = None, seed: int = 0
+    model: ModelSource, prompts: Iterable[str], *, tokens: int = 40, device: str | None = None, seed: int = 0
 ) -> pd.DataFrame:
     """A row for each prompt: its `continuation`, and the `tokens`, `bytes` and `seconds` that it took.
 
     Tokens are drawn from the model's whole distribution, since the likeliest alone soon loop, and a loop
     of long or short tokens would distort the speed. A continuation may end early at the end of text.
+
+    Args:
+        model: A causal model: a hub name, a folder, an earlier result, or a model in memory.
+        prompts: The texts to continue.
+        tokens: The most tokens to write after each prompt.
+        device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        seed: For the sampling.
+
+    >>> models.generate("distilbert/distilgpt2", ["The bread"], tokens=3)["tokens"].tolist()
+    [3]
     """
     import pandas as pd
 

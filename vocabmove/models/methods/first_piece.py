@@ -6,8 +6,8 @@ The old model, about to write `boul`+`anger`, raises the logit of `boul`; having
 
 import numpy as np
 
-from vocabmove.models.tables import Tables
-from vocabmove.moving import Move
+from vocabmove.core.moving import Move
+from vocabmove.models.checkpoints.tables import Tables
 
 DECAY = 0.6  # each piece's weight in an input row, against the next piece's
 PSEUDO_COUNT = 0.5

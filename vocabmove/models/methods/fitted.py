@@ -4,20 +4,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.learning.uses import count_ids
 from vocabmove.models.checkpoints.source import Source
-from vocabmove.models.measuring.running import Runner, start_id
-from vocabmove.models.measuring.windows import (
-    TRAINING_WINDOW,
-    Window,
-    ordinary_counts,
-    set_aside,
-    spread,
-    training_windows,
-)
+from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.methods.head_fit import Observed, fit_head
-from vocabmove.models.tables import Tables
-from vocabmove.vocabulary import Vocabulary
+from vocabmove.models.running.runner import Runner
+from vocabmove.models.running.sampling import set_aside, spread
+from vocabmove.models.running.windows import TRAINING_WINDOW, Window, start_id, training_windows
 
 LEARN_TOKENS = 14_336
 CHECK_TOKENS = 2_048
@@ -44,6 +39,11 @@ def fitted_tables(
     learned, checked = observe(runner, learn), observe(runner, check)
     del runner
     return fit_head(tables, learned, checked, counts), len(learned.targets) + len(checked.targets)
+
+
+def ordinary_counts(vocabulary: Vocabulary, readings: Sequence[Sequence[int]]) -> np.ndarray:
+    """How often each token occurs. Special tokens count as unseen, because their rows are never learned."""
+    return count_ids(readings, len(vocabulary)) * [piece.role is None for piece in vocabulary.pieces]
 
 
 def observe(runner: Runner, windows: Sequence[Window]) -> Observed:

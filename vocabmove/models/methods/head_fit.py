@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vocabmove._support.progress import track
+from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.methods.features import find_features, whiten
-from vocabmove.models.tables import Tables
-from vocabmove.progress import track
 
 ROUNDS = 3
 MOST_TOKENS = 16_384  # the commonest rows are corrected; this bounds the time for a large vocabulary

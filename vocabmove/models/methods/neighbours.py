@@ -5,10 +5,10 @@ from itertools import chain
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.models.measuring.windows import count_tokens
-from vocabmove.moving import Move
-from vocabmove.progress import track
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.progress import track
+from vocabmove.core.moving import Move
+from vocabmove.learning.uses import count_ids
 
 CONTEXTS = 512  # the commonest tokens, by whose company the others are described
 OFFSETS = (-2, -1, 1, 2)
@@ -48,7 +48,7 @@ class Blend:
 
 def company(readings: Sequence[Sequence[int]], size: int) -> tuple[np.ndarray, np.ndarray]:
     """Vectors of positive pointwise mutual information with nearby tokens, and the ids that have one."""
-    counts = count_tokens(readings, size)
+    counts = count_ids(readings, size)
     known = np.flatnonzero(counts >= LEAST_COUNT)
     contexts = np.argsort(-counts, kind="stable")[:CONTEXTS]
     row, column = np.full(size, -1), np.full(size, -1)

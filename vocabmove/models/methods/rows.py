@@ -1,24 +1,29 @@
 """The row methods: from a model's tables and a move to the tables of the new vocabulary."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
-from vocabmove import moving
-from vocabmove.corpora import as_texts
-from vocabmove.errors import VocabMoveError, require_choice
-from vocabmove.models.checkpoints.source import Source, open_source
-from vocabmove.models.measuring import windows
-from vocabmove.models.measuring.running import can_run, require_torch
+from vocabmove._support.errors import VocabMoveError, require_choice
+from vocabmove._support.texts import as_texts
+from vocabmove.core import moving
+from vocabmove.core.moving import Move
+from vocabmove.learning.uses import count_ids
+from vocabmove.models.checkpoints.source import ModelSource, Source, open_source
+from vocabmove.models.checkpoints.tables import Rows, Tables
 from vocabmove.models.methods import neighbours
 from vocabmove.models.methods.first_piece import first_piece_tables
 from vocabmove.models.methods.fitted import fitted_tables
-from vocabmove.models.tables import Rows, Tables
-from vocabmove.moving import Move
+from vocabmove.models.running.loading import can_run, require_torch
+from vocabmove.models.running.passages import sample
+
+Method = Literal["auto", "noise", "text-mean", "mean", "first-piece", "fitted", "similar", "donor"]
 
 # What `auto` asks for. With fewer tokens, counts say less than the mean of a token's pieces does.
 TOKENS_PER_BUILT_ROW = 4
@@ -33,7 +38,7 @@ class Job:
     source: Source
     move: Move
     corpus: Iterable[str] | None
-    donor: Any
+    donor: ModelSource | None
     keep_tied: bool
     seed: int
 
@@ -45,11 +50,11 @@ class Job:
     def readings(self) -> list[list[int]]:
         if self.corpus is None:
             raise VocabMoveError('This method needs corpus=, the texts to count. Without any, use "mean".')
-        return self.move.new.encode_batch(windows.sample(self.corpus))
+        return self.move.new.encode_batch(sample(self.corpus))
 
     @cached_property
     def counts(self) -> np.ndarray:
-        return windows.count_tokens(self.readings, len(self.move.new))
+        return count_ids(self.readings, len(self.move.new))
 
     @cached_property
     def why_no_own_head(self) -> str | None:
@@ -68,7 +73,7 @@ def build_rows(
     *,
     method: str,
     corpus: Iterable[str] | None = None,
-    donor: Any = None,
+    donor: ModelSource | None = None,
     keep_tied: bool = False,
     seed: int = 0,
 ) -> Rows:
@@ -179,7 +184,7 @@ def _donor(job: Job) -> Rows:
     if job.donor is None:
         raise VocabMoveError('method="donor" needs donor=, a model that has rows for the new vocabulary.')
     donor = open_source(job.donor)
-    ids, theirs, mean = donor.vocabulary._ids, donor.tables(), _mean(job).tables
+    ids, theirs, mean = donor.vocabulary.ids, donor.tables(), _mean(job).tables
     known = np.flatnonzero([token in ids for token in job.move.new.tokens])
     if 2 * len(known) < len(job.move.new):
         raise VocabMoveError(

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vocabmove.models.measuring.running import Runner
-from vocabmove.models.tables import Tables
+from vocabmove.models.checkpoints.tables import Tables
+from vocabmove.models.running.runner import Runner
 
 if TYPE_CHECKING:
     from torch import Tensor

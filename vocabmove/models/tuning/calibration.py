@@ -1,58 +1,55 @@
 """A short training run on the vocabulary tensors alone."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from vocabmove.errors import VocabMoveError, VocabMoveWarning, require_count
-from vocabmove.models.checkpoints.checking import check_destination
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
+from vocabmove._support.outputs import PathLike
+from vocabmove.core.vocabulary import VocabularySource
+from vocabmove.models.checkpoints.destination import check_destination
+from vocabmove.models.checkpoints.source import ModelSource
 from vocabmove.models.checkpoints.writing import write_model
-from vocabmove.models.measuring import windows
-from vocabmove.models.measuring.evaluation import open_original
-from vocabmove.models.measuring.running import open_runner, require_torch
+from vocabmove.models.checkpoints.written import WrittenModel
 from vocabmove.models.methods.rows import untying_notes
+from vocabmove.models.running.loading import require_torch
+from vocabmove.models.running.passages import passages, sample
+from vocabmove.models.running.runner import open_original, open_runner
+from vocabmove.models.running.sampling import VALIDATION_STEP
 from vocabmove.models.tuning.objectives import Objective, passage_length
 from vocabmove.models.tuning.training import Training
-from vocabmove.outputs import PathLike
 
 LEAST_TOKENS = 128
 SHORTEST_PASSAGE = 20
 
 
 @dataclass(frozen=True, repr=False)
-class CalibratedModel:
-    """A written model. It can stand wherever a path can.
+class CalibratedModel(WrittenModel):
+    """The result of `calibrate`. It can stand wherever a path can.
 
     `history` pairs the tokens learned from with the validation loss, at each check. The loss is in nats
     a token, or for a sentence encoder the cosine distance. The folder holds the state with the lowest.
     """
 
-    folder: Path
     history: tuple[tuple[int, float], ...]
     interrupted: bool
     notes: tuple[str, ...]
-
-    def __fspath__(self) -> str:
-        return str(self.folder)
-
-    def __str__(self) -> str:
-        return str(self.folder)  # from_pretrained calls str() on its argument
 
     def __repr__(self) -> str:
         return "\n- ".join([f"CalibratedModel({self.folder.name!r})", *self.notes])
 
 
 def calibrate(
-    model: Any,
+    model: ModelSource,
     corpus: Iterable[str],
     output: PathLike,
     tokens: int = 65_536,
     *,
-    original: Any = None,
-    tokenizer: Any = None,
+    original: ModelSource | None = None,
+    tokenizer: VocabularySource | None = None,
     keep_tied: bool = False,
     device: str | None = None,
     seed: int = 0,
@@ -74,6 +71,11 @@ def calibrate(
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
         seed: For the order of the text, and the choice of masked words.
         overwrite: Replace an earlier output.
+
+    >>> pastry = vm.read_corpus("pastry")
+    >>> result = models.calibrate("distilbert/distilgpt2", pastry, "tuned", 128, keep_tied=True)
+    >>> result.history[-1][0]
+    128
     """
     require_torch()
     require_count("tokens", tokens, minimum=LEAST_TOKENS)
@@ -86,8 +88,7 @@ def calibrate(
             f"original= is for sentence encoders. A {runner.kind} model learns from the text."
         )
     teacher = open_original(runner, original) if runner.kind == "sentence" else None
-    passages = _passages(corpus, passage_length(runner))
-    objective = Objective(runner, teacher, passages, int(tokens), int(seed))
+    objective = Objective(runner, teacher, _passages(corpus, passage_length(runner)), int(tokens), int(seed))
     if not objective.validation or not objective.counts.any():
         raise VocabMoveError(
             "The corpus has too few words to both learn from and validate on. Pass more text."
@@ -124,9 +125,9 @@ def calibrate(
 
 def _passages(corpus: Iterable[str], length: int) -> list[str]:
     """Shorter passages for a corpus so small that a tenth of it could not otherwise be set aside."""
-    found = windows.sample(corpus, length=length)
-    tenth = sum(map(len, found)) // windows.VALIDATION_STEP
-    return found if tenth >= length else windows.passages(found, length=max(tenth, SHORTEST_PASSAGE))
+    found = sample(corpus, length=length)
+    tenth = sum(map(len, found)) // VALIDATION_STEP
+    return found if tenth >= length else passages(found, length=max(tenth, SHORTEST_PASSAGE))
 
 
 def _describe(training: Training, interrupted: bool) -> str:

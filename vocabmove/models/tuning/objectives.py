@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.models.measuring import scoring, windows
-from vocabmove.models.measuring.evaluation import cosines
-from vocabmove.models.measuring.running import Runner, batches, start_id
-from vocabmove.models.measuring.windows import Window
+from vocabmove.models.methods.fitted import ordinary_counts
+from vocabmove.models.running import scoring, windows
+from vocabmove.models.running.passages import PASSAGE_LENGTH
+from vocabmove.models.running.runner import Runner
+from vocabmove.models.running.sampling import set_aside, spread
+from vocabmove.models.running.windows import Window, batches, start_id
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -21,9 +23,12 @@ VALIDATION_TOKENS = (512, 2048)  # an eighth of the budget, within these bounds
 
 
 def passage_length(runner: Runner) -> int:
-    """In characters. An encoder and its original must both read to the end, or they embed other texts."""
+    """The length of a training passage, in characters.
+
+    An encoder and its original must both read a passage to its end, or they would embed different texts.
+    """
     lengths = {"masked": scoring.MASKED_PASSAGE, "sentence": min(SENTENCE_LENGTH, 2 * runner.context)}
-    return lengths.get(runner.kind, windows.PASSAGE_LENGTH)
+    return lengths.get(runner.kind, PASSAGE_LENGTH)
 
 
 class Objective:
@@ -33,14 +38,14 @@ class Objective:
         self, runner: Runner, teacher: Runner | None, passages: Sequence[str], tokens: int, seed: int
     ) -> None:
         self.runner, self.teacher, self.random = runner, teacher, random.Random(seed)
-        self.passages, aside = windows.set_aside(passages)
+        self.passages, aside = set_aside(passages)
         readings = runner.vocabulary.encode_batch(self.passages)
-        self.counts = windows.ordinary_counts(runner.vocabulary, readings)
+        self.counts = ordinary_counts(runner.vocabulary, readings)
         self._texts: dict[tuple[int, ...], str] = {}
         every = list(self._windows(aside))
         length = sum(len(window.ids) for window in every)
         wanted = int(np.clip(tokens // 8, *VALIDATION_TOKENS))
-        self.validation = windows.spread(every, -(-wanted * len(every) // max(length, 1)))
+        self.validation = spread(every, -(-wanted * len(every) // max(length, 1)))
         self._targets: dict[tuple[int, ...], Tensor] = {}
 
     def training(self) -> Iterator[Window]:
@@ -67,7 +72,7 @@ class Objective:
             read = scoring.sentence_windows(self.teacher, [self._texts[key] for key in unknown])
             self._targets.update(zip(unknown, self.teacher.embed([w.ids for w in read]), strict=True))
         targets = torch.stack([self._targets[key] for key in keys])
-        return 1 - cosines(self.runner.embed(keys), targets)
+        return 1 - scoring.cosines(self.runner.embed(keys), targets)
 
     def validate(self) -> float:
         import torch
@@ -84,7 +89,7 @@ class Objective:
             if runner.kind == "masked":
                 yield from scoring.mask_words(runner, passage, self.random.getrandbits(32))[0]
             else:
-                # Of every length, or the rows would come to suit texts of just one.
+                # The texts vary in length, or the rows would come to suit just one length.
                 words = passage.split(" ")
                 text = " ".join(words[: self.random.randint(min(3, len(words)), len(words))])
                 (window,) = scoring.sentence_windows(runner, [text])

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from vocabmove.errors import VocabMoveError
-from vocabmove.models.checkpoints.writing import MOVE, RECORD
-from vocabmove.models.measuring.windows import Window
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.progress import Progress
+from vocabmove.models.checkpoints import record
+from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.methods.fitted import has_linear_head, observe
 from vocabmove.models.methods.head_fit import Observed, fit_head
-from vocabmove.models.tables import Tables
+from vocabmove.models.running.windows import Window
 from vocabmove.models.tuning.adjusting import Adjustment
 from vocabmove.models.tuning.objectives import Objective
-from vocabmove.progress import Progress
 
 STEP_TOKENS = 256
 STAGE_TOKENS = 16_384  # between checks, at most
@@ -42,7 +42,8 @@ class Training:
         )
         if self.fits_head and source.tied:
             start = replace(start, output=start.input)
-        routes = (source.files.read_json(MOVE) or {}).get("routes") or ["copied"] * len(start.input)
+        move = record.saved_move(source.files)
+        routes = move.routes if move else ["copied"] * len(start.input)
         built = np.isin(routes, ("reread", "nothing"))
         self.adjustment = Adjustment(self.runner, start, np.flatnonzero(objective.counts), built)
         self.windows = objective.training()
@@ -53,8 +54,8 @@ class Training:
         optimiser = torch.optim.Adam(self.adjustment.groups, betas=(0.9, 0.99))
         rates = [group["lr"] for group in optimiser.param_groups]
         with Progress("Calibrating", total=self.budget, unit="token") as progress, _flushing_subnormals():
-            record = self.runner.source.files.read_json(RECORD) or {}
-            is_fitted = record.get("method") == "fitted" or "calibration" in record
+            files = self.runner.source.files
+            is_fitted = record.method(files) == "fitted" or record.is_calibrated(files)
             if (
                 self.fits_head
                 and not is_fitted

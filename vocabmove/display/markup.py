@@ -1,0 +1,125 @@
+"""Text and tokens as HTML, each with its plain-text twin.
+
+Every token is escaped and sits in its own `<code>` element, which MathJax skips and which still reads as a
+separate piece where CSS is stripped. Colours are translucent, so they suit light and dark themes.
+"""
+
+import html
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+MOST_TOKENS = 150  # of a vocabulary or a text
+LONGEST_TOKEN = 60
+TINTS = ("0,114,178", "230,159,0", "0,158,115", "140,100,230")
+_NAMED = {" ": "␣", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\\": "\\\\", "␣": r"\u2423"}
+_UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cs", "Zl", "Zp", "Zs"}
+
+
+@dataclass(frozen=True, repr=False)
+class Shown:
+    """HTML for a notebook, and plain text for a terminal."""
+
+    html: str
+    text: str
+
+    def _repr_html_(self) -> str:
+        return self.html
+
+    def __repr__(self) -> str:
+        return self.text
+
+
+def visible(token: str | bytes) -> str:
+    r"""A token with nothing hidden: a space is `␣`; controls and partial UTF-8 are escapes like `\xc3`.
+
+    Args:
+        token: Its text, or its bytes.
+
+    >>> print(display.visible(b" caf\xc3"))
+    ␣caf\xc3
+    """
+    text = token.decode(errors="surrogateescape") if isinstance(token, bytes) else token
+    shown = "".join(map(_visible_character, text))
+    # A mark with no letter before it would sit on whatever is printed there.
+    return "◌" + shown if shown and unicodedata.category(shown[0]).startswith("M") else shown
+
+
+def _visible_character(character: str) -> str:
+    code = ord(character)
+    if character in _NAMED:
+        return _NAMED[character]
+    if 0xDC80 <= code <= 0xDCFF:  # a byte that is not a whole character
+        return f"\\x{code - 0xDC00:02x}"
+    if unicodedata.category(character) in _UNSEEN_CATEGORIES or 0xFDD0 <= code <= 0xFDEF:
+        return f"\\x{code:02x}" if code < 0x80 else f"\\u{code:04x}" if code <= 0xFFFF else f"\\U{code:08x}"
+    return character
+
+
+def shorten(text: str) -> str:
+    return text if len(text) <= LONGEST_TOKEN else text[: LONGEST_TOKEN - 1] + "…"
+
+
+def chip(parts: tuple[str, str, str], tint: str, title: str = "") -> Shown:
+    before, letters, after = (html.escape(part, quote=False) for part in parts)
+    before, after = (f'<span style="opacity:0.6">{mark}</span>' if mark else "" for mark in (before, after))
+    style = (
+        f"background-color:rgba({tint},0.25);color:inherit;padding:1px 3px;border-radius:3px;white-space:pre"
+    )
+    tooltip = f' title="{html.escape(title)}"' if title else ""
+    # dir isolates each token, so that right-to-left ones keep their order.
+    return Shown(f'<code dir="ltr"{tooltip} style="{style}">{before}{letters}{after}</code>', "".join(parts))
+
+
+def spellings(tokens: Sequence[str | bytes]) -> Shown:
+    chips = [
+        chip(("", shorten(visible(token)), ""), TINTS[place % len(TINTS)])
+        for place, token in enumerate(tokens[:MOST_TOKENS])
+    ]
+    return joined(chips, len(tokens))
+
+
+def joined(parts: list[Shown], total: int, separator: str = " ") -> Shown:
+    if total > len(parts):
+        parts = [*parts, words(f"… {total - len(parts):,} more")]
+    return Shown(separator.join(part.html for part in parts), separator.join(part.text for part in parts))
+
+
+def words(text: str) -> Shown:
+    """Running text: only the spaces that HTML would swallow are marked."""
+    shown = visible(text)
+    if text == text.strip(" ") and "  " not in text:
+        shown = shown.replace("␣", " ")
+    # MathJax does not match a delimiter across elements.
+    escaped = html.escape(shown, quote=False).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+    return Shown(escaped, shown)
+
+
+def grid(
+    header: Iterable[str], rows: Sequence[Sequence[Shown]], *, numeric: list[bool], total: int = 0
+) -> Shown:
+    def line(tag: str, cells: Sequence[Shown]) -> str:
+        sides = ["right" if number else "left" for number in numeric]
+        pairs = zip(sides, cells, strict=True)
+        inner = "".join(f'<{tag} style="text-align:{side}">{cell.html}</{tag}>' for side, cell in pairs)
+        return f"<tr>{inner}</tr>"
+
+    head = list(map(words, header))
+    note = f"The first {len(rows):,} of {total:,} rows." if total > len(rows) else "" if rows else "No rows."
+    body = "\n".join(line("td", row) for row in rows)
+    table = f"<table><thead>{line('th', head)}</thead><tbody>\n{body}\n</tbody></table>"
+    widths = [max(len(row[column].text) for row in (head, *rows)) for column in range(len(head))]
+    lines = [
+        "  ".join(
+            cell.text.rjust(width) if number else cell.text.ljust(width)
+            for cell, width, number in zip(row, widths, numeric, strict=True)
+        ).rstrip()
+        for row in (head, *rows)
+    ]
+    return Shown(
+        block(table + (f"<small>{note}</small>" if note else "")), "\n".join([*lines, note]).rstrip()
+    )
+
+
+def block(content: str) -> str:
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.9">{content}</div>'

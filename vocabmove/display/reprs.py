@@ -1,0 +1,54 @@
+"""What a notebook shows for a vocabulary, a text's tokens or a move."""
+
+from collections.abc import Mapping
+
+from vocabmove._support.html import as_html
+from vocabmove.core.moving import Move
+from vocabmove.core.vocabulary import Reading, Vocabulary
+from vocabmove.display import markup
+from vocabmove.display.markup import MOST_TOKENS
+from vocabmove.display.tables import FLAW_NAMES, move_rows
+from vocabmove.display.tokens import token_chips
+
+EXAMPLES = 8
+
+
+@as_html.register
+def vocabulary_html(vocabulary: Vocabulary) -> str:
+    ids, merges = range(len(vocabulary)), len(vocabulary.merges)
+    title = f"<b>{vocabulary.scheme}</b>: {len(ids):,} tokens" + (f", {merges:,} merges" if merges else "")
+    if len(ids) <= MOST_TOKENS:
+        return markup.block(f"{title}<br>{token_chips(vocabulary, ids, MOST_TOKENS).html}")
+    middle, count = len(ids) // 2 - 15, 30
+    parts = [
+        f"<br><small>from id {start:,}:</small> {token_chips(vocabulary, ids[start:][:count], count).html} "
+        for start in (0, middle, len(ids) - count)
+    ]
+    return markup.block(title + "…".join(parts))
+
+
+@as_html.register
+def reading_html(reading: Reading) -> str:
+    tokens, ids = reading.vocabulary.tokens, reading.ids
+    unedited = list(reading) == [tokens[id] for id in ids]  # it is a list, so it may have been changed
+    shown = token_chips(reading.vocabulary, ids, MOST_TOKENS) if unedited else markup.spellings(reading)
+    return markup.block(f"{shown.html} <small>({len(reading):,} piece{'s' * (len(reading) != 1)})</small>")
+
+
+@as_html.register
+def move_html(move: Move) -> str:
+    counts = move.summary()
+
+    def listed(names: Mapping[str, str]) -> str:
+        return (
+            ", ".join(f"{int(counts[key]):,} {name}" for key, name in names.items() if counts[key]) or "none"
+        )
+
+    routes = {"special": "special", "copied": "copied", "reread": "read again", "nothing": "with nothing"}
+    title = f"<b>{len(move.old):,} old rows to {len(move.new):,} new</b>, in {move.via} mode"
+    head = f"{title}<br>Routes: {listed(routes)}<br>Flaws: {listed(FLAW_NAMES)}"
+    reread = [id for id, route in enumerate(move.routes) if route == "reread"]
+    if not reread:
+        return markup.block(head)
+    examples = move_rows(move, f"id in {reread[:: -(-len(reread) // EXAMPLES)]}")
+    return markup.block(f"{head}<br>Examples of tokens read again:") + examples.html

@@ -1,0 +1,78 @@
+"""Vocabularies that are listed, not learned."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Literal
+
+from vocabmove._support.errors import VocabMoveError, require_choice
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.formats.pipelines import preset_spec
+from vocabmove.formats.settings import own_settings, usual_roles
+from vocabmove.formats.spec import added_token, with_tokens
+
+
+def from_tokens(
+    tokens: Iterable[str] | Mapping[str, int],
+    *,
+    separators: Iterable[str] = (),
+    pad_token: str | None = "[PAD]",
+    unk_token: str = "[UNK]",
+    padding_side: Literal["left", "right"] = "right",
+    whole_words: bool | None = None,
+) -> Vocabulary:
+    """A vocabulary of exactly these tokens, in this order, then the padding and unknown tokens if not listed.
+
+    Args:
+        tokens: A list of tokens, or a mapping from each token to its id.
+        separators: Strings that only split a text. So does whitespace, unless a token holds some.
+        pad_token: The padding token, or None for a vocabulary without one.
+        unk_token: The token for anything that is not listed.
+        padding_side: The side on which transformers pads a batch.
+        whole_words: If True, a run of letters and digits is one token or else unknown, so `51` is never read
+            as `5`, `1`. If False, the longest token wins at each place. By default it is True unless the
+            list is an alphabet of single letters.
+
+    >>> vm.from_tokens(["1", "5", "12"], separators=[","]).tokenize("12,5,51")
+    ['12', '5', '[UNK]']
+    """
+    if isinstance(tokens, Mapping):
+        if set(tokens.values()) != set(range(len(tokens))):
+            raise VocabMoveError("A mapping of tokens must give each of the ids 0, 1, 2, ... exactly once.")
+        tokens = sorted(tokens, key=tokens.__getitem__)
+    if isinstance(tokens, str | set | frozenset) or not isinstance(tokens, Iterable):
+        raise VocabMoveError(
+            'tokens must be a list, whose order gives the ids. For an alphabet: list("ACGT").'
+        )
+    listed, separators = list(tokens), [separators] if isinstance(separators, str) else list(separators)
+    roles = {key: name for key, name in usual_roles(listed).items() if key not in {"pad_token", "unk_token"}}
+    roles |= {} if pad_token is None else {"pad_token": pad_token}
+    specials = [*roles.values(), unk_token]
+    require_choice("padding_side", padding_side, ["left", "right"])
+    for token in (*listed, *separators, *specials):
+        if not isinstance(token, str) or not token:
+            raise VocabMoveError(f"Tokens and separators must be strings that are not empty, not {token!r}.")
+    ordinary = [token for token in listed if token not in specials]
+    if not ordinary:
+        raise VocabMoveError("The token list is empty.")
+    for token, count in Counter(listed).most_common(1):
+        if count > 1:
+            raise VocabMoveError(f"The token {token!r} is listed {count} times.")
+    for separator in separators:
+        if clash := next((token for token in ordinary if separator in token), None):
+            raise VocabMoveError(
+                f"The token {clash!r} holds the separator {separator!r}, so no text reaches it."
+            )
+
+    if whole_words is None:
+        whole_words = any(len(token) > 1 and token.isalnum() for token in ordinary)
+    spec = preset_spec(ordinary, separators, unk_token, whole_words=whole_words)
+    spec["added_tokens"] = [added_token(token, 0) for token in dict.fromkeys(specials)]
+    spec = with_tokens(spec, list(dict.fromkeys([*listed, *specials])))
+    # A listed `[MASK]` is there to be written in texts.
+    listed_specials = roles.keys() - {"pad_token"}
+    settings = own_settings(
+        spec, padding_side=padding_side, split_special_tokens=not listed_specials, **roles
+    )
+    return Vocabulary(spec, settings)

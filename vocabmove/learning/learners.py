@@ -1,0 +1,156 @@
+"""The table of schemes that `fit` can learn. A new scheme is one function and one entry in `LEARNERS`."""
+
+import inspect
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from itertools import islice, tee
+from typing import Any, Literal, NamedTuple
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.progress import track
+from vocabmove.formats.pipelines import BLANKS
+from vocabmove.formats.spec import Pair, Spec
+from vocabmove.learning.merging import Merge, Words, learn_merges, to_symbols
+from vocabmove.learning.pruning import PRUNERS
+from vocabmove.learning.unigram import CANDIDATES_PER_ROW, learn_unigram
+from vocabmove.learning.wordpiece import learn_wordpiece
+from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
+
+Scheme = Literal[
+    "bpe",
+    "byte-bpe",
+    "stream-bpe",
+    "wordpiece",
+    "word",
+    "dh-bpe",
+    "pruned-bpe",
+    "mingram",
+    "mingram-pp",
+    "affinity",
+]
+
+
+@dataclass
+class Material:
+    """What a learner works from: a counted corpus, and the rules of the vocabulary that it is for."""
+
+    counts: dict[str, int]
+    markers: Markers
+    fixed: Collection[str]  # the special and added tokens, which are given and never learned
+    has_own_splitter: bool  # the splitter is the scheme's own here, and not a published vocabulary's
+    scheme_was_named: bool  # by the user, and not just taken from `like=`
+    _merges: dict[tuple[Any, ...], Iterator[Merge]] = field(default_factory=dict)
+
+    @cached_property
+    def words(self) -> Words:
+        return to_symbols(self.counts, end=self.markers.end, inner=self.markers.inner)
+
+    @cached_property
+    def alphabet(self) -> list[str]:
+        """The one-symbol tokens from which all others are built."""
+        if self.markers.whole_words:
+            return []
+        if self.markers.byte_level:
+            symbols = self.markers.every_position(BYTE_NAMES)
+        elif self.has_own_splitter:
+            symbols = self.words.names
+        else:
+            # One letter at an unseen position would turn a whole word into WordPiece's unknown token.
+            letters = {letter for word in self.counts if len(word) > 1 for letter in word}
+            symbols = sorted({*self.words.names, *self.markers.every_position(letters)})
+        symbols = [*FALLBACK_NAMES, *symbols] if self.markers.byte_fallback else symbols
+        return [symbol for symbol in symbols if symbol not in self.fixed]
+
+    def join(self, left: str, right: str) -> str | None:
+        """The token that two tokens merge into, or None if they may not merge."""
+        token = self.markers.join(left, right)
+        return None if token in self.fixed else token
+
+    def merges(self, learn: Callable[..., Iterator[Merge]], limit: int | None, **rule: Any) -> list[Merge]:
+        """The first `limit` merges. They are kept, so that a fit of another size can use them too."""
+        key = (learn, *rule.items())
+        if key not in self._merges:
+            self._merges[key] = learn(self.words, self.join, **rule)
+        self._merges[key], replay = tee(self._merges[key])
+        return list(track(islice(replay, limit), "Merging", total=limit, unit="merge"))
+
+
+class Learned(NamedTuple):
+    """The tokens beyond the alphabet, and what the encoder needs to know about them."""
+
+    tokens: Sequence[str]
+    merges: Sequence[Pair] = ()
+    scores: Mapping[str, float] | None = None
+
+
+class Learner(NamedTuple):
+    """`learn(material, slots, **options)` fills `slots` rows, or as many as it can where that is None."""
+
+    learn: Callable[..., Learned]
+    blank: Spec | None = None  # the pipeline to fit into; a scheme without one is reached through `like=`
+    takes_merges: bool = True  # whether `merges=` can state its size
+    prunes: bool = False  # it chooses byte-level tokens for the minimum-token encoder, and needs a size
+    options: Sequence[str] = ()
+
+    def check_options(self, scheme: str, given: Collection[str]) -> None:
+        for name in sorted(set(given) - set(self.options)):
+            takes = f"It takes: {', '.join(self.options)}." if self.options else "It takes no options."
+            raise VocabMoveError(f"The {scheme} scheme has no option {name!r}. {takes}")
+
+
+def _from_merges(merges: Sequence[Merge]) -> Learned:
+    return Learned([merge.token for merge in merges], [(merge.left, merge.right) for merge in merges])
+
+
+def _bpe(material: Material, slots: int | None) -> Learned:
+    return _from_merges(material.merges(learn_merges, slots))
+
+
+def _stream_bpe(material: Material, slots: int | None) -> Learned:
+    # It may merge pairs that were seen once, but only on the way to a stated size.
+    min_count = 2 if slots is None else 1
+    return _from_merges(material.merges(learn_merges, slots, min_count=min_count, ties="first"))
+
+
+def _wordpiece(material: Material, slots: int | None) -> Learned:
+    if material.has_own_splitter or material.scheme_was_named:
+        return _from_merges(material.merges(learn_wordpiece, slots))
+    # Published WordPiece vocabularies come from merges scored by count, which shorten text far more.
+    return _bpe(material, slots)
+
+
+def _whole_words(material: Material, slots: int | None) -> Learned:
+    counts = material.counts
+    ranked = sorted(counts.keys() - set(material.fixed), key=lambda word: (-counts[word], word))
+    return Learned(sorted(ranked[:slots]))
+
+
+def _unigram(material: Material, slots: int | None) -> Learned:
+    candidates = _bpe(material, None if slots is None else int(slots * CANDIDATES_PER_ROW)).tokens
+    slots = len(candidates) if slots is None else slots
+    scores = learn_unigram(material.counts, material.words.names, candidates, slots)
+    unseen_letters = dict.fromkeys(material.alphabet, min(scores.values()))
+    return Learned([token for token in scores if len(token) > 1], scores=unseen_letters | scores)
+
+
+def _pruned(prune: Callable[..., list[str]], material: Material, slots: int, **options: Any) -> Learned:
+    return Learned(prune(material.counts, slots, material.join, **options))
+
+
+def _pruning_learner(prune: Callable[..., list[str]]) -> Learner:
+    parameters = inspect.signature(prune).parameters.values()
+    options = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+    return Learner(partial(_pruned, prune), BLANKS["byte-bpe"], prunes=True, options=options)
+
+
+LEARNERS: dict[str, Learner] = {
+    "bpe": Learner(_bpe, BLANKS["bpe"]),
+    "wordpiece": Learner(_wordpiece, BLANKS["wordpiece"]),
+    "byte-bpe": Learner(_bpe, BLANKS["byte-bpe"]),
+    "stream-bpe": Learner(_stream_bpe, BLANKS["stream-bpe"]),
+    "word": Learner(_whole_words, BLANKS["word"], takes_merges=False),
+    "unigram": Learner(_unigram, takes_merges=False),
+    "min-token": Learner(_bpe, takes_merges=False),
+    **{name: _pruning_learner(prune) for name, prune in PRUNERS.items()},
+}

@@ -1,0 +1,17 @@
+"""What the results of the calls that write a model have in common."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, repr=False)
+class WrittenModel:
+    """A written folder. It can stand wherever a path can."""
+
+    folder: Path
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        return str(self.folder)  # from_pretrained calls str() on its argument

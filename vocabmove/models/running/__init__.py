@@ -1,0 +1,1 @@
+"""The torch runtime: loading a model, and running it on windows of text."""
