@@ -93,6 +93,7 @@ class Measurement:
 
 def measure(runner: Runner, texts: Sequence[str], reference: np.ndarray | None, seed: int) -> Measurement:
     """`reference` has the original's embeddings of the texts, for a sentence encoder."""
+    runner.require_kind(*MEASURES, job="Scoring texts")
     vocabulary = runner.vocabulary
     extra: dict[str, float] = {}
     if runner.kind == "causal":

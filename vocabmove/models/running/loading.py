@@ -13,6 +13,14 @@ LOADERS = {
     "masked": "AutoModelForMaskedLM",
     "sentence": "AutoModel",
     "encoder": "AutoModel",
+    "seq2seq": "AutoModelForSeq2SeqLM",
+}
+# What a classifier chooses: a label for a text or a pair, a label for each token, a span, or one of several.
+TASKS = {
+    "SequenceClassification": "sequence",
+    "TokenClassification": "token",
+    "QuestionAnswering": "span",
+    "MultipleChoice": "choice",
 }
 
 
@@ -52,11 +60,33 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+def task_of(source: Source) -> str | None:
+    """A classifier's task, as in `TASKS`, or None for any other model."""
+    ending = _task_ending(source)
+    return TASKS[ending] if ending else None
+
+
+def _task_ending(source: Source) -> str | None:
+    names = source.config.get("architectures") or []
+    return next((ending for ending in TASKS for name in names if ending in name), None)
+
+
+def _loader(source: Source) -> str:
+    names = source.config.get("architectures") or []
+    if source.kind in ("sentence", "encoder") and any(name.endswith("T5EncoderModel") for name in names):
+        return "AutoModelForTextEncoding"  # AutoModel would add a decoder
+    if source.kind in LOADERS:
+        return LOADERS[source.kind]
+    if ending := _task_ending(source):
+        return f"AutoModelFor{ending}"
+    raise VocabMoveError(f"A {names[0]} does not read text alone, so it cannot be run here.")
+
+
 def load_network(source: Source) -> Any:
     import torch
     import transformers
 
-    loader = getattr(transformers, LOADERS[source.kind])
+    loader = getattr(transformers, _loader(source))
     try:
         with quiet():
             network, report = loader.from_pretrained(

@@ -14,7 +14,7 @@ from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoints import record
 from vocabmove.models.checkpoints.source import ModelSource, Source, open_source
 from vocabmove.models.checkpoints.tables import Tables
-from vocabmove.models.running.loading import LOADERS, choose_device, load_network, require_torch
+from vocabmove.models.running.loading import choose_device, load_network, require_torch, task_of
 from vocabmove.models.running.pooling import pooling_of
 from vocabmove.models.running.windows import UNSCORED, Window, batches
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     Hook = Callable[[Tensor], Tensor]
 
 LONGEST_WINDOW = 1024
+PREDICT_TOKENS = ("causal", "masked", "seq2seq")
 
 
 def open_runner(
@@ -38,21 +39,23 @@ def open_runner(
 
 
 class Runner:
-    """A frozen model in evaluation mode. Its `kind` is causal, masked or sentence."""
+    """A frozen model in evaluation mode.
+
+    Its `kind` is causal, masked, sentence, classification or seq2seq, and a classifier has a `task` too.
+    `body` is the stack of layers that reads the text, which in an encoder-decoder is the encoder.
+    `embedding` is the body's input table, and `head` the output table of a model that predicts tokens.
+    """
 
     def __init__(self, source: Source, device: str | None = None) -> None:
-        if source.kind not in LOADERS:
-            raise VocabMoveError(
-                f"This is a {source.kind} model, and only causal, masked and sentence models can be run. "
-                "Measure it on its own task."
-            )
         self.source, self.vocabulary = source, source.vocabulary
         self.kind = "sentence" if source.kind == "encoder" else source.kind
+        self.task = task_of(source)
         self.device = choose_device(device)
         self.network = load_network(source).to(self.device).eval().requires_grad_(False)
-        self.embedding = self.network.get_input_embeddings()
+        self.body = _body(self.network)
+        self.embedding = self.body.get_input_embeddings()
         self.embedding.padding_idx = None  # it only blocks gradients, and may lie outside a new table
-        self.head = None if self.kind == "sentence" else self.network.get_output_embeddings()
+        self.head = self.network.get_output_embeddings() if self.kind in PREDICT_TOKENS else None
         self.positions = _positions(source, self.network)
         self.context = min(self.positions, LONGEST_WINDOW)
         self._pool = pooling_of(source)
@@ -65,12 +68,21 @@ class Runner:
         """Swap in other tables."""
         from torch.nn import Parameter
 
-        self.embedding.weight = Parameter(self.tensor(tables.input), requires_grad=False)
-        if self.head is not None:
-            self.head.weight = self.embedding.weight
-            for name, table in (("weight", tables.output), ("bias", tables.bias)):
-                if table is not None:
-                    setattr(self.head, name, Parameter(self.tensor(table), requires_grad=False))
+        def frozen(table: np.ndarray) -> Parameter:
+            return Parameter(self.tensor(table), requires_grad=False)
+
+        old, new = self.embedding.weight, frozen(tables.input)
+        for module in self.network.modules():  # a decoder has a module of its own for the same table
+            if module is self.embedding or getattr(module, "weight", None) is old:
+                module.weight, module.padding_idx = new, None
+        if self.head is None:
+            return
+        self.head.weight = new if tables.output is None else frozen(tables.output)
+        if hasattr(self.network, "final_logits_bias"):
+            bias = np.zeros(len(new)) if tables.bias is None else tables.bias
+            self.network.final_logits_bias = self.tensor(bias)[None]
+        elif tables.bias is not None:
+            self.head.bias = frozen(tables.bias)
 
     def tensor(self, values: np.ndarray) -> Tensor:
         import torch
@@ -88,7 +100,7 @@ class Runner:
         self, windows: Sequence[Window], before_head: Hook = lambda states: states
     ) -> tuple[Tensor, Tensor]:
         """The logits and the targets of the scored positions. The head, which is costly, sees no others."""
-        targets = self._padded([window.targets for window in windows], UNSCORED)
+        targets = self.padded([window.targets for window in windows], UNSCORED)
         scored, calls = targets != UNSCORED, []
 
         def select(_: Any, inputs: tuple[Tensor, ...]) -> Tensor:
@@ -97,7 +109,7 @@ class Runner:
 
         assert self.head is not None
         with self.head.register_forward_pre_hook(select):
-            logits = self._run([window.ids for window in windows]).logits
+            logits = self.network(**self.inputs([window.ids for window in windows])).logits
         return logits[0] if calls else logits[scored], targets[scored]
 
     def states(self, windows: Sequence[Window]) -> np.ndarray:
@@ -116,20 +128,26 @@ class Runner:
         """A unit vector for each reading, pooled as the model's own files say."""
         import torch
 
-        states = self._run(readings).last_hidden_state
+        states = self.body(**self.inputs(readings)).last_hidden_state
         pooled = torch.stack([self._pool(row[: len(ids)]) for row, ids in zip(states, readings, strict=True)])
         return torch.nn.functional.normalize(pooled, dim=1)
 
-    def _run(self, readings: Sequence[Sequence[int]]) -> Any:
-        ids = self._padded(readings, self.vocabulary.roles.get("pad", 0) if self.kind != "causal" else 0)
-        mask = self._padded([[1] * len(reading) for reading in readings], 0)
-        return self.network(input_ids=ids, attention_mask=mask)
+    def inputs(self, readings: Sequence[Sequence[int]]) -> dict[str, Tensor]:
+        """The ids, padded on the right, and their mask: the arguments of `network` or of `body`."""
+        ids = self.padded(readings, self.vocabulary.roles.get("pad", 0) if self.kind != "causal" else 0)
+        mask = self.padded([[1] * len(reading) for reading in readings], 0)
+        return {"input_ids": ids, "attention_mask": mask}
 
-    def _padded(self, rows: Sequence[Sequence[int]], filler: int) -> Tensor:
+    def padded(self, rows: Sequence[Sequence[int]], filler: int) -> Tensor:
         import torch
 
         width = max(map(len, rows))
         return torch.tensor([[*row, *[filler] * (width - len(row))] for row in rows], device=self.device)
+
+
+def _body(network: Any) -> Any:
+    base = network.base_model
+    return base.encoder if hasattr(base, "encoder") and not hasattr(base, "embeddings") else base
 
 
 def _positions(source: Source, network: Any) -> int:
