@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.progress import track
 from vocabmove._support.texts import as_texts
 from vocabmove.models.checkpoints.source import ModelSource
-from vocabmove.models.running.loading import quiet
+from vocabmove.models.running.continuing import prompt_ids, sample_ids, text_after
 from vocabmove.models.running.runner import Runner, open_runner
-from vocabmove.models.running.windows import start_id
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,30 +44,27 @@ def generate(
     runner.require_kind("causal", job="Generating")
     if tokens >= runner.positions:
         raise VocabMoveError(f"tokens={tokens} does not fit in this model's {runner.positions} positions.")
-    _continue(runner, "", 1, seed)  # the first call pays for setting up, which is not the model's speed
-    rows = []
-    for number, prompt in enumerate(listed):
+    rows = timed_samples(runner, listed, int(tokens), int(seed))
+    return pd.DataFrame(rows, columns=Sample._fields)
+
+
+class Sample(NamedTuple):
+    prompt: str
+    continuation: str
+    tokens: int
+    bytes: int
+    seconds: float
+
+
+def timed_samples(runner: Runner, prompts: Sequence[str], tokens: int, seed: int) -> list[Sample]:
+    """One prompt at a time, as a single user would see it."""
+    sample_ids(runner, [prompt_ids(runner, "", 1)], 1, seed)  # the first call pays for setting up
+    samples = []
+    for number, prompt in enumerate(track(prompts, "Writing", unit="prompt")):
         began = time.perf_counter()
-        before, added = _continue(runner, prompt, int(tokens), int(seed) + number)
+        before = prompt_ids(runner, prompt, tokens)
+        (added,) = sample_ids(runner, [before], tokens, seed + number)
         seconds = time.perf_counter() - began
-        # Decoded with the prompt, because some decoders drop a space at the start.
-        text = runner.vocabulary.decode(before + added)[len(runner.vocabulary.decode(before)) :]
-        rows.append((prompt, text, len(added), len(text.encode()), seconds))
-    return pd.DataFrame(rows, columns=["prompt", "continuation", "tokens", "bytes", "seconds"])
-
-
-def _continue(runner: Runner, prompt: str, tokens: int, seed: int) -> tuple[list[int], list[int]]:
-    import torch
-
-    vocabulary = runner.vocabulary
-    read = vocabulary.encode(prompt)
-    before = [start_id(vocabulary), *read[max(len(read) + tokens + 1 - runner.positions, 0) :]]
-    ids = torch.tensor([before], device=runner.device)
-    sampling = {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0, "use_cache": True}
-    with quiet(), torch.random.fork_rng():
-        torch.manual_seed(seed)
-        written = runner.network.generate(
-            ids, attention_mask=torch.ones_like(ids), max_new_tokens=tokens, **sampling
-        )
-    added = written[0, len(before) :].tolist()
-    return before, [id for id in added if id < len(vocabulary) and id != vocabulary.roles.get("eos")]
+        text = text_after(runner.vocabulary, before, added)
+        samples.append(Sample(prompt, text, len(added), len(text.encode()), seconds))
+    return samples
