@@ -64,11 +64,8 @@ def record(results: PathLike | None, /, **values: object) -> None:
         return
     if not isinstance(results, str | os.PathLike):
         raise VocabMoveError(f"results must be a file name such as 'runs/first.json', not {results!r}.")
-    path = Path(results).expanduser()
-    if path.is_file() and path.stat().st_size and _read(path) is None:
-        raise VocabMoveError(f"{results} exists and is not a results file. Use another name.")
     content = {"format": FORMAT, "version": VERSION, "parameters": _plain(_parameters, "parameters")}
-    write_text(path, json.dumps(content | {"values": plain}, indent=1) + "\n", overwrite=True)
+    write_text(results, json.dumps(content | {"values": plain}, indent=1) + "\n", overwrite=True)
 
 
 def gather(folder: PathLike) -> pd.DataFrame:

@@ -192,7 +192,7 @@ def test_offline_weights_that_were_never_downloaded_are_not_called_a_pickle(monk
 
 
 def test_an_existing_output_needs_overwrite(tmp_path, source, refused):
-    output = save_checkpoint(tmp_path / "earlier", shards=2)
+    output = models.move_model(save_checkpoint(tmp_path / "two", shards=2), source, tmp_path / "out").folder
     refused(source, "overwrite=True", output)
     models.move_model(source, source, output, overwrite=True)
     assert [path.name for path in output.glob("model*")] == ["model.safetensors"]
@@ -216,7 +216,7 @@ def test_overwrite_spares_any_hub_cache(tmp_path, monkeypatch, source, refused):
         refused(source, "hub's cache", output, overwrite=True)
 
 
-@pytest.mark.parametrize("name", ["thesis.tex", "config.json", ".git/HEAD"])
+@pytest.mark.parametrize("name", ["thesis.tex", "config.json", "checkpoint-500/config.json"])
 def test_overwrite_spares_a_folder_that_is_not_an_output(tmp_path, source, refused, name):
     path = tmp_path / "mine" / name
     path.parent.mkdir(parents=True)
@@ -257,7 +257,7 @@ def test_a_full_disk_or_an_interrupt_leaves_the_old_output(tmp_path, monkeypatch
         target.write(b"half")
         raise failure
 
-    output = save_checkpoint(tmp_path / "earlier")
+    output = models.move_model(source, source, tmp_path / "earlier").folder
     before = fingerprint(tmp_path)
     monkeypatch.setattr(weights.Stored, "copy_to", copy_to)
     with pytest.raises(vm.VocabMoveError if isinstance(failure, OSError) else KeyboardInterrupt):
@@ -268,7 +268,7 @@ def test_a_full_disk_or_an_interrupt_leaves_the_old_output(tmp_path, monkeypatch
 @pytest.mark.parametrize("existed", [False, True])
 def test_a_process_that_dies_midway_leaves_the_old_output_or_none(tmp_path, source, existed):
     output = tmp_path / "moved"
-    before = fingerprint(save_checkpoint(output, style="chat")) if existed else None
+    before = fingerprint(models.move_model(source, source, output).folder) if existed else None
     script = (
         "import os, sys; from vocabmove import models; from vocabmove.models.checkpoints import weights;"
         "weights.Stored.copy_to = lambda *args: os._exit(9); models.move_model(*sys.argv[1:], overwrite=True)"
