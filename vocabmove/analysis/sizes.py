@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from vocabmove._support.errors import VocabMoveError, require_choice
-from vocabmove._support.texts import Texts, as_texts, repeatable
+from vocabmove._support.texts import Texts, as_counts, as_texts, is_counts, repeatable
 from vocabmove.core.fitting import fit_sizes
 from vocabmove.core.flaws import Flaws
 from vocabmove.core.moving import ROUTES, Via, move
@@ -102,6 +102,13 @@ def _lengths(
 def _added_uses(vocabulary: Vocabulary, texts: Texts) -> int:
     """The added tokens in the texts. Counting words cuts them out, and they cost the same at every size."""
     names = [re.escape(added["content"]) for added in vocabulary.backend.added_tokens]
-    holding = list(filter(re.compile("|".join(names)).search, as_texts(texts))) if names else []
+    if not names:
+        return 0
+    holds = re.compile("|".join(names)).search
+    holding: Texts = (
+        {text: count for text, count in as_counts(texts).items() if holds(text)}
+        if is_counts(texts)
+        else list(filter(holds, as_texts(texts)))
+    )
     engine, words = vocabulary.backend.engine, count_words(holding, vocabulary.backend.counting_spec())
     return int(uses_in_texts(engine, holding).sum() - uses_in_words(engine, words).sum())

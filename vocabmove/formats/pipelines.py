@@ -10,6 +10,15 @@ from vocabmove.pieces import ESCAPES
 WHITESPACE = r"\t-\r\x1c- \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
 FUSE = {"type": "Fuse"}
+_CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
+# The splitting patterns that `fit` offers by name.
+PATTERNS = {
+    "gpt2": _CONTRACTIONS + r"| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+    # GPT-2's, but a word goes on through combining marks and the two zero-width joiners.
+    "marks": _CONTRACTIONS + r"| ?\p{L}[\p{L}\p{M}\u200c\u200d]*| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+",
+    "llama3": f"(?i:{_CONTRACTIONS})"
+    + r"|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+",
+}
 _SPACE_BETWEEN_TOKENS: Spec = {
     "type": "WordPiece",
     "prefix": "\ufdd2",

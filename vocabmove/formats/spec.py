@@ -1,6 +1,7 @@
 """Reading and rewriting a spec: the contents of a `tokenizer.json`, as a dict that is never mutated."""
 
 import copy
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,8 @@ Spec = dict[str, Any]
 Pair = tuple[str, str]
 
 MIN_TOKEN_SCORE = -1.0  # with one negative score for all, Unigram's best path is the shortest
+# The names that publishers give to rows which they hold free for later use.
+RESERVED = re.compile(r"<unused\d+>|\[unused\d+\]|<\|(?:unused|reserved_special_token)_\d+\|>")
 _STEP_LISTS = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",
@@ -69,6 +72,19 @@ def unknown_of(spec: Spec) -> str | None:
     if model["type"] == "Unigram":
         return None if model.get("unk_id") is None else model["vocab"][model["unk_id"]][0]
     return model.get("unk_token") if model.get("unk_token") in model["vocab"] else None
+
+
+def listed_symbols(spec: Spec) -> list[str]:
+    """The tokens that the splitter cuts out by name, as it does SentencePiece's user-defined symbols."""
+    found: list[str] = []
+    for step in steps(spec, "pre_tokenizer"):
+        regex = step.get("pattern", {}).get("Regex", "") if step.get("behavior") == "Isolated" else ""
+        escaped = re.findall(r"(?:\\.|[^|\\])+", regex, re.DOTALL)
+        names = [re.sub(r"\\(.)", r"\1", name, flags=re.DOTALL) for name in escaped]
+        if list(map(re.escape, names)) == escaped:
+            found += names
+    known = set(tokens_of(spec)) if found else set()
+    return [name for name in found if name in known]
 
 
 def markers_of(spec: Spec) -> Markers:

@@ -6,7 +6,7 @@ from itertools import chain, islice
 import numpy as np
 
 from vocabmove._support.progress import track
-from vocabmove._support.texts import Texts, as_texts
+from vocabmove._support.texts import Texts, as_counts, as_texts, is_counts
 from vocabmove.formats.engine import Engine
 
 TEXTS_PER_BATCH = 4096
@@ -31,6 +31,9 @@ def uses_in_words(engine: Engine, counts: Mapping[str, int]) -> np.ndarray:
 
 def uses_in_texts(engine: Engine, texts: Texts) -> np.ndarray:
     """How often each id occurs when the texts are encoded, added tokens included."""
+    if is_counts(texts):
+        counts = as_counts(texts)
+        return count_ids(engine.encode_all(list(counts)), len(engine), counts.values())
     uses, stream = np.zeros(len(engine), np.int64), iter(track(as_texts(texts), "Encoding", unit="text"))
     while batch := list(islice(stream, TEXTS_PER_BATCH)):
         uses += count_ids(engine.encode_all(batch), len(uses))
