@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.formats.engine import Engine, pipeline
+from vocabmove.formats.fences import without_fences
 from vocabmove.formats.spec import without_prefix_space
 from vocabmove.learning.merging import replay_merges
 from vocabmove.pieces import Piece, name_bytes
@@ -191,7 +192,7 @@ class FragmentReader:
 
     @cached_property
     def _pipeline(self) -> Engine:
-        return pipeline(without_prefix_space(self.vocabulary.backend.spec))
+        return pipeline(without_prefix_space(without_fences(self.vocabulary.backend.spec)))
 
     @cached_property
     def _engine(self) -> Engine:

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 ROUTES = ("special", "copied", "reread", "nothing")
 _FORMAT, _VERSION = "vocabmove-move", 1
+# A key of a vocabulary's settings: the old tokens that `extend` was told to start a special token from.
+ROW_SOURCES = "vocabmove_rows"
 
 Via = Literal["fragment", "text"]
 Overrides = Mapping[str | int, Sequence[str | int]]
@@ -57,7 +59,7 @@ def move(
     require_choice("via", via, get_args(Via))
     old, new = load(old), load(new)
     reader = FragmentReader(old)
-    chosen = _resolve(overrides or {}, old, new)
+    named, given = _named_rows(old, new), _resolve(overrides or {}, old, new)
 
     matched = _match_specials(old, new)
     copied = _copy_spellings(old, new) if via == "text" else _copy_pieces(reader, new)
@@ -68,7 +70,7 @@ def move(
         readings = list(map(Fragment, old.encode_batch([_as_text(new, id) for id in rest])))
     else:
         readings = reader.read([new.pieces[id] for id in rest])
-    found |= dict(zip(rest, readings, strict=True)) | chosen
+    found |= dict(zip(rest, readings, strict=True)) | named | given
 
     sources = tuple(tuple(found[id].ids) if id in found else () for id in range(len(new)))
 
@@ -80,7 +82,18 @@ def move(
         return "copied" if id in copied and sources[id] == (copied[id],) else "reread"
 
     shifted = frozenset(id for id, reading in found.items() if reading.shifted)
-    return Move(old, new, via, sources, tuple(map(route, range(len(new)))), shifted)
+    overridden = frozenset([*given, *(id for id in named if sources[id])])
+    return Move(old, new, via, sources, tuple(map(route, range(len(new)))), shifted, overridden)
+
+
+def _named_rows(old: Vocabulary, new: Vocabulary) -> dict[int, Fragment]:
+    """The rows that the new vocabulary asks for. A token that the old one has already keeps its own."""
+    rows = {}
+    for token, sources in new.backend.settings.get(ROW_SOURCES, {}).items():
+        wanted = [token] if token in old.ids else sources
+        if token in new.ids and all(source in old.ids for source in wanted):
+            rows[new.ids[token]] = Fragment([old.ids[source] for source in wanted])
+    return rows
 
 
 def _match_specials(old: Vocabulary, new: Vocabulary) -> dict[int, int]:
@@ -151,6 +164,7 @@ class Move:
         via: The mode in which tokens were read again.
         sources: Each new token's old ids.
         routes: How each new token got them: "special", "copied", "reread" or "nothing".
+        overridden: The new ids whose rows you chose, by `overrides` or in `extend`.
 
     >>> move = vm.move(vm.from_tokens(list("AT")), vm.from_tokens(["T", "AT"]))
     >>> move.routes[:2]
@@ -163,6 +177,7 @@ class Move:
     sources: tuple[tuple[int, ...], ...]
     routes: tuple[str, ...]
     _shifted: frozenset[int]
+    overridden: frozenset[int] = frozenset()
 
     @collector_paused()
     def to_frame(self) -> pd.DataFrame:
@@ -250,6 +265,7 @@ class Move:
             "routes": self.routes,
             "sources": self.sources,
             "shifted": sorted(self._shifted),
+            "overridden": sorted(self.overridden),
             "old": {"tokenizer": self.old.backend.spec, "config": self.old.backend.settings},
             "new": {"tokenizer": self.new.backend.spec, "config": self.new.backend.settings},
         }
@@ -300,6 +316,7 @@ def load_move(path: PathLike) -> Move:
             require_choice("route", route, ROUTES)
         if not len(sources) == len(routes) == len(new):
             raise ValueError(f"{len(sources)} rows for {len(new)} tokens")
-        return Move(old, new, saved["via"], sources, routes, frozenset(saved["shifted"]))
+        overridden = frozenset(map(new.check_id, saved.get("overridden", ())))
+        return Move(old, new, saved["via"], sources, routes, frozenset(saved["shifted"]), overridden)
     except (KeyError, TypeError, ValueError, VocabMoveError) as error:
         raise VocabMoveError(f"{path} is damaged ({type(error).__name__}: {error}).") from None

@@ -83,10 +83,12 @@ class Vocabulary:
             for id in self._isolated_ids():
                 pieces[id] = Piece(pieces[id].data)
         for added in self.backend.added_tokens:
-            data = added["content"].encode()
-            pieces[added["id"]] = (
-                Piece(data, role="reserved") if added["special"] else self.markers.literal(data)
-            )
+            if added["special"]:
+                pieces[added["id"]] = Piece(added["content"].encode(), role="reserved")
+            else:
+                pieces[added["id"]] = self.markers.read_added(
+                    added["content"], whole_word=added["single_word"]
+                )
         for role, id in reversed(list(self.roles.items())):
             pieces[id] = Piece(self.tokens[id].encode(), role=role)
         return tuple(pieces)

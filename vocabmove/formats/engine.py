@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tokenizers import AddedToken, Tokenizer
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.formats.fences import without_fences
 from vocabmove.formats.min_token import mark_words, to_stored
 from vocabmove.formats.spec import Spec, without_prefix_space
 
@@ -71,7 +72,7 @@ class Engine:
 
     def for_fragments(self) -> "Engine":
         """An engine that encodes text as the middle of something longer, and never as a special token."""
-        fragments = pipeline(without_prefix_space({**self._spec, "post_processor": None}))
+        fragments = pipeline(without_prefix_space(without_fences({**self._spec, "post_processor": None})))
         flags = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
         fragments._decoder = self._decoder
         fragments._library.model = self._library.model  # shared, because it is slow to build

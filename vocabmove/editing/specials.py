@@ -1,0 +1,121 @@
+"""Special tokens that a user names: new ones, their roles, their rows, and reserved slots under new names."""
+
+from collections.abc import Mapping, Sequence
+
+from vocabmove._support.errors import VocabMoveError, require_choice
+from vocabmove.core.moving import ROW_SOURCES
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.formats.spec import added_token, unknown_of, with_framing_tokens
+from vocabmove.pieces import ROLES
+
+Rows = Mapping[str, str | Sequence[str]]
+
+
+def add_specials(old: Vocabulary, names: Sequence[str]) -> Vocabulary:
+    """The vocabulary with these special tokens. One that it has already keeps its id."""
+    if not names:
+        return old
+    spec, settings, ids = old.backend.spec, dict(old.backend.settings), dict(old.ids)
+    added = {token["content"]: token for token in spec["added_tokens"]}
+    for name in names:
+        if not name.strip():
+            raise VocabMoveError(f"The special token {name!r} is blank.")
+        if not added.get(name, {}).get("special"):
+            added[name] = added_token(name, ids.setdefault(name, len(ids)))
+    spec = spec | {"added_tokens": sorted(added.values(), key=lambda token: token["id"])}
+    settings.pop("split_special_tokens", None)  # these are there to be written in texts
+    return Vocabulary(spec, _listing(settings, names))
+
+
+def rename_slots(old: Vocabulary, names: Mapping[str, str]) -> Vocabulary:
+    """The vocabulary with reserved tokens under new names. Each keeps its id and its row, and is special."""
+    if not isinstance(names, Mapping) or not all(isinstance(n, str) for pair in names.items() for n in pair):
+        raise VocabMoveError('rename maps each old token to its new name: {"[unused1]": "[DRUG]"}.')
+    if not names:
+        return old
+    built = {token for pair in old.merges for token in (*pair, old.markers.glue(*pair))}
+    for slot, name in names.items():
+        if slot not in old.ids:
+            raise VocabMoveError(f"rename names {slot!r}, which the vocabulary lacks. Look for it with find.")
+        if name in old.ids or list(names.values()).count(name) > 1:
+            raise VocabMoveError(f"{slot!r} cannot be renamed {name!r}: another token has that name.")
+        is_label = old.ids[slot] in old.fixed_ids or (len(slot) > 2 and slot[0] + slot[-1] in {"[]", "<>"})
+        if (
+            not is_label
+            or slot in built
+            or old.markers.is_fallback(slot)
+            or slot == unknown_of(old.backend.spec)
+        ):
+            raise VocabMoveError(
+                f"{slot!r} is not a reserved slot: texts are cut into it. Add {name!r} under special=."
+            )
+
+    def renamed(value: object) -> object:
+        """The settings with each mention of a slot under its new name."""
+        if isinstance(value, Mapping):
+            return {key: renamed(inner) for key, inner in value.items()}
+        if isinstance(value, list):
+            return list(map(renamed, value))
+        return names.get(value, value) if isinstance(value, str) else value
+
+    spec = with_framing_tokens(old.backend.spec, lambda token, id: (names.get(token, token), id))
+    vocab = spec["model"]["vocab"]
+    if isinstance(vocab, dict):
+        vocab = {names.get(token, token): id for token, id in vocab.items()}
+    else:
+        vocab = [[names.get(token, token), score] for token, score in vocab]
+    spec |= {"model": spec["model"] | {"vocab": vocab}, "added_tokens": renamed(spec["added_tokens"])}
+    settings = {key: renamed(value) for key, value in old.backend.settings.items()}
+    earlier = old.backend.settings.get(ROW_SOURCES, {})
+    settings[ROW_SOURCES] = earlier | {name: [slot] for slot, name in names.items()}
+    return add_specials(Vocabulary(spec, settings), list(names.values()))
+
+
+def give_roles(vocabulary: Vocabulary, roles: Mapping[str, str], old: Vocabulary) -> Vocabulary:
+    """The vocabulary with these tokens in these roles. A token that loses a role stays special."""
+    settings, sources = (
+        dict(vocabulary.backend.settings),
+        dict(vocabulary.backend.settings.get(ROW_SOURCES, {})),
+    )
+    displaced = []
+    for role, name in roles.items():
+        displaced += [settings[f"{role}_token"]] if settings.get(f"{role}_token") else []
+        settings[f"{role}_token"] = name
+        sources.setdefault(name, [name] if name in old.ids else [])  # not the row of the role's last holder
+    if not roles:
+        return vocabulary
+    return Vocabulary(vocabulary.backend.spec, _listing(settings | {ROW_SOURCES: sources}, displaced))
+
+
+def check_roles(roles: Mapping[str, str]) -> None:
+    if not isinstance(roles, Mapping) or not all(isinstance(name, str) for name in roles.values()):
+        raise VocabMoveError('roles maps each role to a special token: {"eos": "<|end_of_turn|>"}.')
+    for role in roles:
+        require_choice("role", role, [role for role in ROLES if role != "unk"])
+
+
+def name_rows(vocabulary: Vocabulary, rows: Rows, old: Vocabulary) -> Vocabulary:
+    """The vocabulary with a record, for `move`, of the old tokens that these special tokens start from."""
+    sources = dict(vocabulary.backend.settings.get(ROW_SOURCES, {}))
+    for name, given in rows.items():
+        listed = [given] if isinstance(given, str) else given or []
+        if not isinstance(listed, list | tuple) or not all(isinstance(item, str) for item in listed):
+            raise VocabMoveError('special maps each token to old tokens or words: {"<|tool|>": ["tool"]}.')
+        ids = [id for item in listed for id in ([old.ids[item]] if item in old.ids else old.encode(item))]
+        if ids:
+            sources[name] = [old.tokens[id] for id in ids]
+    if not sources:
+        return vocabulary
+    return Vocabulary(vocabulary.backend.spec, vocabulary.backend.settings | {ROW_SOURCES: sources})
+
+
+def _listing(settings: dict, names: Sequence[str]) -> dict:
+    """The settings with these among the special tokens that transformers lists beside those with a role."""
+    holders = {settings.get(f"{role}_token") for role in ROLES}
+    key = (
+        "extra_special_tokens"
+        if isinstance(settings.get("extra_special_tokens"), list)
+        else "additional_special_tokens"
+    )
+    listed = dict.fromkeys([*(settings.get(key) or []), *(name for name in names if name not in holders)])
+    return settings | {key: list(listed)} if listed else settings
