@@ -29,6 +29,7 @@ TEXTS = [
     "Sift 250 g of flour.",
 ]
 TABLE = pd.DataFrame({"id": range(6), "text": TEXTS, "label": "good"})
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:4d7a\nsize 12345\n"
 CODE = "def rise(dough):\n    if dough:\n\n        return 2\n\n\nrise(1)\n * one space\n\tand a tab\n"
 
 
@@ -136,6 +137,7 @@ FORMS = {
 }
 
 
+@pytest.mark.filterwarnings("error::vocabmove.VocabMoveWarning")
 @pytest.mark.parametrize("name", FORMS)
 def test_every_form_of_a_table_gives_its_texts(read, name):
     assert read(name, FORMS[name]) == TEXTS
@@ -149,6 +151,7 @@ def test_every_form_of_a_table_gives_its_texts(read, name):
         (".bz2", bz2.compress),
         (".xz", lzma.compress),
         (".zst", lambda data: pyarrow.compress(data, "zstd", asbytes=True)),
+        (".zst", lambda data: b"P*M\x18\4\0\0\0size" + pyarrow.compress(data, "zstd", asbytes=True)),
         ("", gzip.compress),
     ],
 )
@@ -176,6 +179,68 @@ def test_tables_written_without_quoting(read):
     assert read("a.tsv", "id\ttext\n" + "".join(f"1\t{text}\n" for text in texts)) == texts
     assert read("a.csv", "\n".join(["text", *texts])) == texts
     assert read("a.tsv", 'id\ttext\n1\t"opens\n2\tcloses"\n') == ['"opens', 'closes"']
+
+
+REVIEWS = ["The crust was crisp", "I liked the rye", "Too much salt", "A fine loaf"]
+CHINESE = ["面团需要醒发一小时", "烤箱要先预热", "面包出炉以后放凉"]
+WORDS = ["head", "arm", "leg", "hand", "foot", "body", "knee", "toe"]
+
+
+def with_labels(texts, labels):
+    return [f"{text},{label}" for text, label in zip(texts, labels.split(), strict=True)]
+
+
+@pytest.mark.filterwarnings("error::vocabmove.VocabMoveWarning")
+@pytest.mark.parametrize(
+    ("lines", "texts"),
+    [
+        (["review,mood", *with_labels(REVIEWS, "glad content happy sad")], REVIEWS),
+        (with_labels(REVIEWS, "glad content happy sad"), REVIEWS),
+        (with_labels(REVIEWS, "content happy sad content"), REVIEWS),
+        (WORDS, WORDS),
+        ([*REVIEWS, "body", *REVIEWS], [*REVIEWS, "body", *REVIEWS]),
+        (CHINESE, CHINESE),
+        (CHINESE[::-1], CHINESE[::-1]),
+        (with_labels(CHINESE[::-1], "好 中 差"), CHINESE[::-1]),
+        (["评论", *CHINESE], CHINESE),
+        (["Mix it, then wait.", '"Fold, then rest."', "Shape, slash, bake."], None),
+        (["Well, it rose", '"Fold, then rest."', "Yes, bake it now"], None),
+        (["Well, it rose", "Then, we baked it", "Yes, it was good"], None),
+        (
+            ["id,code", "1,def rise():", "2,    return dough", "3,  pass on"],
+            ["def rise():", "    return dough", "  pass on"],
+        ),
+        (["text,id", "    return dough,1"], ["    return dough"]),
+        (["id, review", "1, A fine loaf", '2, "Crisp, and light"'], ["A fine loaf", "Crisp, and light"]),
+        (["Author,Jo", "", "text,mood", "A fine loaf,glad"], ["A fine loaf"]),
+    ],
+)
+def test_data_is_not_taken_for_a_header_a_title_or_padding(read, lines, texts):
+    assert read("a.csv", "\n".join(lines)) == (texts or [line.strip('"') for line in lines])
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["Delicious", *REVIEWS], "'Delicious' for the header"),
+        (["好吃", *CHINESE], "'好吃' for the header"),
+        (["body", *WORDS[:4]], "'body' for the header"),
+        (["Our best loaf", "text", *REVIEWS], "1 row.* for a title"),
+    ],
+)
+def test_a_row_that_may_be_data_is_not_dropped_in_silence(read, lines, message):
+    with pytest.warns(vm.VocabMoveWarning, match=message):
+        read("a.csv", "\n".join(lines))
+
+
+def test_a_corpus_shows_what_it_skipped_of_a_table(save):
+    shown = repr(vm.read_corpus(save("title.csv", FORMS["title.csv"])))
+    assert shown.endswith("title.csv; column 'text', not 'id', 'label'; skipped 1 row(s) above the table>")
+
+
+def test_a_spreadsheet_is_not_called_plain_text(read):
+    with refused("Office file"):
+        read("a.xlsx", b"PK\3\4\0\0", column="text")
 
 
 def test_a_cell_past_the_csv_modules_own_limit(read):
@@ -216,7 +281,12 @@ def test_rows_without_the_text_are_reported(read):
         ("a.json", '[\n"a",\n"b" "c"]', "line 3 is not valid JSON"),
         ("a.json", "[" * 200_000, "nested too deeply"),
         ("a.jsonl", '{"text": "a"}\n{"text": "\\ud83d"}', r"line 2 holds a lone surrogate, U\+D83D"),
-        ("a.jsonl", '{"text": "a"}\n{"text": ["b"]}', "line 2 holds a list"),
+        ("a.jsonl", '{"text": "a"}\n{"text": true}', "line 2 holds a bool"),
+        ("a.txt", LFS_POINTER, "Git LFS pointer"),
+        ("a.parquet", LFS_POINTER, "Git LFS pointer"),
+        ("a.csv", "name,sequence\nShort one,MKTAY\nOther one,GIVEQ\n", "column="),
+        ("a.csv", "name,chain\nShort one," + "MKTAY" * 9, "column='chain'"),
+        ("a.arrow", "id,text\n1,a\n", "not a readable Arrow|damaged"),
         ("a.csv", 'id,text\n1,a\n2,"open\n3,c\n', "line 3 is not valid CSV"),
         ("a.csv", "id,text\n1,a\n2,b, c\n", "line 3 has 3 cells"),
         ("a.csv", "id,review\n1,a, b\n2,b, c, d\n3,e, f\n", "line 2 has 3 cells"),
@@ -322,6 +392,38 @@ def test_folders_globs_and_lists(tree):
     assert list(vm.read_corpus(tree)) == list(vm.read_corpus(f"{tree}/**")) == ["c", "d", "b"]
     assert list(vm.read_corpus(tree / "**/*.txt")) == ["d", "b"]
     assert list(vm.read_corpus([tree / "b.txt", tree / "a/d [1].txt"])) == ["b", "d"]
+
+
+@pytest.mark.filterwarnings("error::vocabmove.VocabMoveWarning")
+def test_a_code_folder_is_read_without_its_pictures_and_settings(tmp_path):
+    strays = {
+        "logo.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR",
+        "native.so": random.Random(0).randbytes(9000),
+        "package.json": b'{"name": "oven", "description": "Bakes things", "files": ["a"]}',
+        "tsconfig.json": b'{\n// strict\n"strict": true}',
+    }
+    for name, content in (strays | {"rise.py": CODE.encode()}).items():
+        (tmp_path / name).write_bytes(content)
+    for source in (tmp_path, tmp_path / "**"):
+        corpus = vm.read_corpus(source)
+        assert "".join(corpus) == CODE and [path.name for path in corpus.skipped] == list(strays)
+    assert "skipped 4 files: logo.png (binary)" in repr(corpus)
+    with refused("logo.png", "picture"):
+        list(vm.read_corpus([tmp_path / "rise.py", tmp_path / "logo.png"]))
+    (tmp_path / "keys.json").write_text("// mine\n[]")
+    (tmp_path / "paper.pdf").write_text("%PDF-1.7")
+    with pytest.warns(vm.VocabMoveWarning, match=r"paper\.pdf.*keys\.json"):
+        assert "".join(vm.read_corpus(tmp_path)) == CODE
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [("z.json", b'[{"text": "cut'), ("z.txt", "a b".encode("utf-16-le")), ("z.txt", LFS_POINTER.encode())],
+)
+def test_text_in_a_folder_that_cannot_be_read_is_not_skipped(tree, name, content):
+    (tree / name).write_bytes(content)
+    with refused(name):
+        list(vm.read_corpus(tree))
 
 
 def test_a_file_that_is_named_like_a_bundled_corpus(tree, monkeypatch):

@@ -7,6 +7,7 @@ import io
 import lzma
 import re
 import warnings
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
@@ -19,6 +20,7 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 BLOCK_BYTES = 2**18
 MAX_TEXT = 2**27  # characters that are held at once: a line, a record, a paragraph or a whole JSON file
 
+READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 COMPRESSED_SUFFIXES = {".gz", ".bz2", ".xz", ".zst", ".zstd"}
 _BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it is tried first
     codecs.BOM_UTF32_LE: "utf-32",
@@ -27,19 +29,33 @@ _BYTE_ORDER_MARKS = {  # UTF-32's begins with UTF-16's, so it is tried first
     codecs.BOM_UTF16_LE: "utf-16",
     codecs.BOM_UTF16_BE: "utf-16",
 }
-_NOT_TEXT = {
+_DOCUMENTS = {
     rb"PK\x03\x04": "a zip archive, or an Office file. Unpack it, or save it as text or CSV",
+    rb"\xd0\xcf\x11\xe0": "an Office file. Save it as text or CSV",
     rb"(?s).{257}ustar[\0 ]": "a tar archive. Unpack it, and read the folder",
     rb"%PDF-\d": "a PDF. Extract its text first",
 }
+_PICTURE = re.compile(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|(?s:RIFF....WEBP)")
 _CONTROLS = re.compile(rb"[\x00-\x06\x0e-\x19]")
+
+
+class BinaryFileError(VocabMoveError):
+    """The file is not text in any encoding."""
+
+
+class DocumentError(BinaryFileError):
+    """The file may hold text, but in a form that is not read."""
 
 
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     """The file's bytes. Compression is recognised by content, because downloads often misname it."""
-    with path.open("rb") as file, _decompressor(file.peek(10))(file) as stream:
-        yield stream
+    with path.open("rb") as file:
+        head = file.peek(64)
+        if re.match(rb"(\xef\xbb\xbf)?version https://git-lfs", head):
+            raise VocabMoveError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
+        with _decompressor(head)(file) as stream:
+            yield stream
 
 
 def _decompressor(head: bytes) -> Callable[[Any], Any]:
@@ -49,7 +65,7 @@ def _decompressor(head: bytes) -> Callable[[Any], Any]:
         return bz2.open
     if head.startswith(b"\xfd7zXZ\0"):
         return lzma.open
-    if head.startswith(b"\x28\xb5\x2f\xfd"):
+    if re.match(rb"\x28\xb5\x2f\xfd|[P-_]\*M\x18", head):  # pzstd begins with a frame that is skipped
         import pyarrow
 
         return partial(pyarrow.CompressedInputStream, compression="zstd")
@@ -106,9 +122,11 @@ def _choose_encoding(head: bytes, path: Path, asked: str | None) -> str:
     for mark, encoding in _BYTE_ORDER_MARKS.items():
         if head.startswith(mark):
             return encoding
-    for signature, kind in _NOT_TEXT.items():
+    for signature, kind in _DOCUMENTS.items():
         if re.match(signature, head):
-            raise VocabMoveError(f"{path} is a binary file: {kind}.")
+            raise DocumentError(f"{path} is a binary file: {kind}.")
+    if _PICTURE.match(head):
+        raise BinaryFileError(f"{path} is a binary file: a picture.")
     if asked is None:
         # This one legacy encoding is also valid UTF-8, so decoding would not catch it.
         if head.isascii() and (escape := re.search(rb"\x1b\$[B@]", head)):
@@ -140,7 +158,7 @@ def _binary(path: Path, data: bytes, line: int) -> VocabMoveError:
                 f"{path} has zero bytes on line {line}, like {encoding[:6].upper()} with no byte-order mark. "
                 f'Try encoding="{encoding}", which reads {text[:40]!r}.'
             )
-    return VocabMoveError(
+    return BinaryFileError(
         f"{path} is a binary file, not text: line {line} holds zero bytes or other control codes. "
         "To leave it out, name the files you want with a glob such as 'folder/**/*.txt'."
     )

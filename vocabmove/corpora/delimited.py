@@ -2,58 +2,104 @@
 
 import csv
 import re
-import warnings
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.corpora.columns import SAMPLE_ROWS, USUAL_NAMES, choose_column, fold, is_prose
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.corpora.columns import CHAT_NAMES, SAMPLE_ROWS, Reading, choose_columns, fold, listed
 from vocabmove.corpora.decoding import MAX_TEXT, split_lines
-
-TITLE_ROWS = 30  # how far down the header is looked for
-ONE_COLUMN = "\0"  # a delimiter that no text file holds
-_NUMBER = re.compile(r"[-+]?\d[\d.,]*")
+from vocabmove.corpora.headers import ONE_COLUMN, Sample, find_shape
+from vocabmove.corpora.nested import is_stored_chat, record_texts
 
 
-class TableShape(NamedTuple):
-    delimiter: str
-    names: list[str]  # "1", "2", ... where there is no header
-    skipped: int  # rows that are not blank and come before the data
-    score: tuple[float, ...]  # the higher, the better this delimiter explains the file
-
-
-def read_delimited(blocks: Iterator[str], path: Path, column: str | None, usual: str) -> Iterator[str]:
+def read_delimited(blocks: Iterator[str], reading: Reading, usual: str) -> Iterator[str]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
-    lines = split_lines(blocks)
-    sample = _take_sample(lines)
+    path, lines = reading.path, split_lines(blocks)
+    head = _take_sample(lines)
     delimiters = list(dict.fromkeys([usual, ",", ";", "\t", "|", ONE_COLUMN]))
-    if sample and (hint := re.fullmatch(r'"?sep=(.)"?\s*', sample[0], re.IGNORECASE)):  # Excel's own
-        delimiters, sample[0] = [hint[1], ONE_COLUMN], "\n"
-    shapes = [shape for delimiter in delimiters if (shape := _find_shape(sample, path, delimiter, column))]
+    if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):  # Excel's own
+        delimiters, head[0] = [hint[1], ONE_COLUMN], "\n"
+    asked = [name for whole in reading.asked for name in (whole, whole.partition(".")[0])]
+    shapes = [shape for each in delimiters if (shape := find_shape(_parse(head, path, each), asked))]
     if not shapes:
         return
-    delimiter, names, skipped, _ = max(shapes, key=lambda shape: shape.score)
-    rows = islice(_rows(chain(sample, lines), path, delimiter), skipped, None)
+    shape = max(shapes, key=lambda shape: shape.score)
+    names, delimiter = shape.names, shape.sample.delimiter
+    reading.title_rows = shape.top
+    rows = _rows(chain(head, lines), path, delimiter, shape.sample.padded)
+    rows = _data_rows(islice(rows, shape.top + shape.has_header, None), names, path, delimiter)
     first = list(islice(rows, SAMPLE_ROWS))
-    index = choose_column(names, [cells for _, cells in first], path, column)
+    if any(_has_chat(names, cells) for _, cells in first):
+        records = (
+            (line, dict(zip(map(fold, names), cells, strict=False))) for line, cells in chain(first, rows)
+        )
+        yield from record_texts(records, reading, "line")
+        return
+    indices = choose_columns(names, [cells for _, cells in first], reading)
+    if shape.doubt:
+        reading.warn(shape.doubt)
     short = []
     for line, cells in chain(first, rows):
+        if len(cells) <= min(indices):
+            short.append(line)
+        for index in indices:
+            if index < len(cells) and cells[index]:
+                yield cells[index]
+    if short:
+        message = f"skipped {len(short)} row(s) that end before column {listed(reading.chosen)}"
+        reading.warn(f"{message}, the first at line {short[0]}.")
+
+
+def _data_rows(
+    rows: Iterator[tuple[int, list[str]]], names: list[str], path: Path, delimiter: str
+) -> Iterator[tuple[int, list[str]]]:
+    for line, cells in rows:
         if len(cells) > len(names) and "".join(cells[len(names) :]).strip():
             raise VocabMoveError(
                 f"{path}: line {line} has {len(cells)} cells, and the table has {len(names)} columns. "
                 f"Put quotes round any cell that holds {delimiter!r}."
             )
-        if len(cells) <= index:
-            short.append(line)
-        elif cells[index] and (cells != names or len(names) == 1):  # joined files repeat their header
-            yield cells[index]
-    if short:
-        message = f"{path}: skipped {len(short)} row(s) that end before column {names[index]!r}"
-        warnings.warn(f"{message}, the first at line {short[0]}.", VocabMoveWarning, 2)
+        if cells != names or len(names) == 1:  # joined files repeat their header
+            yield line, cells
+
+
+def _has_chat(names: list[str], cells: list[str]) -> bool:
+    return any(
+        fold(name) in CHAT_NAMES and is_stored_chat(cell) for name, cell in zip(names, cells, strict=False)
+    )
+
+
+def _parse(lines: list[str], path: Path, delimiter: str) -> Sample:
+    def rows(padded: bool) -> list[tuple[int, list[str]]]:
+        found: list[tuple[int, list[str]]] = []
+        with suppress(VocabMoveError):  # reading the file proper reports it
+            found.extend(_rows(lines, path, delimiter, padded))
+        return found
+
+    found = rows(padded=False)
+    padded = delimiter in ",;" and _is_padded([cells for _, cells in found])
+    found = rows(padded=True) if padded else found
+    gaps = {at for at, (line, _) in enumerate(found) if at and not lines[line - 2].strip(" \t\n,;|")}
+    # Where every other line is blank, a blank line sets nothing apart.
+    return Sample(
+        delimiter,
+        padded,
+        [cells for _, cells in found],
+        gaps if len(gaps) < max(2, len(found) - 1) else set(),
+    )
+
+
+def _is_padded(rows: list[list[str]]) -> bool:
+    """Whether a space follows each delimiter as a habit. Otherwise it is part of the cell: indentation."""
+    later = [cells for row in rows if (cells := [cell for cell in row[1:] if cell])]
+    spaced = [cells for cells in later if all(cell[0] == " " for cell in cells)]
+    if any(cell.startswith(' "') for cells in later for cell in cells):
+        return True
+    has_single = any(cell[1:2] != " " for cells in spaced for cell in cells)
+    return 2 * len(spaced) >= len(later) > 0 and (has_single or later[0] in spaced)
 
 
 def _take_sample(lines: Iterator[str]) -> list[str]:
@@ -67,7 +113,7 @@ def _take_sample(lines: Iterator[str]) -> list[str]:
     return sample
 
 
-def _rows(lines: Iterable[str], path: Path, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterable[str], path: Path, delimiter: str, padded: bool) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the line on which it starts."""
     source, line = iter(lines), 1
     taken: list[str] = []
@@ -79,7 +125,7 @@ def _rows(lines: Iterable[str], path: Path, delimiter: str) -> Iterator[tuple[in
             yield text
 
     def start() -> Iterator[list[str]]:
-        return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=delimiter in ",;")
+        return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=padded)
 
     reader = start()
     while True:
@@ -108,70 +154,3 @@ def _rows(lines: Iterable[str], path: Path, delimiter: str) -> Iterator[tuple[in
 def _swallows_rows(cells: list[str], lines: list[str]) -> bool:
     """Whether two stray quotes have made one cell of lines that are each a whole row."""
     return len(lines) > 1 and "\t" in "".join(cells) and len({line.count("\t") for line in lines}) == 1
-
-
-def _find_shape(sample: list[str], path: Path, delimiter: str, column: str | None) -> TableShape | None:
-    rows: list[list[str]] = []
-    with suppress(VocabMoveError):  # reading the file proper reports it
-        rows.extend(cells for _, cells in _rows(sample, path, delimiter))
-    if not rows:
-        return None
-    named = _named_header(rows, [fold(column)] if column else USUAL_NAMES)
-    top = _top_of_table(rows) if named is None else named
-    width = len(rows[top])
-    if width == 1 and delimiter != ONE_COLUMN:
-        return None
-    share = sum(len(row) == width for row in rows[top:]) / len(rows[top:])
-    has_header = named is not None or _is_header(rows[top], rows[top + 1 :])
-    # Commas in sentences can pass for a delimiter, so rows must agree unless the first is plainly a header.
-    is_plain_header = top == 0 and (named is not None or all(map(str.isidentifier, rows[0])))
-    if width > 1 and not is_plain_header and share < (0.5 if has_header else 0.9):
-        return None
-    names = rows[top] if has_header else [str(number + 1) for number in range(width)]
-    return TableShape(delimiter, names, top + has_header, (named is not None, width > 1, has_header, share))
-
-
-def _top_of_table(rows: list[list[str]]) -> int:
-    """The first row that has the usual number of cells and is not a title."""
-    width = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
-    full = (at for at, row in enumerate(rows[:TITLE_ROWS]) if len(row) == width and not _is_title(row))
-    top = next(full, 0)
-    is_ragged = len(rows[0]) > 1 and all(map(str.isidentifier, rows[0]))
-    return 0 if is_ragged and not _is_header(rows[top], rows[top + 1 :]) else top
-
-
-def _named_header(rows: list[list[str]], wanted: Iterable[str]) -> int | None:
-    """The first row that names a text column. A title that reads "Text" loses to a wider row below it."""
-    found = [
-        at
-        for at, row in enumerate(rows[:TITLE_ROWS])
-        for index, cell in enumerate(row)
-        if fold(cell) in wanted
-        and (at == 0 or not any(map(_NUMBER.fullmatch, row)))
-        and not _NUMBER.fullmatch(cell)
-        # A value that recurs in its column, in a row that differs, is data.
-        and not any(other != row and other[index : index + 1] == [cell] for other in rows[at + 1 :] if at)
-    ]
-    return next(
-        (at for at in found if not _is_title(rows[at]) and len(rows[at]) > 1), next(iter(found), None)
-    )
-
-
-def _is_title(row: list[str]) -> bool:
-    """A spreadsheet pads a title to the table's width. A header may leave only its index column unnamed."""
-    return (
-        len(row) > 1 and not row[-1].strip() and 2 * sum(bool(cell.strip()) for cell in row) <= len(row) + 1
-    )
-
-
-def _is_header(row: list[str], below: list[list[str]]) -> bool:
-    numbered = row[1:] if row[0] == "" else row
-    if numbered == [str(number) for number in range(len(numbered))]:  # as pandas writes unnamed columns
-        return True
-    if len(row) == 1:
-        # A lone cell is a header only if it is one word above sentences.
-        return row[0].strip().isidentifier() and 2 * sum(is_prose(cells[0]) for cells in below) > len(below)
-    if any(map(_NUMBER.fullmatch, row)):
-        return False
-    tops_numbers = any(all(map(_NUMBER.fullmatch, cells)) for cells in zip(*below, strict=False))
-    return tops_numbers or not any(len(cell.split()) > 4 or cell.endswith(".") for cell in row)

@@ -1,65 +1,71 @@
-"""Finding a corpus's files, and choosing the reader for each."""
+"""A corpus: some files, and the reader for each."""
 
 from __future__ import annotations
 
 import codecs
-import difflib
-import glob
-import lzma
 import os
-import sysconfig
 import warnings
-import zlib
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
-from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_choice
-from vocabmove.corpora.decoding import COMPRESSED_SUFFIXES, open_bytes, read_blocks
+from vocabmove.corpora.columns import Reading
+from vocabmove.corpora.decoding import READ_ERRORS, open_bytes, read_blocks
 from vocabmove.corpora.delimited import read_delimited
+from vocabmove.corpora.finding import (
+    DOCUMENT,
+    FORMATS,
+    find_files,
+    format_of,
+    is_source_code,
+    why_left_out,
+)
 from vocabmove.corpora.plain import UNITS, cut_texts
-from vocabmove.corpora.records import read_json_texts, read_parquet
+from vocabmove.corpora.records import read_arrow, read_json_texts, read_parquet
 
 Source = str | os.PathLike[str]
 
-BUNDLED = ("reports", "pastry", "reports_held_out", "pastry_held_out", "python")
-FORMATS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-}
 MIN_SHARDS = 16
 SHARD_BYTES = 2**26
-_CLUTTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
+MOST_SHOWN = 3
+_NO_TABLE = "no table of texts"
 
 
 @dataclass(frozen=True, repr=False)
 class Corpus:
-    """The texts of some files. It reads them afresh each time it is iterated, and holds none of them."""
+    """The texts of some files. It reads them afresh each time it is iterated, and holds none of them.
+
+    Attributes:
+        files: The files that are read.
+        skipped: The other files in its folders, each with the reason.
+    """
 
     files: tuple[Path, ...]
-    _column: str | None
+    _columns: tuple[str, ...]
     _encoding: str | None
     _unit: str
+    skipped: dict[Path, str] = field(default_factory=dict, compare=False)
 
     def __iter__(self) -> Iterator[str]:
         for path in self.files:
-            try:
-                yield from self._read(path)
-            except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-                reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
-                raise VocabMoveError(f"Could not read {path}: {reason}.") from error
+            yield from self._read(Reading(path, self._columns))
 
     def __repr__(self) -> str:
-        names = ", ".join(path.name for path in self.files[:3]) + ", ..." * (len(self.files) > 3)
-        return f"<Corpus of {len(self.files):,} file{'s' * (len(self.files) > 1)}: {names}>"
+        parts = [f"Corpus of {_count(self.files)}: {_some([path.name for path in self.files])}"]
+        with suppress(VocabMoveError):  # iterating reports it
+            parts += dict.fromkeys(map(str, islice(self._tables(), MOST_SHOWN)))
+        if self.skipped:
+            parts.append(_describe_skipped(self.skipped))
+        return f"<{'; '.join(parts)}>"
+
+    @property
+    def text_columns(self) -> dict[Path, tuple[str, ...]]:
+        """The columns that are read from each table. This opens every table."""
+        return {table.path: tuple(table.chosen) for table in self._tables()}
 
     def shards(self) -> list[Corpus]:
         """Runs of neighbouring files: enough to keep workers busy, yet long enough to be worth sending."""
@@ -69,42 +75,73 @@ class Corpus:
         for end, file_size in enumerate(sizes, 1):
             size += file_size
             if size >= target or end == len(sizes):
-                shards.append(replace(self, files=self.files[start:end]))
+                shards.append(replace(self, files=self.files[start:end], skipped={}))
                 start, size = end, 0
         return shards
 
-    def _read(self, path: Path) -> Iterator[str]:
-        kind = _format_of(path)
-        with open_bytes(path) as stream:
-            if kind == "parquet":
-                yield from read_parquet(stream, path, self._column)
-                return
-            blocks = read_blocks(stream, path, self._encoding)
-            if kind in ("json", "jsonl"):
-                yield from read_json_texts(blocks, path, self._column, named_lines=kind == "jsonl")
-            elif kind in ("csv", "tsv"):
-                yield from read_delimited(blocks, path, self._column, usual="\t" if kind == "tsv" else ",")
-            else:
-                yield from cut_texts(blocks, path, self._unit)
+    def _tables(self) -> Iterator[Reading]:
+        readings = (self._begin(path) for path in self.files if format_of(path) != "plain")
+        return (reading for reading in readings if any(reading.chosen))
+
+    def _begin(self, path: Path) -> Reading:
+        """Read as far as the first text, to learn how the file is read."""
+        reading = Reading(path, self._columns, is_quiet=True)
+        next(self._read(reading), None)
+        return reading
+
+    def _read(self, reading: Reading) -> Iterator[str]:
+        path, kind = reading.path, format_of(reading.path)
+        try:
+            with open_bytes(path) as stream:
+                if kind in ("parquet", "arrow"):
+                    yield from (read_parquet if kind == "parquet" else read_arrow)(stream, reading)
+                    return
+                blocks = read_blocks(stream, path, self._encoding)
+                if kind in ("json", "jsonl"):
+                    yield from read_json_texts(blocks, reading, named_lines=kind == "jsonl")
+                elif kind in ("csv", "tsv"):
+                    yield from read_delimited(blocks, reading, usual="\t" if kind == "tsv" else ",")
+                else:
+                    yield from cut_texts(blocks, path, self._unit)
+        except READ_ERRORS as error:
+            reason = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
+            raise VocabMoveError(f"Could not read {path}: {reason}.") from error
+
+    def _without_strays(self, named: set[Path]) -> Corpus:
+        """Without the files that hold no text, unless they were asked for by name."""
+        found = [path for path in self.files if path not in named]
+        skipped = {path: reason for path in found if (reason := why_left_out(path, self._encoding))}
+        tables = [path for path in found if path not in skipped and format_of(path) != "plain"]
+        code = 0 if self._columns else sum(map(is_source_code, found))
+        for path in tables:
+            # Among source code, a JSON file or a rare table is usually settings or a test's fixture.
+            if code + (format_of(path) == "json") > len(tables):
+                try:
+                    self._begin(path)
+                except VocabMoveError:
+                    skipped[path] = _NO_TABLE
+        files = tuple(path for path in self.files if path not in skipped)
+        return replace(self, files=files, skipped=skipped) if files else self
 
 
 def read_corpus(
     source: Source | Iterable[Source],
     *,
-    column: str | None = None,
+    column: str | Sequence[str] | None = None,
     encoding: str | None = None,
     unit: Literal["line", "paragraph", "file"] = "line",
 ) -> Corpus:
     """The texts of some files, which are read afresh each time that the result is iterated.
 
-    Files ending in .csv, .tsv, .json, .jsonl or .parquet give one text for each record. Any other file is
-    plain text. Files may be compressed.
+    Files ending in .csv, .tsv, .json, .jsonl, .parquet or .arrow give one text for each record, or for each
+    turn of a chat. Any other file is plain text. Files may be compressed. Printing the result shows the
+    column that it chose and the files that it skipped.
 
     Args:
         source: A file, a folder, a glob or a bundled corpus, or a list of those. The bundled corpora are
             "reports", "pastry", "reports_held_out", "pastry_held_out" and "python", which is the top level
             of the running interpreter's standard library.
-        column: The column or field that holds the text. By default it is the obvious one.
+        column: The column or field that holds the text, or a list of them. By default it is the obvious one.
         encoding: The files' encoding. By default it is UTF-8, unless a byte-order mark says otherwise.
         unit: How plain text is cut: by "line" (with its line break and the indented or blank lines below
             it), by "paragraph", or by "file".
@@ -116,26 +153,40 @@ def read_corpus(
     is_list = (
         isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
     )
-    files = [path for item in (source if is_list else [source]) for path in _find_files(item)]  # type: ignore[union-attr]
+    sources: list[Source] = list(source) if is_list else [source]  # type: ignore[arg-type, list-item]
+    files = [path for item in sources for path in find_files(item)]
     if not files:
         raise VocabMoveError("read_corpus was given an empty list. Name at least one file.")
-    if column is not None and all(_format_of(path) == "plain" for path in files):
-        raise VocabMoveError(
-            f"column={column!r} applies to tables, and {files[0]} is read as plain text. "
-            f"A table's name must end in one of {', '.join(FORMATS)}."
-        )
-    corpus = Corpus(tuple(files), None if column is None else str(column), _codec_name(encoding), unit)
+    columns = column if isinstance(column, list | tuple) else [] if column is None else [column]
+    corpus = Corpus(tuple(files), tuple(map(str, columns)), _codec_name(encoding), unit)
+    corpus = corpus._without_strays({Path(item).expanduser().absolute() for item in sources})
+    if missed := {path: why for path, why in corpus.skipped.items() if why in (DOCUMENT, _NO_TABLE)}:
+        message = f"read_corpus {_describe_skipped(missed)}. Pass one by name to see how to read it."
+        warnings.warn(message, VocabMoveWarning, stacklevel=2)
     # A wrong column or encoding should fail on this line, not in the middle of a later fit.
     if not any(text.strip() for text in corpus):
         raise VocabMoveError(
             f"{files[0] if len(files) == 1 else source} holds no text: it is empty or blank."
         )
+    if columns and all(format_of(path) == "plain" for path in corpus.files):
+        raise VocabMoveError(
+            f"column={column!r} applies to tables, and {corpus.files[0]} is read as plain text. "
+            f"A table's name must end in one of {', '.join(FORMATS)}."
+        )
     return corpus
 
 
-def _format_of(path: Path) -> str:
-    name = Path(path.name.lower())
-    return FORMATS.get(Path(name.stem).suffix if name.suffix in COMPRESSED_SUFFIXES else name.suffix, "plain")
+def _describe_skipped(skipped: dict[Path, str]) -> str:
+    reasons = [f"{path.name} ({why})" for path, why in skipped.items()]
+    return f"skipped {_count(list(skipped))}: {_some(reasons, 2 * MOST_SHOWN)}"
+
+
+def _count(files: Sequence[Path]) -> str:
+    return f"{len(files):,} file{'s' * (len(files) > 1)}"
+
+
+def _some(names: list[str], most: int = MOST_SHOWN) -> str:
+    return ", ".join(names[:most]) + ", ..." * (len(names) > most)
 
 
 def _codec_name(encoding: str | None) -> str | None:
@@ -148,62 +199,3 @@ def _codec_name(encoding: str | None) -> str | None:
             f"encoding={encoding!r} is not a text encoding. Examples are 'utf-8', 'cp1252' and 'shift_jis'."
         ) from None
     return codecs.lookup(encoding).name
-
-
-def _find_files(source: object) -> list[Path]:
-    """Absolute paths in a fixed order, so that neither a change of folder nor the file system matters."""
-    if not isinstance(source, str | os.PathLike) or not os.fspath(source) or "\n" in str(source):
-        raise VocabMoveError(
-            f"read_corpus takes the name of a file, a folder or a bundled corpus, not {source!r:.60}. "
-            "Texts that are already in memory go straight to fit, as a list."
-        )
-    if source in BUNDLED and os.path.exists(source):
-        message = f"{source!r} means the bundled corpus. For the one in this folder, write './{source}'."
-        warnings.warn(message, VocabMoveWarning, stacklevel=2)
-    if source == "python":
-        return sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
-    if source in BUNDLED:
-        return [bundled_folder("data") / f"{source}.txt"]
-    name = os.path.expanduser(source)
-    if os.path.exists(name):
-        matches = [name]
-    elif not (matches := glob.glob(name, recursive=True)):
-        raise _not_found(name)
-    elif any(map(os.path.isfile, matches)):
-        # "**" also matches folders, whose files must not be counted a second time.
-        matches = [
-            match for match in matches if os.path.isfile(match) and _CLUTTER.isdisjoint(Path(match).parts)
-        ]
-    files = sorted({file for match in matches for file in _walk(Path(match).absolute())})
-    if not files:
-        raise VocabMoveError(f"{source} holds no files, apart from hidden ones.")
-    return files
-
-
-def _walk(path: Path) -> Iterator[Path]:
-    if not path.is_dir():
-        if not path.is_file():
-            raise VocabMoveError(
-                f"{path} is not a regular file, so it cannot be read twice. Pass its lines to fit instead."
-            )
-        yield path
-        return
-    try:
-        children = [child for child in path.iterdir() if child.name[0] != "." and child.name not in _CLUTTER]
-    except OSError as error:
-        raise VocabMoveError(f"Could not read {path}: {error.strerror}.") from error
-    for child in children:
-        if child.is_file() or (child.is_dir() and not child.is_symlink()):
-            yield from _walk(child)
-
-
-def _not_found(name: str) -> VocabMoveError:
-    if "://" in name:
-        return VocabMoveError(f"read_corpus reads local files only. Download {name} first.")
-    folder, base = os.path.split(name)
-    nearby = glob.glob("*", root_dir=folder or ".") + ([] if folder else list(BUNDLED))
-    close = difflib.get_close_matches(base, nearby, n=1)
-    hint = f" Did you mean {os.path.join(folder, close[0])!r}?" if close else ""
-    return VocabMoveError(
-        f"No file or folder matches {name[:200]!r}.{hint} The bundled corpora are {', '.join(BUNDLED)}."
-    )
