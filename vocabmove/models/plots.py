@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.plots import COLOURS, axes
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+    from matplotlib.text import Text
 
 __all__ = ["changes", "frontier"]
 
@@ -34,14 +37,14 @@ def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> scores = {"tokens_saved": [0.2], "loss_change": [0.05], "change_low": [0.04], "change_high": [0.06]}
     >>> ax = models.plots.changes(pd.DataFrame(scores, index=["extend, 2000"]))
     """
-    moved = frame.drop(index="original", errors="ignore")
+    moved = _moved_rows(frame)
     ax = axes(ax, size=(7.5, 1 + 0.36 * len(moved)))
     change = moved["loss_change"]
     colours = [COLOURS[4] if value > 0 else COLOURS[2] for value in change]
     bars = ax.barh(range(len(moved)), change, color=colours, xerr=_reach(moved), capsize=3)
     ax.bar_label(bars, [f"{value:+.1%}" for value in change], padding=4)
     ax.axvline(0, color="black", linewidth=0.8)
-    ax.set_yticks(range(len(moved)), list(map(str, moved.index)), parse_math=False)
+    _name_ticks(ax, moved.index)
     ax.yaxis.set_inverted(True)
     ax.xaxis.set_major_formatter("{x:+.0%}")
     ax.margins(x=0.15)
@@ -59,25 +62,56 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> scores = {"tokens_saved": [0.2], "loss_change": [0.05], "change_low": [0.04], "change_high": [0.06]}
     >>> ax = models.plots.frontier(pd.DataFrame(scores, index=["extend, 2000"]))
     """
-    moved = frame.drop(index="original", errors="ignore")
+    moved = _moved_rows(frame)
     ax = axes(ax, size=(7.5, 4.2))
     jobs, _, labels = zip(*(str(name).partition(", ") for name in moved.index), strict=True)
+    keys = []
     for style, (job, line) in zip(
         cycle(LINE_STYLES), moved.assign(label=labels).groupby(list(jobs), sort=False)
     ):
         saved, change = line["tokens_saved"], line["loss_change"]
-        drawn = ax.errorbar(saved, change, _reach(line), elinewidth=0.7, label=job, **style)
+        drawn = ax.errorbar(saved, change, _reach(line), elinewidth=0.7, **style)
+        keys.append((drawn, job))
         for label, *point in zip(line["label"], saved, change, strict=True):
-            font = {"size": 9, "color": drawn[0].get_color(), "parse_math": False}
-            ax.annotate(label, tuple(point), (6, 4), textcoords="offset points", **font)
-    ax.plot(0, 0, "*", color="black", markersize=11, label="original")
+            font = {"size": 9, "color": drawn[0].get_color()}
+            _as_plain_text([ax.annotate(label, tuple(point), (6, 4), textcoords="offset points", **font)])
+    keys.append((ax.plot(0, 0, "*", color="black", markersize=11)[0], "original"))
     ax.axhline(0, color="black", linewidth=0.5)
     ax.xaxis.set_major_formatter("{x:.0%}")
     ax.yaxis.set_major_formatter("{x:+.0%}")
     ax.margins(0.1)
     ax.set(xlabel="tokens saved", ylabel=LOSS_LABEL)
-    ax.legend(frameon=False)
+    # The names go in afterwards, because matplotlib leaves out any that starts with an underscore.
+    legend = ax.legend([handle for handle, _ in keys], ["name"] * len(keys), frameon=False)
+    for entry, (_, name) in zip(legend.get_texts(), keys, strict=True):
+        entry.set_text(name)
+    _as_plain_text(legend.get_texts())
     return ax
+
+
+def _moved_rows(frame: pd.DataFrame) -> pd.DataFrame:
+    needed = {"loss_change", "change_low", "change_high"}
+    if not needed <= set(getattr(frame, "columns", ())) or frame.index.isin(["original"]).all():
+        raise VocabMoveError("Expected the result of models.compare, with at least one moved model in it.")
+    return frame.drop(index="original", errors="ignore")
+
+
+def _name_ticks(ax: Axes, names: Iterable[object]) -> None:
+    from vocabmove.display.fonts import drawable
+
+    drawn = [drawable(str(name)) for name in names]
+    ax.set_yticks(range(len(drawn)), [text for text, _ in drawn])
+    for tick, (_, font) in zip(ax.get_yticklabels(), drawn, strict=True):
+        tick.set(**font)
+
+
+def _as_plain_text(labels: Iterable[Text]) -> None:
+    """A model's name is never mathtext, and may be in any script."""
+    from vocabmove.display.fonts import drawable
+
+    for label in labels:
+        text, font = drawable(label.get_text())
+        label.set(text=text, **font)
 
 
 def _reach(frame: pd.DataFrame) -> np.ndarray:
