@@ -13,7 +13,7 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.analysis.moves import outcomes_of
 from vocabmove.models.checkpoints import record
 from vocabmove.models.checkpoints.source import ModelSource
-from vocabmove.models.measuring.evaluation import listed_texts
+from vocabmove.models.measuring.examples import listed_texts
 from vocabmove.models.running import scoring
 from vocabmove.models.running.runner import Runner, open_runner, require_alike
 
@@ -36,7 +36,7 @@ def damage(
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
 
     >>> name = "distilbert/distilgpt2"
-    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved")
+    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved", method="mean")
     >>> models.damage(name, moved, ["Eat the croissant."])["words"].to_dict()
     {'copied': 2, 'read again intact': 1}
     """

@@ -48,7 +48,7 @@ class Runner:
 
     def __init__(self, source: Source, device: str | None = None) -> None:
         self.source, self.vocabulary = source, source.vocabulary
-        self.kind = "sentence" if source.kind == "encoder" else source.kind
+        self.kind = kind_of(source)
         self.task = task_of(source)
         self.device = choose_device(device)
         self.network = load_network(source).to(self.device).eval().requires_grad_(False)
@@ -143,6 +143,11 @@ class Runner:
 
         width = max(map(len, rows))
         return torch.tensor([[*row, *[filler] * (width - len(row))] for row in rows], device=self.device)
+
+
+def kind_of(source: Source) -> str:
+    """An encoder with no head is run as a sentence encoder."""
+    return "sentence" if source.kind == "encoder" else source.kind
 
 
 def _body(network: Any) -> Any:

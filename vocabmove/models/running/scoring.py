@@ -39,12 +39,16 @@ def token_bits(runner: Runner, windows: Sequence[Window]) -> list[np.ndarray]:
     order = sorted(range(len(windows)), key=lambda index: len(windows[index].ids))  # for less padding
     groups = batches([windows[index] for index in order])
     nats = [runner.losses(batch).detach().cpu().numpy() for batch in track(groups, "Scoring", unit="batch")]
-    bits = np.concatenate([np.zeros(0), *nats]) / math.log(2)
-    if not np.isfinite(bits).all():
-        raise VocabMoveError("The model's loss is not a finite number. Check its weights for NaN.")
+    bits = require_finite(np.concatenate([np.zeros(0), *nats]) / math.log(2))
     ends = np.cumsum([len(_scored(windows[index])) for index in order])
     by_window = dict(zip(order, np.split(bits, ends), strict=False))
     return [by_window[index] for index in range(len(windows))]
+
+
+def require_finite(values: np.ndarray) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise VocabMoveError("The model's output is not a finite number. Check its weights for NaN.")
+    return values
 
 
 def text_windows(runner: Runner, ids: Sequence[int]) -> list[Window]:
@@ -61,13 +65,35 @@ def score_causal(runner: Runner, texts: Sequence[str]) -> tuple[list[Score], int
     for index, (text, ids, group) in enumerate(zip(texts, readings, windows, strict=True)):
         bits = np.array([next(all_bits).sum() for _ in group] or [0.0])
         length, lost = len(text.encode()), _unrecoverable_bytes(vocabulary, text, ids)
-        # Never less than a kept byte costs, so that losing text cannot look like predicting it.
-        charge = lost * max(RAW_BITS, bits.sum() / (length - lost) if lost < length else 0)
+        charge = _charge(lost, length, bits.sum())
         widths = [sum(len(vocabulary.pieces[id].spaced) or 1 for id in _scored(window)) for window in group]
         shares = np.array(widths or [1]) / (sum(widths) or 1)
         scores += [Score(index, *pair) for pair in zip(bits + charge * shares, length * shares, strict=True)]
         all_lost += lost
     return scores, all_lost
+
+
+def score_targets(runner: Runner, texts: Sequence[str], targets: Sequence[str]) -> tuple[list[Score], int]:
+    """An encoder-decoder's bits and bytes for each text's target, and the number of bytes that were lost."""
+    vocabulary = runner.vocabulary
+    before, after = framing(vocabulary)
+    scores, all_lost = [], 0
+    pairs = list(zip(sentence_windows(runner, texts), sentence_windows(runner, targets), strict=True))
+    for index, (read, written) in enumerate(track(pairs, "Scoring", unit="text")):
+        labels = runner.inputs([written.ids])["input_ids"]
+        nats = runner.network(**runner.inputs([read.ids]), labels=labels).loss.cpu().numpy()
+        bits = float(require_finite(nats)) * len(written.ids) / math.log(2)
+        length = len(targets[index].encode())
+        kept = written.ids[len(before) : len(written.ids) - len(after)]
+        lost = _unrecoverable_bytes(vocabulary, targets[index], kept)
+        scores.append(Score(index, bits + _charge(lost, length, bits), max(length, 1)))
+        all_lost += lost
+    return scores, all_lost
+
+
+def _charge(lost: int, length: int, bits: float) -> float:
+    """Never less than a kept byte costs, so that losing text cannot look like predicting it."""
+    return lost * max(RAW_BITS, bits / (length - lost) if lost < length else 0)
 
 
 def _unrecoverable_bytes(vocabulary: Vocabulary, text: str, ids: Sequence[int]) -> int:
@@ -142,6 +168,10 @@ def unread_characters(vocabulary: Vocabulary, text: str) -> set[int]:
     return {at for at, character in enumerate(text) if at not in read and not character.isspace()}
 
 
+def unread_bytes(vocabulary: Vocabulary, texts: Sequence[str]) -> int:
+    return len("".join(text[at] for text in texts for at in unread_characters(vocabulary, text)).encode())
+
+
 def framing(vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
     """The special tokens that go before and after a text."""
     probe = vocabulary.tokens[
@@ -160,7 +190,8 @@ def sentence_windows(runner: Runner, texts: Sequence[str]) -> list[Window]:
 
 def embeddings(runner: Runner, texts: Sequence[str]) -> np.ndarray:
     groups = track(batches(sentence_windows(runner, texts)), "Embedding", unit="batch")
-    return np.concatenate([runner.embed([w.ids for w in batch]).detach().cpu().numpy() for batch in groups])
+    vectors = [runner.embed([window.ids for window in batch]).detach().cpu().numpy() for batch in groups]
+    return require_finite(np.concatenate(vectors))
 
 
 def cosines(vectors: Any, reference: Any) -> Any:

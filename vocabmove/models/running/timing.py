@@ -1,0 +1,37 @@
+"""How fast a model reads text."""
+
+import time
+from collections.abc import Sequence
+
+from vocabmove._support.progress import track
+from vocabmove.models.running.passages import passages
+from vocabmove.models.running.runner import Runner
+from vocabmove.models.running.scoring import framing
+
+TIMED_CHARACTERS = 800
+TIMED_PASSAGE = 400
+PASSES = 5
+
+
+def reading_speeds(runner: Runner, texts: Sequence[str]) -> list[float]:
+    """The bytes a second of several passes over one small sample, from the text to the model's output."""
+    sample = passages(texts, total=TIMED_CHARACTERS, length=TIMED_PASSAGE) or texts[:1]
+    size = len("".join(sample).encode())
+    before, after = framing(runner.vocabulary)
+    room = runner.context - len(before) - len(after)
+    speeds = []
+    for _ in track(range(PASSES), "Timing", unit="pass"):
+        began = time.perf_counter()
+        for ids in runner.vocabulary.encode_batch(sample):
+            for at in range(0, len(ids), room):
+                _read(runner, [*before, *ids[at : at + room], *after])
+        speeds.append(size / (time.perf_counter() - began))
+    return speeds
+
+
+def _read(runner: Runner, ids: list[int]) -> None:
+    inputs = runner.inputs([ids])
+    if runner.kind == "seq2seq":
+        inputs["decoder_input_ids"] = inputs["input_ids"]
+    output = (runner.body if runner.head is None else runner.network)(**inputs)[0]
+    output.flatten()[-1].item()  # waits for a GPU to finish
