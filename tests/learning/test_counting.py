@@ -3,7 +3,6 @@ import multiprocessing
 import os
 import sys
 import tracemalloc
-import unicodedata
 from collections import Counter
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import product
@@ -16,14 +15,22 @@ from tokenizers import normalizers as n
 from tokenizers import pre_tokenizers as p
 
 import vocabmove as vm
-from vocabmove.formats.pipelines import BLANKS
-from vocabmove.formats.splitting import Splitter, characters_in, known_rule, safe_cuts
-from vocabmove.learning import counting
-from vocabmove.learning.counting import MAX_WORD, count_words
+from vocabmove.formats.patterns import Pattern, Unreadable
+from vocabmove.formats.pipelines import BLANKS, PATTERNS
+from vocabmove.formats.splitting import Splitter, characters_in
+from vocabmove.formats.stages import MAX_WORD, Stages
+from vocabmove.learning import counting, spans
+from vocabmove.learning.counting import count_words
 
-LLAMA_3 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+LLAMA_3 = PATTERNS["llama3"]
+GPT_4 = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+GPT_4O = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re)?"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
 GPT2 = p.ByteLevel(add_prefix_space=False)
 BYTES = p.ByteLevel(add_prefix_space=False, use_regex=False)
@@ -40,6 +47,12 @@ def token(content, **flags):
     return AddedToken(content, **{"normalized": False, **flags})
 
 
+def by_pattern(*patterns):
+    return p.Sequence([*(p.Split(Regex(pattern), "isolated") for pattern in patterns), BYTES])
+
+
+SENTENCEPIECE = [n.Prepend("▁"), n.Replace(" ", "▁")]
+BEFORE_SPACES = p.Split(Regex("▁+"), "merged_with_next")
 PIPELINES = {
     **BLANKS,
     "gpt2": pipeline(None, GPT2, token("<s>", normalized=True)),
@@ -52,7 +65,25 @@ PIPELINES = {
     "bert": pipeline(n.BertNormalizer(), p.BertPreTokenizer(), token("<s>")),
     "metaspace": pipeline(n.Lowercase(), p.Metaspace(), token("<s>", lstrip=True)),
     "metaspace first": pipeline(None, p.Metaspace(prepend_scheme="first"), token("<s>")),
-    # The rest cannot be cut into chunks.
+    "marks": pipeline(None, by_pattern(PATTERNS["marks"])),
+    "gpt-4": pipeline(None, by_pattern(GPT_4)),
+    "gpt-4o": pipeline(None, by_pattern(r"\p{N}{1,3}", GPT_4O)),
+    "mistral": pipeline(n.Sequence(SENTENCEPIECE), BEFORE_SPACES, token("<s>")),
+    "mistral first": pipeline(
+        None,
+        p.Sequence([p.Metaspace(prepend_scheme="first", split=False), BEFORE_SPACES]),
+        token("<s>"),
+        token("re", rstrip=True, normalized=True),
+    ),
+    "normalised token": pipeline(n.Sequence(SENTENCEPIECE), BEFORE_SPACES, token("<s>", normalized=True)),
+    "t5": pipeline(
+        n.Sequence([n.Nmt(), n.NFKC(), n.Strip(left=False), n.Replace(Regex(" {2,}"), "▁")]),
+        p.Sequence([p.WhitespaceSplit(), p.Metaspace()]),
+    ),
+    "falcon": pipeline(None, p.Sequence([p.Punctuation("contiguous"), GPT2, p.Digits()])),
+    "words": pipeline(None, p.Sequence([p.Whitespace(), p.CharDelimiterSplit("a")])),
+    "scripts": pipeline(n.ByteLevel(), p.Sequence([p.Digits(), p.UnicodeScripts()])),
+    "first, but late": pipeline(None, p.Sequence([p.Digits(), p.Metaspace(prepend_scheme="first")])),
     "llama 2": pipeline(
         n.Sequence([n.Prepend("▁"), n.Replace(" ", "▁")]), p.Metaspace(prepend_scheme="never")
     ),
@@ -63,9 +94,10 @@ PIPELINES = {
     "strips ends": pipeline(n.Strip(), GPT2),
     "unsplit": pipeline(None, p.Metaspace(split=False)),
     "other pattern": pipeline(None, p.Split(Regex(r"\w+ \w+"), "isolated")),
+    "unreadable pattern": pipeline(None, p.Split(Regex(r"(\w)\1|\b."), "isolated")),
 }
 PARTS = [
-    *"aaAsStdm'''  \n\n\t\r.1#▁é中😀²\0\x1c\x85\xa0\u3000\u0301¨Σ",
+    *"aaAsStdm'''  \n\n\t\r.1#▁é中😀²\0\x1c\x85\xa0\u3000\u0301¨Σſ",
     "  ",
     "re",
     "ll",
@@ -104,19 +136,73 @@ def test_every_short_arrangement_of_awkward_characters(name):
     assert count_words(corpus, PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
 
 
-def test_the_fast_routes_are_taken():
-    assert [name for name, spec in PIPELINES.items() if known_rule(spec)][:2] == ["bpe", "byte-bpe"]
-    uncut = [name for name, spec in PIPELINES.items() if not safe_cuts(spec)]
-    assert uncut == ["stream-bpe", *list(PIPELINES)[-8:]]
+ATOMS = [*"ab .", r"\s", r"\S", r"\p{L}", r"\d", "[^a]", "[b1]", "(?i:a|'b)"]
+REPEATS = ["", "", "", "+", "+", "?", "*", "+?", "??", "?+", "++", "{2}", "{1,2}", "{0,2}", "{2,}", "{1,2}+"]
+ASSERTIONS = [r"\A", r"\z", "$", "(?<=a)", "(?<!b|a )", r"(?!\S)", "(?=ab)", "(?=a(?!b))", "(?!b*1)"]
 
 
-def test_what_the_fast_routes_assume_of_unicode():
+def patterns(items):
+    repeated = st.tuples(items, st.sampled_from(REPEATS)).map("".join)
+    sequences = st.lists(repeated | repeated.map(str) | st.sampled_from(ASSERTIONS), min_size=1, max_size=3)
+    return st.lists(sequences.map("".join), min_size=1, max_size=3).map("|".join)
+
+
+atoms = st.sampled_from(ATOMS)
+regexes = (patterns(atoms) | patterns(atoms | patterns(atoms).map("({})".format))).map(Regex)
+BEHAVIOURS = ["isolated", "removed", "merged_with_next", "merged_with_previous", "contiguous"]
+splits = st.builds(p.Split, regexes, st.sampled_from(BEHAVIOURS), st.sampled_from([False, False, True]))
+SHORT_TEXTS = ["".join(letters) for size in (1, 2, 4) for letters in product("ab1 \n", repeat=size)][::3]
+
+
+@given(st.lists(splits, min_size=1, max_size=2), st.lists(st.text("aAb'1 \né", max_size=12), max_size=4))
+def test_any_patterns_and_behaviours(steps, corpus):
+    spec, corpus = pipeline(None, p.Sequence(steps)), corpus + SHORT_TEXTS
+    assert count_words(corpus, spec) == by_the_library(corpus, spec)
+
+
+@given(regexes, st.sampled_from(["", " ", "ab"]))
+def test_any_replacement(regex, content):
+    spec = pipeline(n.Replace(regex, content), p.Split("1", "isolated"))
+    # In one call, the library can panic over the offsets of a replaced text.
+    normalised = list(map(Splitter(spec).normalise, SHORT_TEXTS))
+    assert count_words(SHORT_TEXTS, spec) == by_the_library(normalised, spec | {"normalizer": None})
+
+
+@pytest.mark.parametrize(
+    "pattern", ["(?i:ss)", "(?i)a", r"(?i:\p{L})", "a{2}?", "a{,2}", "^a", r"\ba", "a*", "(?>a)", r"\xc3\xa9"]
+)
+def test_patterns_that_python_would_read_otherwise_are_left_to_the_library(pattern):
+    with pytest.raises(Unreadable):
+        Pattern(pattern)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["bpe", "wordpiece", "gpt2", "llama 3", "qwen", "marks", "gpt-4", "gpt-4o", "smollm", "bert", "t5"]
+    + ["mistral", "mistral first"],
+)
+def test_known_pipelines_are_cut_into_chunks_without_the_library(name, monkeypatch):
+    monkeypatch.delattr(Splitter, "split")
+    assert len(count_words(["one two"], PIPELINES[name])) == 2
+    assert 3 in spans.Cutter(Stages(PIPELINES[name])).edges(b"one two")
+
+
+def test_the_librarys_regexes_and_pythons_agree_on_whitespace():
     characters = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
     spaces = characters_in(r"\s", "".join(characters))
     assert set(spaces) == {letter for letter in characters if letter.isspace()} - set("\x1c\x1d\x1e\x1f")
-    assert max(len(space.encode()) for space in spaces) == 3
-    changing = [letter for letter in characters if unicodedata.decomposition(letter) and letter not in spaces]
-    assert all(n.NFKD().normalize_str(letter)[-1] not in spaces for letter in changing)
+    assert p.WhitespaceSplit().pre_tokenize_str(spaces) == []
+
+
+def test_chunks_that_find_no_slot_are_still_counted(monkeypatch):
+    monkeypatch.setattr(spans, "_MIXERS", 0 * spans._MIXERS)
+    corpus = [" ".join(letter * size for letter in "abé" for size in range(1, 80))] * 2
+    assert count_words(corpus, BLANKS["bpe"]) == Counter(" ".join(corpus).split())
+
+
+def test_a_long_text_is_normalised_in_stretches():
+    corpus = ["Cafe\u0301 ＡΣ\r\n" * 8000]
+    assert count_words(corpus, PIPELINES["t5"]) == by_the_library(corpus, PIPELINES["t5"])
 
 
 @pytest.mark.parametrize("name", ["bpe", "byte-bpe", "pythia", "stream-bpe"])
@@ -124,6 +210,8 @@ def test_batches_do_not_matter(name, monkeypatch):
     corpus = list(vm.read_corpus("python"))[:150]
     for limit in "BATCH_CHARACTERS", "LIBRARY_CHARACTERS", "TALLY_BYTES":
         monkeypatch.setattr(counting, limit, 3000)
+    monkeypatch.setattr(spans, "BLOCK", 501)
+    corpus.append("é中 😀" * 400)
     assert count_words(iter(corpus), PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
 
 
@@ -135,6 +223,7 @@ def test_batches_do_not_matter(name, monkeypatch):
 def test_published_pipelines(name):
     spec = vm.load(name).backend.spec
     corpus = [*list(vm.read_corpus("python"))[:150], "Ça va <|endoftext|> très bien</s>  中文 ", ""]
+    corpus += map("".join, product(PARTS, repeat=2))
     assert count_words(corpus, spec) == by_the_library(corpus, spec)
 
 

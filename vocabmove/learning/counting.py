@@ -1,10 +1,8 @@
 """Counting words: the only step of a fit that grows with the corpus."""
 
-import re
 import warnings
-from codecs import charmap_decode
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
 from itertools import islice
@@ -14,19 +12,18 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.progress import Progress, track
 from vocabmove._support.texts import Sharded, Texts, as_counts, as_texts, is_counts
 from vocabmove.formats.backend import Backend
+from vocabmove.formats.patterns import Unreadable
 from vocabmove.formats.spec import Spec, markers_of
-from vocabmove.formats.splitting import Splitter, known_rule, safe_cuts
-from vocabmove.learning.spans import Batch, Tally
-from vocabmove.pieces import BYTE_NAMES
+from vocabmove.formats.stages import LibrarySplit, Stages, require_short
+from vocabmove.learning.spans import Cutter, Tally
 
-MAX_WORD = 2**22  # characters in a word, or in any stretch that the library must take in one call
-BATCH_CHARACTERS = 2**20
+BATCH_CHARACTERS = 2**18
 LIBRARY_CHARACTERS = 2**16  # the library needs a few hundred bytes for each
-TALLY_BYTES = 2**26  # of distinct chunks that may wait to be split into words
+TALLY_BYTES = 2**27  # of distinct chunks that may wait to be split into words
 SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
-_BYTE_NAMES = "".join(BYTE_NAMES)
+Shard = tuple[Counter[str], Tally]  # the words that a worker counted, and the chunks that it left unsplit
 
 
 def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> dict[str, int]:
@@ -49,102 +46,93 @@ def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -
             "ProcessPoolExecutor(4), or client.get_executor() for Dask."
         )
     pipeline = {stage: spec.get(stage) for stage in ("added_tokens", "normalizer", "pre_tokenizer")}
+    counter = _WordCounter(pipeline)
     if is_counts(texts):
-        counter = _WordCounter(pipeline)
-        counter.add_counted(track(as_counts(texts).items(), "Counting words", unit="word"))
-        counts = counter.finish()
-        if sum(map(mul, map(len, counts), counts.values())) >= 2**63:
-            raise VocabMoveError("The counts add up to over 2**63 symbols. Divide them by a common factor.")
+        counter.add_counted(as_counts(texts))
     elif executor is None:
         with Progress("Counting words", unit="char") as progress:
-            counts = _count_shard(texts, pipeline, progress)
+            counter.add(texts, progress)
     else:
-        counts = _count_shards(texts, pipeline, executor)
+        _count_shards(texts, pipeline, executor, counter)
+    counts = counter.finish()
+    if is_counts(texts) and sum(map(mul, map(len, counts), counts.values())) >= 2**63:
+        raise VocabMoveError("The counts add up to over 2**63 symbols. Divide them by a common factor.")
     return {word: counts[word] for word in (sorted(counts) if pipeline["pre_tokenizer"] else counts)}
 
 
 class _WordCounter:
-    """Counts in the fastest way that is certain to give the library's words.
+    """Cuts texts into chunks where their pipeline is certain to, and splits each distinct chunk only once.
 
-    Two common rules are applied directly. Most other pipelines let a text be cut into chunks at
-    whitespace, and then the library sees each distinct chunk once. Otherwise it sees the texts whole.
+    A pipeline that `Stages` cannot take apart is run by the library on the whole texts.
     """
 
     def __init__(self, spec: Spec) -> None:
-        self._splitter, self._rule, self._cuts = Splitter(spec), known_rule(spec), safe_cuts(spec)
-        self._added = [token["content"] for token in spec["added_tokens"] or []]
+        self._library = LibrarySplit(spec)
         self._words: Counter[str] = Counter()
-        self._byte_words, self._chunks = Tally(), Tally()
+        self._chunks = Tally()
+        self._stages: Stages | None = None
+        with suppress(Unreadable):
+            self._stages = Stages(spec)
+            self._cutter = Cutter(self._stages)
 
-    def add(self, texts: list[str]) -> None:
-        if self._rule:
-            plain, texts = self._part_by_added_tokens(texts)
-            if self._rule == "whitespace":
-                self._words.update(" ".join(plain).split())
-            elif plain:
-                batch = Batch(plain)
-                self._byte_words.add(batch, batch.cut_like_gpt2())
-        if not self._cuts:
-            self.add_counted(Counter(texts).items())
-        elif texts:
-            batch = Batch(texts)
-            self._chunks.add(batch, batch.cut_before(self._cuts))
-            if self._chunks.size > TALLY_BYTES:
-                self._split_chunks()
+    def add(self, texts: Iterable[str], progress: Progress | None = None) -> None:
+        for batch in text_batches(texts, BATCH_CHARACTERS):
+            if self._stages:
+                self._cutter.count(self._stages.prepare(batch), self._chunks)
+                self._split_chunks(beyond=TALLY_BYTES)
+            else:
+                self.add_counted(Counter(batch))
+            if progress:
+                progress.update(sum(map(len, batch)))
 
-    def add_counted(self, counted: Iterable[tuple[str, int]]) -> None:
-        counts: deque[int] = deque()
+    def add_counted(self, counted: Mapping[str, int]) -> None:
+        for batch in text_batches(track(counted, "Splitting words", unit="text"), LIBRARY_CHARACTERS):
+            words, owners = self._library(batch)
+            self._add_words(words, [counted[batch[owner]] for owner in owners.tolist()])
 
-        def texts() -> Iterator[str]:
-            for text, count in counted:
-                _require_short(text, "a stretch that this tokenizer must read in one piece")
-                counts.append(count)
-                yield text
+    def add_shard(self, shard: Shard) -> None:
+        self._words.update(shard[0])
+        self._chunks.update(shard[1])
+        self._split_chunks(beyond=TALLY_BYTES)
 
-        total = self._words
-        for batch in _batches(texts(), LIBRARY_CHARACTERS):
-            for words in self._splitter.split(batch):
-                count = counts.popleft()
-                for word in words:
-                    total[word] = total.get(word, 0) + count
+    def as_shard(self) -> Shard:
+        return self._words, self._chunks.pack()
 
     def finish(self) -> Counter[str]:
-        self._split_chunks()
-        self._words.update(
-            {charmap_decode(word, "strict", _BYTE_NAMES)[0]: n for word, n in self._byte_words}
-        )
-        _require_short(max(self._words, key=len, default=""), "a word")
+        self._split_chunks(beyond=0)
+        require_short(max(self._words, key=len, default=""), "a word")
         return self._words
 
-    def _split_chunks(self) -> None:
-        chunks, self._chunks = list(self._chunks), Tally()
-        self.add_counted((chunk.decode(), n) for chunk, n in track(chunks, "Splitting words", unit="chunk"))
+    def _split_chunks(self, beyond: int) -> None:
+        if not self._stages or self._chunks.size <= beyond:
+            return
+        tally, self._chunks = self._chunks, Tally()
+        for chunks, counts in track(tally.batches(LIBRARY_CHARACTERS), "Splitting words", unit="batch"):
+            require_short(max(chunks, key=len))
+            words, owners = self._stages.finish(chunks)
+            self._add_words(words, counts[owners].tolist())
+        self._words.pop("", None)
 
-    def _part_by_added_tokens(self, texts: list[str]) -> tuple[list[str], list[str]]:
-        """The texts without an added token, and those with one."""
-        if not self._added or not (found := list(filter("".join(texts).__contains__, self._added))):
-            return texts, []
-        holds = re.compile("|".join(map(re.escape, found))).search
-        return [text for text in texts if not holds(text)], list(filter(holds, texts))
+    def _add_words(self, words: list[str], counts: list[int]) -> None:
+        total = self._words
+        for word, count in zip(words, counts, strict=True):
+            total[word] = total.get(word, 0) + count
 
 
-def _count_shard(texts: Iterable[str], spec: Spec, progress: Progress | None = None) -> Counter[str]:
+def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
+    """A worker leaves its chunks unsplit: other shards hold most of them too, and arrays are quick to send."""
     counter = _WordCounter(spec)
-    for batch in _batches(as_texts(texts), BATCH_CHARACTERS):
-        counter.add(batch)
-        if progress:
-            progress.update(sum(map(len, batch)))
-    return counter.finish()
+    counter.add(texts)
+    return counter.as_shard()
 
 
-def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor) -> Counter[str]:
+def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter: _WordCounter) -> None:
     """Workers read a corpus's files themselves. One file's texts, and any others, are sent in batches."""
     shards: Iterable[Iterable[str]]
     if isinstance(texts, Sharded) and len(texts.files) > 1:
         shards = texts.shards()
     else:
-        shards = _batches(as_texts(texts), SHARD_CHARACTERS)
-    counts: Counter[str] = Counter()
+        shards = text_batches(texts, SHARD_CHARACTERS)
     pending: deque[tuple[Iterable[str], Future | None]] = deque()
     waiting: Iterator[Iterable[str]] = iter(shards)
     recounted = 0
@@ -161,7 +149,7 @@ def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor) -> Count
                 shard, future = pending[0]
                 if (result := _result(future)) is None:
                     result, recounted = _count_shard(shard, spec), recounted + 1
-                counts.update(result)
+                counter.add_shard(result)
                 pending.popleft()
                 bar.update()
         finally:
@@ -173,7 +161,6 @@ def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor) -> Count
             f"The executor lost a worker, so {recounted} shard(s) were counted here. No count is missing."
         )
         warnings.warn(message, VocabMoveWarning, stacklevel=2)
-    return counts
 
 
 def _submit(executor: Executor, shard: Iterable[str], spec: Spec) -> Future | None:
@@ -182,15 +169,15 @@ def _submit(executor: Executor, shard: Iterable[str], spec: Spec) -> Future | No
     return None
 
 
-def _result(future: Future | None) -> Counter[str] | None:
+def _result(future: Future | None) -> Shard | None:
     with suppress(BrokenExecutor):
         return future.result() if future else None
     return None
 
 
-def _batches(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
+def text_batches(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
     batch, size = [], 0
-    for text in texts:
+    for text in as_texts(texts):
         batch.append(text)
         size += len(text) + 1
         if size >= characters:
@@ -198,11 +185,3 @@ def _batches(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
             batch, size = [], 0
     if batch:
         yield batch
-
-
-def _require_short(text: str, what: str) -> None:
-    if len(text) > MAX_WORD:
-        raise VocabMoveError(
-            f"The corpus holds {what}, {text[:20]!r}..., of {len(text):,} characters. "
-            f"The limit is {MAX_WORD:,}. Cut it into shorter texts."
-        )

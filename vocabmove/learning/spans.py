@@ -1,134 +1,174 @@
-"""Cutting and counting a batch of texts as one array of UTF-8 bytes, with no Python object for each word."""
+"""Cutting texts into chunks and counting those, in arrays of UTF-8 bytes with no Python object for each."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from vocabmove.formats.splitting import characters_in
+from vocabmove.formats.matching import EDGE, SEPARATOR, Classes, certain_cuts
+from vocabmove.formats.patterns import ANY
+from vocabmove.formats.stages import Stages
 
-UNSEEN, OTHER, LETTER, NUMBER, SPACE = range(5)
-_CLASSES = {LETTER: r"\p{L}", NUMBER: r"\p{N}", SPACE: r"\s"}
-_CONTRACTIONS = (b"s", b"t", b"m", b"d", b"re", b"ve", b"ll")
+WIDTHS = (8, 16, 32, 64)  # in bytes: a chunk is counted as a row of the first width that holds it
+PROBES = 4  # a row that finds this many slots taken by others is counted in a dict
+BLOCK = 2**18  # bytes that are worked on at once, so that the arrays stay in the processor's cache
+FILLER = b"\xff"  # ends each text and pads each row. It never occurs in UTF-8.
 
-WIDTH = 8  # a span of up to this many bytes is counted as one integer
-_FILLER = b"\xff"  # never occurs in UTF-8
-_FILLERS = np.array([(2**64 - 1) >> 8 * size << 8 * size for size in range(WIDTH + 1)], "<u8")
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-
-_class_of = np.zeros(0x110000, np.uint8)  # by code point, filled as characters turn up
+_MIXERS = np.cumprod(np.full(WIDTHS[-1] // 4, 0x9E3779B97F4A7C15, np.uint64))
 
 
-class Batch:
-    """Texts end to end. A way of cutting them is a mask of the bytes at which a span starts."""
+class Cutter:
+    """Cuts prepared texts between each two characters that their pipeline is certain to part."""
 
-    def __init__(self, texts: list[str]) -> None:
-        encoded = list(map(str.encode, texts))
-        ends = np.fromiter(map(len, encoded), np.int64, len(encoded)).cumsum()
-        self.size = int(ends[-1])
-        self.data = b"".join([*encoded, bytes(WIDTH)])  # padded, so that looking ahead needs no check
-        self.bytes = np.frombuffer(self.data, np.uint8)
-        self.windows = np.ndarray(self.size, "<u8", self.data, strides=(1,))  # eight bytes from each place
-        self.edges = np.zeros(len(self.data), bool)
-        self.edges[0] = self.edges[ends] = True
-        self.classes = self._classify()
+    def __init__(self, stages: Stages) -> None:
+        self._splits = stages.splits
+        self._classes = Classes([ANY, *(atom for split in self._splits for atom in split.pattern.atoms)])
+        letters = "".join(map(chr, range(128)))
+        classes = self._classes.of(stages.swap([letters])[0] if stages.swap else letters)
+        self._of_byte = bytes(classes.tolist() + [EDGE] * 128)
+        self._cuts = np.zeros((0, 0), bool)
 
-    def cut_before(self, spaces: str) -> np.ndarray:
-        """Starts at each of these ASCII characters that does not follow whitespace."""
-        starts = np.logical_or.reduce([self.bytes == space for space in spaces.encode()])
-        starts[1:] &= self.classes[:-1] != SPACE
-        return starts | self.edges
+    def edges(self, data: bytes) -> np.ndarray:
+        """The places inside the data at which a chunk starts."""
+        raw = np.frombuffer(data, np.uint8)
+        classes = np.frombuffer(data.translate(self._of_byte), np.uint8).astype(np.uint32)
+        wide = np.flatnonzero(raw.view(np.int8) < -1)
+        parts = raw.take(wide)
+        is_lead = parts >= 0xC0
+        classes[wide] = self._classes.of(parts.tobytes().decode()).take(is_lead.cumsum() - 1)
+        if len(self._cuts) != len(self._classes):
+            self._cuts = certain_cuts(self._splits, self._classes)
+            self._cuts[:, EDGE], self._cuts[EDGE] = False, True  # a text's end passes for padding
+        pairs = classes[:-1] * len(self._cuts)
+        pairs += classes[1:]
+        starts = np.zeros(len(data), bool)
+        self._cuts.take(pairs, out=starts[1:], mode="clip")
+        starts[wide] &= is_lead
+        return np.flatnonzero(starts)
 
-    def cut_like_gpt2(self) -> np.ndarray:
-        r"""Starts of 's|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"""
-        starts = self.edges.copy()
-        starts[1:] |= self.classes[1:] != self.classes[:-1]
-
-        # The last whitespace before a word leaves its run. If it is a space, the word joins it.
-        is_last = starts[1:] & (self.classes[:-1] == SPACE) & ~self.edges[1:]
-        is_space = self.bytes[:-1] == ord(" ")
-        starts[:-1] |= is_last & (self.bytes[:-1] < 0x80)
-        starts[1:] &= ~(is_last & is_space)
-        wide = np.flatnonzero(is_last & (self.bytes[:-1] >= 0x80))
-        starts[wide - 1 - (self.bytes[wide - 1] < 0xC0)] = True  # it has two bytes or three
-
-        apostrophes = np.flatnonzero(starts & (self.bytes == ord("'")))
-        for ending in _CONTRACTIONS:
-            at = apostrophes
-            for offset, letter in enumerate(ending, 1):
-                at = at[(self.bytes[at + offset] == letter) & ~self.edges[at + offset]]
-            starts[at + 1] = False
-            starts[at + 1 + len(ending)] = True
-        return starts
-
-    def _classify(self) -> np.ndarray:
-        """The class of the character to which each byte belongs."""
-        table = _look_up(np.arange(128)).tobytes() + bytes(128)
-        classes = np.frombuffer(bytearray(self.data.translate(table)), np.uint8)
-        wide = np.flatnonzero(self.bytes >= 0x80)
-        codes = np.frombuffer(self.bytes[wide].tobytes().decode().encode("utf-32-le"), "<u4")
-        classes[wide] = np.repeat(_look_up(codes), 2 + (codes >= 0x800) + (codes >= 0x10000))
-        return classes
+    def count(self, texts: list[str], tally: "Tally") -> None:
+        data = FILLER.join([*map(str.encode, texts), FILLER * WIDTHS[-1]])  # padded, so that any row fits
+        size, start, open_since = len(data) - WIDTHS[-1] + 1, 0, 0
+        while start < size - 1:
+            stop = _character_at(data, min(start + BLOCK, size))
+            edges = np.append(open_since, start + self.edges(data[start:stop]))
+            tally.add(data, edges)
+            start, open_since = _character_at(data, stop - 1), edges[-1]
 
 
 class Tally:
-    """How often each span occurs, over any number of batches."""
+    """How often each chunk occurs."""
 
     def __init__(self) -> None:
-        self._short = np.zeros(0, "<u8")  # sorted
-        self._short_counts = np.zeros(0, np.int64)
-        self._long: dict[bytes, int] = {}
-        self.size = 0  # roughly, in bytes of memory
+        self._others: Counter[bytes] = Counter()
+        self._other_bytes = 0
+        self._tables = [_Table(width) for width in WIDTHS]
 
-    def add(self, batch: Batch, is_start: np.ndarray) -> None:
-        edges = np.flatnonzero(is_start[: batch.size + 1])
-        lengths = np.diff(edges)
-        short, long = np.flatnonzero(lengths <= WIDTH), np.flatnonzero(lengths > WIDTH)
-        self._add_short(batch.windows[edges.take(short)] | _FILLERS.take(lengths.take(short)))
-        self._add_long(batch, edges.take(long), lengths.take(long))
+    @property
+    def size(self) -> int:
+        """Roughly, in bytes of memory."""
+        return self._other_bytes + sum(table.rows.nbytes + table.counts.nbytes for table in self._tables)
 
-    def _add_long(self, batch: Batch, starts: np.ndarray, lengths: np.ndarray) -> None:
-        # Sorting by a hash brings equal spans together, and each run of them is added once. The runs are
-        # found from the bytes, so a collision can only make more runs.
-        heads, tails = batch.windows[starts], batch.windows[starts + lengths - WIDTH]
-        order = np.argsort(heads * _MIXER + tails + lengths.astype("<u8"))
-        heads, tails, starts, lengths = heads[order], tails[order], starts[order], lengths[order]
-        is_first = lengths > 2 * WIDTH  # a head and a tail do not say what lies between them
-        is_first[:1] = True
-        is_first[1:] |= (heads[1:] != heads[:-1]) | (tails[1:] != tails[:-1]) | (lengths[1:] != lengths[:-1])
-        firsts = np.flatnonzero(is_first)
-        counts = np.diff(firsts, append=len(order))
-        data, total, size = batch.data, self._long, 0
-        for start, length, count in zip(
-            *(part.tolist() for part in (starts[firsts], lengths[firsts], counts)), strict=True
-        ):
-            span = data[start : start + length]
-            if span in total:
-                total[span] += count
-            else:
-                total[span] = count
-                size += length + 100
-        self.size += size
+    def add(self, data: bytes, edges: np.ndarray) -> None:
+        """Count the chunks of the data that lie between these edges."""
+        starts, lengths = edges[:-1], np.diff(edges)
+        for table in self._tables:
+            fits = lengths <= table.width
+            these, rest = np.flatnonzero(fits), np.flatnonzero(~fits)
+            self._insert(table, table.read(data, starts.take(these), lengths.take(these)))
+            starts, lengths = starts.take(rest), lengths.take(rest)
+        spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
+        known = len(self._others)
+        self._others.update([data[start:stop] for start, stop in spans])
+        self._other_bytes += (len(self._others) - known) * (100 + int(lengths.sum()) // max(len(lengths), 1))
 
-    def _add_short(self, keys: np.ndarray) -> None:
-        keys, counts = np.unique(keys, return_counts=True)
-        places = self._short.searchsorted(keys)
-        is_new = self._short.searchsorted(keys, "right") == places
-        self._short_counts[places[~is_new]] += counts[~is_new]
-        self._short = np.insert(self._short, places[is_new], keys[is_new])
-        self._short_counts = np.insert(self._short_counts, places[is_new], counts[is_new])
-        self.size += 100 * int(is_new.sum())
+    def update(self, other: "Tally") -> None:
+        for table, theirs in zip(self._tables, other._tables, strict=True):
+            self._insert(table, *theirs.filled())
+        known = len(self._others)
+        self._others.update(other._others)
+        self._other_bytes += other._other_bytes * (len(self._others) - known) // max(len(other._others), 1)
 
-    def __iter__(self) -> Iterator[tuple[bytes, int]]:
-        short = [span.rstrip(_FILLER) for span in self._short.view(f"V{WIDTH}").tolist()]
-        yield from zip(short, self._short_counts.tolist(), strict=True)
-        yield from self._long.items()
+    def pack(self) -> "Tally":
+        """Drop the empty slots, for sending. It can then be read, but not added to."""
+        for table in self._tables:
+            table.rows, table.counts = table.filled()
+        return self
+
+    def batches(self, size: int) -> Iterator[tuple[list[str], np.ndarray]]:
+        """The chunks and their counts, about `size` bytes at a time. A chunk may come more than once."""
+        for table in self._tables:
+            rows, counts = table.filled()
+            step = max(size // table.width, 1)
+            for at in range(0, len(rows), step):
+                yield _decoded(rows[at : at + step].tolist()), counts[at : at + step]
+        chunks, counts = list(self._others), np.fromiter(self._others.values(), np.int64)
+        batch_of = np.fromiter(map(len, chunks), np.int64).cumsum() // size
+        stops = (np.flatnonzero(np.diff(batch_of, append=-1)) + 1).tolist()
+        for start, stop in zip([0, *stops], stops, strict=False):
+            yield _decoded(chunks[start:stop]), counts[start:stop]
+
+    def _insert(self, table: "_Table", rows: np.ndarray, counts: np.ndarray | None = None) -> None:
+        if len(table.rows) < (needed := 2 * table.used + len(rows)):
+            self._insert(table, *table.empty_into(needed))
+        rows, counts = table.insert(rows, np.ones(len(rows), np.int64) if counts is None else counts)
+        for row, count in zip(rows.tolist(), counts.tolist(), strict=True):
+            self._others[row] += count
 
 
-def _look_up(codes: np.ndarray) -> np.ndarray:
-    if len(unseen := codes[_class_of[codes] == UNSEEN]):
-        characters = "".join(map(chr, set(unseen.tolist())))
-        found = dict.fromkeys(characters, OTHER)
-        for kind, character_class in _CLASSES.items():
-            found.update(dict.fromkeys(characters_in(character_class, characters), kind))
-        _class_of[list(map(ord, found))] = list(found.values())  # in one step, since threads share the table
-    return _class_of[codes]
+class _Table:
+    """A hash table of rows of bytes. Rows are compared in full, so a collision costs only time."""
+
+    def __init__(self, width: int) -> None:
+        self.width, self.used = width, 0
+        self.rows, self.counts = np.zeros(0, f"V{width}"), np.zeros(0, np.int64)
+        self._padding = (np.arange(width) >= np.arange(width + 1)[:, None]).astype(np.uint8) * FILLER[0]
+
+    def read(self, data: bytes, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        rows = np.ndarray(len(data) - self.width + 1, self.rows.dtype, data, strides=(1,))[starts]
+        rows.view(np.uint8)[:] |= self._padding.view(rows.dtype).take(lengths).view(np.uint8)
+        return rows
+
+    def insert(self, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Add the counts, and return those for which there was no room."""
+        words = rows.view(np.uint64).reshape(-1, self.width // 8)
+        words = words ^ words >> np.uint64(29)
+        hashes = words @ _MIXERS[: words.shape[1]] if self.width > 8 else words[:, 0] * _MIXERS[0]
+        shift = np.uint64(65 - len(self.rows).bit_length())
+        for _ in range(PROBES):
+            if not len(rows):
+                break
+            slots = (hashes >> shift).view(np.int64)
+            free = np.flatnonzero(self.counts.take(slots) == 0)
+            self.rows[slots.take(free)] = rows.take(free)  # where several want one slot, one gets it
+            differs = self.rows.take(slots).view(np.uint64) != rows.view(np.uint64)
+            lost = np.flatnonzero(differs.view(f"u{self.width // 8}") != 0)
+            np.add.at(self.counts, slots, counts)
+            rows, counts, hashes = rows.take(lost), counts.take(lost), hashes.take(lost) * _MIXERS[0]
+            np.subtract.at(self.counts, slots.take(lost), counts)
+            self.used += len(free)
+        if 2 * self.used > len(self.rows) // 2:  # so far it is only a bound
+            self.used = int(np.count_nonzero(self.counts))
+        return rows, counts
+
+    def filled(self) -> tuple[np.ndarray, np.ndarray]:
+        slots = np.flatnonzero(self.counts != 0)
+        return self.rows.take(slots), self.counts.take(slots)
+
+    def empty_into(self, slots: int) -> tuple[np.ndarray, np.ndarray]:
+        """Start again with at least this many slots, and return what it held."""
+        held, slots = self.filled(), 2 << slots.bit_length()
+        self.rows, self.counts, self.used = np.zeros(slots, self.rows.dtype), np.zeros(slots, np.int64), 0
+        return held
+
+
+def _character_at(data: bytes, at: int) -> int:
+    """The start of the character that holds this byte."""
+    while 0x80 <= data[at] < 0xC0:
+        at -= 1
+    return at
+
+
+def _decoded(rows: list[bytes]) -> list[str]:
+    joined = FILLER.join([row.rstrip(FILLER) for row in rows])
+    return joined.decode(errors="surrogateescape").split(SEPARATOR)

@@ -1,0 +1,245 @@
+"""A spec's normalisers and pre-tokenisers as stages that take many texts at once.
+
+The library tracks where every character came from, which makes it slow. A stage gives the same strings
+without that. A step that has no such twin becomes a stage that calls the library.
+"""
+
+import re
+from codecs import charmap_decode
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.formats.matching import SEPARATOR, Matcher, Split
+from vocabmove.formats.patterns import Unreadable
+from vocabmove.formats.pipelines import PATTERNS, any_of
+from vocabmove.formats.spec import Spec, steps
+from vocabmove.formats.splitting import DIGIT, PUNCTUATION, WORD, Splitter
+from vocabmove.pieces import BYTE_NAMES
+
+MAX_WORD = 2**22  # characters in a word, or in any stretch that the library must take in one call
+
+Rewrite = Callable[[list[str]], list[str]]
+
+_BYTE_NAMES = "".join(BYTE_NAMES[:-1]) + SEPARATOR  # UTF-8 has no use for the last byte
+_WHITESPACE = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))  # as Rust has it
+# These rewrite one character, or one cluster of characters, at a time.
+_LOCAL = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Nmt", "Precompiled"}
+_STRETCH = re.compile(r".{1,65536}[!-~](?=[ -~])|.+?[!-~](?=[ -~])|.+", re.DOTALL)  # ends between clusters
+
+
+class Swap(NamedTuple):
+    """Replaces one string with another."""
+
+    old: str
+    new: str
+
+    def __call__(self, texts: list[str]) -> list[str]:
+        old, new = self
+        return [text.replace(old, new) for text in texts]
+
+
+class Prefix(NamedTuple):
+    """Starts each text with a mark, unless it is empty or starts with one of `unless` already."""
+
+    mark: str
+    unless: tuple[str, ...] = ()
+    only_first: bool = False  # and not after an added token
+
+    def __call__(self, texts: list[str]) -> list[str]:
+        mark, unless, _ = self
+        return [text if not text or text.startswith(unless) else mark + text for text in texts]
+
+
+class LibrarySplit:
+    """Any pipeline, run by the library. It is called like a `Split`."""
+
+    def __init__(self, spec: Spec) -> None:
+        self._splitter = Splitter(spec)
+
+    def __call__(self, texts: list[str]) -> tuple[list[str], np.ndarray]:
+        parts = self._splitter.split(list(map(require_short, texts)))
+        return list(chain.from_iterable(parts)), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+
+
+class Stages:
+    """A pipeline in two halves: `prepare` sees every text, and `finish` only each distinct chunk of them.
+
+    A prepared text may be cut into chunks wherever `splits` are certain to cut it, once `swap` is made.
+    """
+
+    def __init__(self, spec: Spec) -> None:
+        library, listed = Splitter(spec), steps(spec, "pre_tokenizer")
+        normalisers = list(map(_normaliser, steps(spec, "normalizer")))
+        firsts = [at for at, step in enumerate(listed) if step.get("prepend_scheme") == "first"]
+        if not listed or firsts not in ([], [] if normalisers else [0]):
+            raise Unreadable("The order of the texts matters, or where each character came from.")
+        later = [stage for step in listed for stage in _pre_tokeniser(step)]
+        added = spec.get("added_tokens") or []
+        self._raw_tokens = _AddedTokens([token for token in added if not token["normalized"]])
+        self._tokens = _AddedTokens(
+            [
+                token | {"content": library.normalise(token["content"])}
+                for token in added
+                if token["normalized"]
+            ]
+        )
+        self._prefix = later.pop(0) if isinstance(later[0], Prefix) else None
+        # Spaces are many and `▁` takes three bytes, so that swap waits until the chunks are counted.
+        if normalisers and _can_wait(normalisers[-1]) and not (self._prefix or self._tokens):
+            later.insert(0, normalisers.pop())
+        self.swap = later[0] if isinstance(later[0], Swap) and _can_wait(later[0]) else None
+        self.splits = list(takewhile(lambda stage: isinstance(stage, Split), later[bool(self.swap) :]))
+        self._normalisers, self._later = normalisers, later
+
+    def prepare(self, texts: list[str]) -> list[str]:
+        """The normalised stretches between added tokens, in any order."""
+        firsts, others = self._raw_tokens.cut_out(texts)
+        for normalise in self._normalisers:
+            firsts, others = normalise(firsts), normalise(others)
+        firsts, after_firsts = self._tokens.cut_out(firsts)
+        others = [*after_firsts, *chain(*self._tokens.cut_out(others))]
+        if isinstance(self._prefix, Prefix):
+            return self._prefix(firsts) + (others if self._prefix.only_first else self._prefix(others))
+        return firsts + others
+
+    def finish(self, chunks: list[str]) -> tuple[list[str], np.ndarray]:
+        """The words of all the chunks, and the index of the chunk that each came from."""
+        owners = np.arange(len(chunks))
+        for stage in self._later:
+            if not chunks:
+                break
+            if isinstance(stage, Split | LibrarySplit):
+                chunks, parents = stage(chunks)
+                owners = owners[parents]
+            else:
+                chunks = stage(chunks)
+        return chunks, owners
+
+
+class _AddedTokens:
+    def __init__(self, tokens: Sequence[Spec]) -> None:
+        contents = [token["content"] for token in tokens]
+        if "" in contents or len(set(contents)) < len(contents):
+            raise Unreadable("The normaliser erases an added token, or makes two alike.")
+        by_start = defaultdict(list)  # `re` searches many times faster for strings that start alike
+        for content in contents:
+            by_start[content[0]].append(content)
+        self._finders = {start: re.compile(any_of(group)) for start, group in by_start.items()}
+        self._any = re.compile(any_of(contents))
+        fussy = [
+            token["content"] for token in tokens if token["lstrip"] or token["rstrip"] or token["single_word"]
+        ]
+        self._fussy = re.compile(any_of(fussy) or "(?!)")
+        self._library = Splitter({"added_tokens": tokens})
+
+    def __bool__(self) -> bool:
+        return bool(self._finders)
+
+    def cut_out(self, texts: list[str]) -> tuple[list[str], list[str]]:
+        """What stands before each text's first added token, and the stretches that follow a token."""
+        joined = "".join(texts) if self else ""
+        if not any(start in joined and finder.search(joined) for start, finder in self._finders.items()):
+            return texts, []
+        parts = list(map(self._around if self._fussy.search(joined) else self._any.split, texts))
+        return [found[0] for found in parts], [part for found in parts for part in found[1:]]
+
+    def _around(self, text: str) -> list[str]:
+        if self._fussy.search(text):
+            return self._library.around_added_tokens(require_short(text))
+        return self._any.split(text)
+
+
+def require_short(text: str, what: str = "a stretch that this tokenizer must read in one piece") -> str:
+    if len(text) > MAX_WORD:
+        raise VocabMoveError(
+            f"The corpus holds {what}, {text[:20]!r}..., of {len(text):,} characters. "
+            f"The limit is {MAX_WORD:,}. Cut it into shorter texts."
+        )
+    return text
+
+
+def _can_wait(stage: object) -> bool:
+    return isinstance(stage, Swap) and stage.old == " " and len(stage.new) == 1
+
+
+def _normaliser(step: Spec) -> Rewrite:
+    match step:
+        case {"type": "Prepend", "prepend": mark}:
+            return Prefix(mark)
+        case {"type": "Replace", "pattern": {"String": old}} if old:
+            return Swap(old, step["content"])
+        case {"type": "Replace", "pattern": {"Regex": source}}:
+            with suppress(Unreadable):
+                return partial(Matcher(source).replace, content=step["content"])
+        case {"type": "Strip", "strip_left": left, "strip_right": right}:
+            left, right = _WHITESPACE * left, _WHITESPACE * right
+            return lambda texts: [text.lstrip(left).rstrip(right) for text in texts]
+    normalise = Splitter({"normalizer": step}).normalise
+    if step["type"] in _LOCAL:
+        return _by_table(normalise)
+    return lambda texts: [normalise(require_short(text)) for text in texts]
+
+
+def _by_table(normalise: Callable[[str], str]) -> Rewrite:
+    """A local normaliser, whose work on ASCII is learned from the library one character at a time."""
+    images = [normalise(chr(code)) for code in range(128)]
+    if not all(len(image) <= 1 and image.isascii() for image in images):
+        return lambda texts: [normalise(require_short(text)) for text in texts]
+    table = bytes(ord(image or "\0") for image in images) + bytes(128)
+    deleted = bytes(code for code, image in enumerate(images) if not image)
+
+    def slowly(text: str) -> str:
+        stretches = [text] if len(text) <= 2**16 else _STRETCH.findall(text)
+        return "".join(map(normalise, map(require_short, stretches)))
+
+    return lambda texts: [
+        # "\r\n" is the one cluster of two ASCII characters.
+        text.encode().translate(table, deleted).decode()
+        if text.isascii() and "\r" not in text
+        else slowly(text)
+        for text in texts
+    ]
+
+
+def _pre_tokeniser(step: Spec) -> Sequence[Rewrite | Split | LibrarySplit]:
+    with suppress(Unreadable):
+        match step:
+            case {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": invert}:
+                return [Split(pattern.get("Regex") or re.escape(pattern.get("String", "")), behavior, invert)]
+            case {"type": "ByteLevel", "add_prefix_space": prefixed}:
+                return [
+                    *([Prefix(" ", (" ",))] if prefixed else []),
+                    *([Split(PATTERNS["gpt2"])] if step.get("use_regex", True) else []),
+                    _name_bytes,
+                ]
+            case {"type": "Metaspace", "replacement": mark, "prepend_scheme": scheme}:
+                return [
+                    *([Prefix(" ", (" ", mark), scheme == "first")] if scheme != "never" else []),
+                    Swap(" ", mark),
+                    *([Split(re.escape(mark), "MergedWithNext")] if step.get("split", True) else []),
+                ]
+            case {"type": "WhitespaceSplit"}:
+                return [Split(r"\s+", "Removed")]
+            case {"type": "Whitespace"}:
+                return [Split(r"\s+", "Removed"), Split(WORD + "+")]
+            case {"type": "BertPreTokenizer"}:
+                return [Split(r"\s+", "Removed"), Split(PUNCTUATION)]
+            case {"type": "Punctuation", "behavior": behavior}:
+                return [Split(PUNCTUATION, behavior)]
+            case {"type": "Digits", "individual_digits": singly}:
+                return [Split(DIGIT if singly else DIGIT + "+")]
+            case {"type": "CharDelimiterSplit", "delimiter": delimiter}:
+                return [Split(re.escape(delimiter), "Removed")]
+    return [LibrarySplit({"pre_tokenizer": step})]
+
+
+def _name_bytes(texts: list[str]) -> list[str]:
+    data = b"\xff".join(map(str.encode, texts))
+    return charmap_decode(data, "strict", _BYTE_NAMES)[0].split(SEPARATOR)
