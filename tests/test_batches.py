@@ -7,7 +7,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from vocabmove import VocabMoveError, batches
+from vocabmove import VocabMoveError, VocabMoveWarning, batches
 
 DEFAULTS = 'corpus = "pastry"  # a comment\nsizes = None\nresults = None'
 
@@ -39,6 +39,61 @@ def run_cells(monkeypatch, tmp_path):
 def test_a_wrong_parameter_is_named(run_cells, injected, message):
     with pytest.raises(VocabMoveError, match=message):
         run_cells(DEFAULTS, f"# Parameters\n{injected}\n", "batches.check_parameters()")
+
+
+KINDS = 'corpus = "pastry"\nfast = True\nsize = None\nsteps = 9\nsizes = None\nnames = ["a"]\nshare = 0.1'
+BY_HAND = 'corpus = "pastry"\nfew_merges = 10\nmany_merges = 40\nresults = None\n'  # notebook 01's
+
+
+@pytest.mark.parametrize(
+    ("name", "passed", "meant"),
+    [
+        ("fast", "false", False),
+        ("fast", "No", False),
+        ("fast", 1, True),
+        ("sizes", "100,200", [100, 200]),
+        ("sizes", 100, [100]),
+        ("names", "b, c", ["b", "c"]),
+        ("names", [2024], ["2024"]),
+        ("corpus", 2024, "2024"),
+        ("corpus", ["a.txt", "b.txt"], ["a.txt", "b.txt"]),
+        ("size", "20", 20),
+        ("steps", 1e4, 10_000),
+        ("steps", "none", None),
+        ("share", 1, 1),
+    ],
+)
+def test_a_parameter_is_read_as_it_was_meant(run_cells, name, passed, meant):
+    check = f"assert repr({name}) == {repr(meant)!r}"
+    run_cells(KINDS, f"# Parameters\n{name} = {passed!r}\n", "batches.check_parameters()", check)
+
+
+@pytest.mark.parametrize(
+    "injected",
+    [
+        'fast = "maybe"',
+        "fast = None",
+        'size = "2,000"',
+        "steps = 2.5",
+        "steps = True",
+        'sizes = "1,000,2,000"',
+        'sizes = "a,b"',
+        "corpus = 1.10",
+        'share = "0,5"',
+    ],
+)
+def test_an_unclear_parameter_is_refused_by_name(run_cells, injected):
+    with pytest.raises(VocabMoveError, match=f"^{injected.split()[0]}[ =]"):
+        run_cells(KINDS, f"# Parameters\n{injected}\n", "batches.check_parameters()")
+
+
+def test_a_cell_that_was_edited_by_hand_is_checked_too(run_cells):
+    run_cells(BY_HAND.replace("10", '"20"'), "batches.check_parameters()", "assert few_merges == 20")
+    with pytest.raises(VocabMoveError, match=r"many_merges must be one whole number.*without a comma"):
+        run_cells(BY_HAND.replace("40", "2,000"), "batches.check_parameters()")
+    with pytest.warns(VocabMoveWarning, match="no parameter 'corpsu'. Did you mean 'corpus'"):
+        run_cells(BY_HAND.replace("corpus", "corpsu"), "batches.check_parameters()")
+    run_cells('size = "large"\nresults = None', "batches.check_parameters()")  # someone else's notebook
 
 
 def test_good_parameters_are_recorded(run_cells, tmp_path):

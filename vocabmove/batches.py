@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import ast
-import difflib
 import json
 import math
 import os
 import sys
-from collections.abc import Mapping
+import warnings
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.bundled import bundled_folder
-from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.outputs import PathLike, write_text
+from vocabmove._support.parameters import Shipped, as_meant, assignments, did_you_mean, shipped_like
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,23 +29,29 @@ _parameters: dict[str, Any] = {}  # this run's, as check_parameters found them, 
 
 
 def check_parameters() -> None:
-    """Fail if papermill passed a name that the notebook lacks; papermill alone only warns.
+    """Read the parameters as they were meant, and name any that is misspelt or of the wrong kind.
 
-    Call it in the cell after the one tagged `parameters`. Anywhere else, it does nothing.
+    So `-p overwrite false` becomes False, `-p sizes 100,200` a list, and `-p corpus 2024` text. Call it
+    in the cell after the one tagged `parameters`. Without papermill it checks only the notebooks that
+    come with the package, and their copies. Anywhere else, it does nothing.
 
     >>> batches.check_parameters()
     """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     cells = shell.history_manager.input_hist_raw if shell else []
-    if shell is None or len(cells) < 3 or not cells[-2].startswith(INJECTED_HEADER):
+    if shell is None or len(cells) < 3:
         return
-    defaults, passed = _assignments(cells[-3]), _assignments(cells[-2])
-    if not defaults:
+    given, values = assignments(cells[-2]), shell.user_ns
+    if cells[-2].startswith(INJECTED_HEADER) and (defaults := assignments(cells[-3])):
+        _refuse_unknown(given, defaults)
+    elif "results" in given and (shipped := shipped_like(set(given))):
+        _warn_of_unused(given, shipped)
+        defaults = dict.fromkeys(given)  # the cell has been edited, so it no longer shows their kinds
+    else:
         return
-    for name in passed:
-        _check_parameter(name, shell.user_ns[name], defaults)
+    values.update({name: as_meant(name, values[name], defaults[name]) for name in given})
     _parameters.clear()
-    _parameters.update({name: shell.user_ns[name] for name in defaults if name != "results"})
+    _parameters.update({name: _recordable(values[name]) for name in defaults if name != "results"})
 
 
 def record(results: PathLike | None, /, **values: object) -> None:
@@ -64,7 +70,7 @@ def record(results: PathLike | None, /, **values: object) -> None:
         return
     if not isinstance(results, str | os.PathLike):
         raise VocabMoveError(f"results must be a file name such as 'runs/first.json', not {results!r}.")
-    content = {"format": FORMAT, "version": VERSION, "parameters": _plain(_parameters, "parameters")}
+    content = {"format": FORMAT, "version": VERSION, "parameters": _parameters}
     write_text(results, json.dumps(content | {"values": plain}, indent=1) + "\n", overwrite=True)
 
 
@@ -114,33 +120,29 @@ def copy_notebooks(folder: PathLike) -> list[Path]:
     return copied
 
 
-def _assignments(cell: str) -> dict[str, ast.expr | None]:
-    """The names that a cell sets, or nothing if it does anything else: then it is no parameters cell."""
+def _refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
+    """papermill alone only warns."""
+    for name in given:
+        if name not in known:
+            hint = did_you_mean(name, known, cutoff=0.5)
+            raise VocabMoveError(
+                f"This notebook has no parameter {name!r}.{hint} It takes: {', '.join(known)}."
+            )
+
+
+def _warn_of_unused(given: Collection[str], shipped: Shipped) -> None:
+    """No error, because a copy of the notebook may have gained a parameter of its own."""
+    for name in given:
+        if name not in shipped.used and (hint := did_you_mean(name, shipped.used, cutoff=0.8)):
+            warnings.warn(f"This notebook has no parameter {name!r}.{hint}", VocabMoveWarning, stacklevel=3)
+
+
+def _recordable(value: object) -> Any:
+    """In JupyterLab a parameter can be any object, such as a model."""
     try:
-        statements = ast.parse(cell).body
-    except SyntaxError:
-        return {}
-    found: dict[str, ast.expr | None] = {}
-    for statement in statements:
-        match statement:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                found[name] = value
-            case _:
-                return {}
-    return found
-
-
-def _check_parameter(name: str, value: object, defaults: Mapping[str, ast.expr | None]) -> None:
-    if name not in defaults:
-        close = difflib.get_close_matches(name.lower(), list(defaults), n=1, cutoff=0.5)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise VocabMoveError(
-            f"This notebook has no parameter {name!r}.{hint} It takes: {', '.join(defaults)}."
-        )
-    default = defaults[name]
-    takes_text = isinstance(default, ast.Constant) and isinstance(default.value, str)
-    if isinstance(value, str) and value.startswith("[") and value.endswith("]") and not takes_text:
-        raise VocabMoveError(f'papermill\'s -p passed {name} as text. For a list, use -y "{name}: {value}".')
+        return _plain(value, "")
+    except VocabMoveError:
+        return type(value).__name__
 
 
 def _plain(value: Any, name: str) -> Any:

@@ -8,11 +8,11 @@ from vocabmove._support.bundled import bundled_folder
 
 @pytest.fixture(scope="session")
 def run_notebook(tmp_path_factory):
-    """`run_notebook("00_overview", size=80)` runs it through papermill, in a new empty folder, and returns
-    what it gave to `batches.record`. A failing cell raises `papermill.PapermillExecutionError`."""
+    """`run_notebook("00_overview", size=80)` runs it through papermill, in a new empty folder unless one
+    is given, and returns what it gave to `batches.record`. A failing cell raises papermill's error."""
 
-    def run(name, /, **parameters):
-        folder = tmp_path_factory.mktemp("notebook")
+    def run(name, folder=None, /, **parameters):
+        folder = folder or tmp_path_factory.mktemp("notebook")
         results = folder / "results.json"
         papermill.execute_notebook(
             bundled_folder("notebooks") / f"{name.removesuffix('.ipynb')}.ipynb",

@@ -3,9 +3,10 @@ import pytest
 from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint
 
 import vocabmove as vm
+from vocabmove import models
 
 NOTEBOOK = "07_move_your_model"
-QUICK = {"corpus": "pastry", "verdict_characters": 0}
+QUICK = {"corpus": "pastry", "verdict_characters": 0, "method": "mean"}
 
 
 @pytest.mark.parametrize(
@@ -21,11 +22,20 @@ def test_each_job_writes_a_model_of_the_size_that_it_promises(run_notebook, tmp_
 
 
 def test_a_named_output_is_not_replaced_unasked(run_notebook, tmp_path):
-    source, earlier = save_checkpoint(tmp_path / "source"), save_checkpoint(tmp_path / "earlier")
+    source = save_checkpoint(tmp_path / "source")
+    earlier = models.move_model(source, source, tmp_path / "earlier").folder
     before = fingerprint(earlier)
-    with pytest.raises(papermill.PapermillExecutionError, match="overwrite=True"):
-        run_notebook(NOTEBOOK, model=source, output=earlier, size=300, **QUICK)
+    with pytest.raises(papermill.PapermillExecutionError, match="Pass overwrite=True"):
+        run_notebook(NOTEBOOK, model=source, output=earlier, overwrite="false", size=300, **QUICK)
     assert fingerprint(earlier) == before
+
+
+def test_the_default_output_replaces_nothing(run_notebook, tmp_path):
+    source = save_checkpoint(tmp_path / "source")
+    earlier = models.move_model(source, source, tmp_path / "runs" / "moved").folder
+    before = fingerprint(earlier)
+    ran = run_notebook(NOTEBOOK, tmp_path, model=source, size=300, **QUICK)
+    assert fingerprint(earlier) == before and len(vm.load(tmp_path / "runs" / "moved-2")) == ran["new_size"]
 
 
 @pytest.mark.hub

@@ -1,31 +1,33 @@
 """nbval runs each notebook again and compares every output with the stored one."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 
+import nbformat
 import pytest
 
 from vocabmove._support.bundled import bundled_folder
 
-HUB, MODELS = pytest.mark.hub, pytest.mark.models
-# Some of these also run without torch, but then they print less than is stored.
-NEEDS = {
-    "07_move_your_model": [HUB, MODELS],
-    "08_real_tokenizers": [HUB],
-    "09_does_it_work": [HUB, MODELS],
-    "10_choose_a_size": [HUB, MODELS],
-    "11_stream_bpe": [HUB],
-    "13_preset_vocabularies": [HUB, MODELS],
-    "14_dh_bpe": [HUB, MODELS],
-}
+# Some notebooks also run without torch, but then they print less than is stored.
+USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
+HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
+
+
+def needs(path):
+    """The marks for what a notebook's code uses: a download, or the models extra."""
+    code = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code")
+    code = re.sub(r"(?m)(^|  )# .*", "", code)
+    signs = {"hub": HUB_NAME, "models": USES_TORCH}
+    return [getattr(pytest.mark, mark) for mark, sign in signs.items() if sign.search(code)]
 
 
 @pytest.mark.parametrize(
     "notebook",
     [
-        pytest.param(path, id=path.stem, marks=NEEDS.get(path.stem, ()))
+        pytest.param(path, id=path.stem, marks=needs(path))
         for path in sorted(bundled_folder("notebooks").glob("*.ipynb"))
     ],
 )
