@@ -76,6 +76,11 @@ def test_chats_in_a_csv_file_as_bare_lists_and_alone(read):
         assert list(read(LAYOUTS["sharegpt"](CHATS[0]), "json", column=column)) == CHATS[0]
 
 
+def test_a_chat_of_pairs_gives_both_sides(read):
+    pair = {"asked": SAID[0], "answered": SAID[1], "stars": 5}
+    assert list(read([{"source": "our own shop", "conversation": [pair] * 2}])) == SAID[:2] * 2
+
+
 def test_a_chat_may_mix_strings_parts_and_tool_calls(read):
     call = {"role": "assistant", "content": None, "tool_calls": [{"name": "oven"}]}
     assert list(read([{"messages": [*turns(CHATS[0]), call]}, {"messages": parts(CHATS[1])}])) == SAID

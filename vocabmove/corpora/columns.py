@@ -13,6 +13,7 @@ SAMPLE_ROWS = 200
 USUAL_NAMES = ("text", "texts", "content", "contents", "body", "sentence", "sentences", "document")
 CHAT_NAMES = ("messages", "conversation", "conversations", "dialog", "dialogue", "turns", "utterances")
 WORD_LISTS = ("tokens", "words")
+_BOILERPLATE = ("system", "system_prompt")
 _SEQUENCES = ("sequence", "seq", "smiles")
 _SPEAKERS = ("role", "from", "speaker")
 _SPEECH = ("content", "value", "text", "message", "utterance", "parts", "parts.text")
@@ -140,12 +141,15 @@ def _named(asked: str, columns: list[_Column], path: Path) -> list[_Column]:
 
 def _obvious(columns: list[_Column], reading: Reading) -> list[_Column]:
     by_name = _by_name(columns)
+    chats = {parent for column in columns if (parent := fold(column.name).rpartition(".")[0]) in CHAT_NAMES}
+    if not by_name and len(chats) == 1:  # turns in a layout of their own, such as pairs
+        return _named(chats.pop(), columns, reading.path)
     found = by_name or _by_content(columns)
     if len(found) != 1:
         raise _ambiguous(columns, found, reading.path)
     (chosen,) = found
     others = [column for column in columns if column is not chosen]
-    passed = sum(column.weight for column in others)
+    passed = sum(column.weight for column in others if fold(column.name) not in _BOILERPLATE)
     kept = sum(len(value) for value in set(map(str, chosen.values)))
     if passed > kept:
         largest = max(others, key=lambda column: column.weight)
@@ -155,7 +159,7 @@ def _obvious(columns: list[_Column], reading: Reading) -> list[_Column]:
             f"read the column {chosen.name!r}, but most of the text is in others, such as {largest.name!r}. "
             "Say which you mean with column=, which also takes a list."
         )
-    elif others and not (by_name or chosen.is_prose) and _are_labels(chosen.values):
+    elif others and not (by_name or chosen.is_prose) and _are_labels(chosen, others):
         reading.warn(f"read the column {chosen.name!r}, which looks like labels. Name another with column=.")
     else:
         _report_rows_without(chosen, others, reading)
@@ -220,13 +224,15 @@ def _report_rows_without(chosen: _Column, others: list[_Column], reading: Readin
 
 def _ambiguous(columns: list[_Column], found: list[_Column], path: Path) -> VocabMoveError:
     names = listed([column.name for column in columns])
-    likely = max(found, key=lambda column: column.weight, default=None)
+    likely = max(found, key=lambda column: (column.weight, len(column.values)), default=None)
     example = f", such as column={likely.name!r}, or list several" if likely else ""
     return VocabMoveError(f"{path} has the columns {names}. Say which holds the text{example}.")
 
 
-def _are_labels(values: list[object]) -> bool:
-    return len(values) > 1 and 2 * len(set(map(str, values))) <= len(values)
+def _are_labels(words: _Column, others: list[_Column]) -> bool:
+    """Single words that repeat, or that stand beside a column whose text is missing."""
+    repeats = 2 * len(set(map(str, words.values))) <= len(words.values)
+    return repeats or any(other.name and not other.values for other in others)
 
 
 def _values(cell: object) -> list[object]:

@@ -14,6 +14,8 @@ from vocabmove.corpora.decoding import MAX_TEXT, split_lines
 from vocabmove.corpora.headers import ONE_COLUMN, Sample, find_shape
 from vocabmove.corpora.nested import is_stored_chat, record_texts
 
+_BLANK_ROW = re.compile(r'(?:[\s,;|]|"")*')
+
 
 def read_delimited(blocks: Iterator[str], reading: Reading, usual: str) -> Iterator[str]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
@@ -32,6 +34,8 @@ def read_delimited(blocks: Iterator[str], reading: Reading, usual: str) -> Itera
     rows = _rows(chain(head, lines), path, delimiter, shape.sample.padded)
     rows = _data_rows(islice(rows, shape.top + shape.has_header, None), names, path, delimiter)
     first = list(islice(rows, SAMPLE_ROWS))
+    if not first:
+        return
     if any(_has_chat(names, cells) for _, cells in first):
         records = (
             (line, dict(zip(map(fold, names), cells, strict=False))) for line, cells in chain(first, rows)
@@ -82,7 +86,7 @@ def _parse(lines: list[str], path: Path, delimiter: str) -> Sample:
     found = rows(padded=False)
     padded = delimiter in ",;" and _is_padded([cells for _, cells in found])
     found = rows(padded=True) if padded else found
-    gaps = {at for at, (line, _) in enumerate(found) if at and not lines[line - 2].strip(" \t\n,;|")}
+    gaps = {at for at, (line, _) in enumerate(found) if at and _BLANK_ROW.fullmatch(lines[line - 2])}
     # Where every other line is blank, a blank line sets nothing apart.
     return Sample(
         delimiter,

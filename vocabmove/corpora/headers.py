@@ -50,7 +50,7 @@ def find_shape(sample: Sample, asked: Sequence[str]) -> TableShape | None:
     if not rows:
         return None
     named = _named_header(sample, asked)
-    top = _top_of_table(rows) if named is None else named
+    top = _top_of_table(sample) if named is None else named
     row, below = rows[top], rows[top + 1 :]
     if len(row) == 1 and sample.delimiter != ONE_COLUMN:
         return None
@@ -91,8 +91,12 @@ def _are_keys(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and (all(map(_NUMBER.fullmatch, cells)) or 2 * len(set(cells)) <= len(cells))
 
 
-def _top_of_table(rows: list[list[str]]) -> int:
+def _top_of_table(sample: Sample) -> int:
     """The first row that has the usual number of cells and is not a title."""
+    rows, gap = sample.rows, min(sample.after_gaps, default=0)
+    if sample.delimiter == ONE_COLUMN:  # only a blank row can set a title apart
+        is_title = 0 < gap <= 5 and _has_common_name(rows[gap]) and _is_header(rows[gap], rows[gap + 1 :])
+        return gap if is_title else 0
     width = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
     full = (at for at, row in enumerate(rows[:TITLE_ROWS]) if len(row) == width and not _is_title(row))
     top = next(full, 0)
@@ -109,7 +113,7 @@ def _named_header(sample: Sample, asked: Sequence[str]) -> int | None:
         for index, cell in enumerate(row)
         if fold(cell) in wanted
         and not _NUMBER.fullmatch(cell)
-        and (at == 0 or _follows_a_title(sample, at, is_asked=bool(asked)))
+        and (at == 0 or _follows_a_title(sample, at, index, is_asked=bool(asked)))
         and ((at == 0 and (asked or fold(cell) == "text")) or not _is_data(row, index, rows[at + 1 :]))
     ]
     return next(
@@ -117,17 +121,25 @@ def _named_header(sample: Sample, asked: Sequence[str]) -> int | None:
     )
 
 
-def _follows_a_title(sample: Sample, at: int, is_asked: bool) -> bool:
+def _follows_a_title(sample: Sample, at: int, index: int, is_asked: bool) -> bool:
     """Whether the rows above are a title. If they are like this one, its `content` or `body` is a value."""
     above, row, below = sample.rows[:at], sample.rows[at], sample.rows[at + 1 :]
     if any(map(_NUMBER.fullmatch, row)):
         return False
-    if is_asked or at in sample.after_gaps or _tops_numbers(below):
+    is_first_of_its_shape = not any(
+        len(other) == len(row) and _filled(other) >= _filled(row) for other in above
+    )
+    if is_asked or is_first_of_its_shape or _tops_numbers(below):
         return True
-    if len(row) == 1:
-        is_short = at <= 3 and not any(cells[0].endswith((".", "。")) for cells in above)
-        return is_short and mostly_prose([cells[0] for cells in below])
-    return all(len(other) != len(row) or _is_title(other) for other in above)
+    is_short = len(row) == 1 and at <= 3 and not any(cells[0].endswith((".", "。")) for cells in above)
+    is_text = mostly_prose([cells[index] for cells in below if index < len(cells)])
+    if at in sample.after_gaps:
+        return is_text or fold(row[index]) == "text"
+    return is_short and is_text
+
+
+def _filled(row: list[str]) -> int:
+    return sum(bool(cell.strip()) for cell in row)
 
 
 def _is_data(row: list[str], index: int, below: list[list[str]]) -> bool:
@@ -138,9 +150,7 @@ def _is_data(row: list[str], index: int, below: list[list[str]]) -> bool:
 
 def _is_title(row: list[str]) -> bool:
     """A spreadsheet pads a title to the table's width. A header may leave only its index column unnamed."""
-    return (
-        len(row) > 1 and not row[-1].strip() and 2 * sum(bool(cell.strip()) for cell in row) <= len(row) + 1
-    )
+    return len(row) > 1 and not row[-1].strip() and 2 * _filled(row) <= len(row) + 1
 
 
 def _is_header(row: list[str], below: list[list[str]]) -> bool:
@@ -148,7 +158,8 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool:
         return True
     if len(row) == 1:
         # A lone cell is a header only if it is one word above sentences.
-        return row[0].strip().isidentifier() and _tops_prose(row, below)
+        is_named = _has_common_name(row) and any(is_prose(cells[0]) for cells in below)
+        return row[0].strip().isidentifier() and (is_named or _tops_prose(row, below))
     if any(map(_NUMBER.fullmatch, row)):
         return False
     if _tops_numbers(below):
