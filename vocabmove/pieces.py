@@ -76,6 +76,17 @@ class Markers(NamedTuple):
             token = token.removesuffix(self.end)
         return Piece(self.to_bytes(token), starts, ends)
 
+    def write(self, piece: Piece) -> str | None:
+        """The spelling of a piece, or None if it holds part of a character and only bytes could say that."""
+        data = piece.spaced if self.space else piece.data
+        if self.byte_level:
+            letters = name_bytes(data)
+        elif (text := data.decode(errors="replace")).encode() == data:
+            letters = text.replace(" ", self.space or " ")
+        else:
+            return None
+        return self.inner * (piece.starts is False) + letters + self.end * bool(piece.ends)
+
     def literal(self, data: bytes) -> Piece:
         """The piece for bytes that carry no marker. Where spaces are kept, a leading one starts a word."""
         if not self.space:

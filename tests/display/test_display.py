@@ -84,7 +84,7 @@ def test_a_table_in_plain_text():
         "   id    rows  share  text",
         "12345  12,345    0.5  ␣a",
         "    2       2         b c",
-        "The first 2 of 3 rows.",
+        "The first 2 of 3 rows; rows= shows more. The DataFrame itself holds everything.",
     ]
     assert repr(display.table(frame.head(0))).endswith("No rows.")
     assert repr(display.table(pd.Series({"lost": True}))).split() == ["value", "lost", "yes"]
@@ -137,3 +137,33 @@ def test_move_rows_selects_by_query():
 def test_importing_the_module_does_not_break_ipythons_display(capsys):
     display("still works")
     assert "still works" in capsys.readouterr().out
+
+
+def test_a_move_is_searched_by_what_its_table_shows():
+    moved = vm.move(vm.fit(FOUR_WORDS, scheme="byte-bpe"), vm.fit({" хлеб BOM": 2}, scheme="byte-bpe"))
+    for shown in (display.move_rows(moved, find="␣BOM"), display.move_rows(moved, "text == '␣BOM'")):
+        assert Page(shown).tokens[0] == "␣BOM"
+    assert "␣хлеб" in Page(display.move_rows(moved, find="хлеб")).tokens
+    assert "find=" in repr(display.move_rows(moved, "token == 'хлеб'"))
+    with pytest.raises(vm.VocabMoveError, match="find="):
+        display.move_rows(moved, "хлеб")
+
+
+def test_whatever_is_cut_short_says_how_to_see_the_rest():
+    large, long = vm.fit(FOUR_WORDS, scheme="byte-bpe"), "low " * 200
+    moved = vm.move(large, large)
+    for shown, advice in [
+        (large, ".find("),
+        (large.tokenize(long), "list()"),
+        (moved, ".find("),
+        (display.move_rows(moved), "rows="),
+        (display.side_by_side(long, {"large": large}), "tokenize"),
+        (display.table(moved.to_frame()), "rows="),
+    ]:
+        assert advice in shown._repr_html_()
+    assert "<small>" not in display.side_by_side("low", {"large": large})._repr_html_()
+
+
+def test_side_by_side_takes_a_folder(tmp_path):
+    vm.from_tokens(list("ACGT")).save(tmp_path)
+    assert Page(display.side_by_side("GA", {"saved": tmp_path})).tokens == ["G", "A"]

@@ -18,6 +18,7 @@ from vocabmove._support.garbage_collection import collector_paused
 from vocabmove._support.html import as_html
 from vocabmove._support.outputs import PathLike, write_text
 from vocabmove.core.combining import Combine, Fill, build_table
+from vocabmove.core.finding import readable
 from vocabmove.core.flaws import Flaws, find_flaws
 from vocabmove.core.fragments import Fragment, FragmentReader
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
@@ -67,7 +68,8 @@ def move(
     # A special token is a label, not text: with no counterpart it has no rows.
     rest = [id for id, piece in enumerate(new.pieces) if id not in found and not piece.role]
     if via == "text":
-        readings = list(map(Fragment, old.encode_batch([_as_text(new, id) for id in rest])))
+        texts = [_as_text(new, id) for id in rest]
+        readings = list(map(Fragment, old.backend.engine.encode_all(texts, skip_unlisted=True)))
     else:
         readings = reader.read([new.pieces[id] for id in rest])
     found |= dict(zip(rest, readings, strict=True)) | named | given
@@ -181,7 +183,7 @@ class Move:
 
     @collector_paused()
     def to_frame(self) -> pd.DataFrame:
-        """A row for each new token: its route, its old tokens, then a column for each flaw.
+        """A row for each new token: its spelling and text, its route, its old tokens, then each flaw.
 
         >>> move = vm.move(vm.from_tokens(list("AT")), vm.from_tokens(["T", "AT"]))
         >>> move.to_frame().loc[1, "old_tokens"]
@@ -192,11 +194,24 @@ class Move:
         columns = {
             "id": range(len(self.new)),
             "token": self.new.tokens,
+            "text": readable(self.new.pieces, self.new.markers),
             "route": self.routes,
             "old_ids": [list(ids) for ids in self.sources],
             "old_tokens": [[self.old.tokens[id] for id in ids] for ids in self.sources],
         }
         return pd.DataFrame(columns | dict(zip(Flaws._fields, self._flaws.T, strict=True)))
+
+    def find(self, text: str) -> pd.DataFrame:
+        """The rows of `to_frame` for the new tokens that hold a text, in any case, the closest first.
+
+        Args:
+            text: What to look for: as you would type it, as a display shows it, or as the file spells it.
+
+        >>> vm.move(vm.from_tokens(list("AT")), vm.from_tokens(["T", "AT"])).find("at").old_tokens.tolist()
+        [['A', 'T']]
+        """
+        ids = self.new.find(text)["id"]
+        return self.to_frame().iloc[ids].reset_index(drop=True)
 
     def summary(self) -> pd.Series:
         """How many tokens took each route and have each flaw.

@@ -15,14 +15,25 @@ from vocabmove._support.garbage_collection import collector_paused
 from vocabmove._support.html import as_html
 from vocabmove._support.outputs import PathLike, write_folder
 from vocabmove._support.texts import Texts, as_texts
+from vocabmove.core.finding import find_ids, readable, require_query
 from vocabmove.formats import loading
 from vocabmove.formats.backend import Backend
 from vocabmove.formats.engine import pipeline
+from vocabmove.formats.fences import without_fences
 from vocabmove.formats.settings import Settings
-from vocabmove.formats.spec import Pair, Spec, markers_of, scheme_of, tokens_of, unknown_of
+from vocabmove.formats.spec import (
+    Pair,
+    Spec,
+    markers_of,
+    scheme_of,
+    tokens_of,
+    unknown_of,
+    without_prefix_space,
+)
 from vocabmove.pieces import ROLES, Markers, Piece, spell
 
 if TYPE_CHECKING:
+    import pandas as pd
     from transformers import PreTrainedTokenizerFast
 
 
@@ -146,6 +157,24 @@ class Vocabulary:
             return spell(self.pieces[id] for id in checked).decode(errors="replace").removeprefix(" ")
         return self.backend.engine.decode(checked)
 
+    def find(self, text: str) -> pd.DataFrame:
+        """The tokens that hold a text, in any case, the closest first: their `id`, `token` and `text`.
+
+        Args:
+            text: What to look for: as you would type it, as a display shows it, or as the file spells it.
+
+        >>> vm.fit({" хлеб": 2}, scheme="byte-bpe").find("хлеб").text.tolist()
+        [' хлеб']
+        """
+        import pandas as pd
+
+        require_query(text)
+        normalise = pipeline(without_prefix_space(without_fences(self._spec))).normalise
+        ids = find_ids(text, self.pieces, self.ids, self.markers.to_text(normalise(text)))
+        texts = readable([self.pieces[id] for id in ids], self.markers)
+        frame = pd.DataFrame({"id": ids, "token": [self.tokens[id] for id in ids], "text": texts})
+        return frame.astype({"id": int, "token": str, "text": str})
+
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Write a standard `tokenizer.json` and `tokenizer_config.json`.
 
@@ -222,7 +251,7 @@ class Vocabulary:
 
     def _isolated_ids(self) -> list[int]:
         """Tokens that the splitter always cuts out, like BERT's comma. They claim nothing about position."""
-        splitter = pipeline(self._spec)
+        splitter = pipeline(without_fences(self._spec))
         return [
             id
             for id, token in enumerate(self.tokens)

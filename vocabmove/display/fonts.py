@@ -4,7 +4,9 @@ import unicodedata
 from functools import cache
 from typing import Any
 
-from matplotlib import font_manager, ft2font, rcParams
+from matplotlib import font_manager, rcParams
+
+_COLOUR_FACE = 1 << 14  # FreeType's FT_FACE_FLAG_COLOR
 
 
 def drawable(text: str) -> tuple[str, dict[str, Any]]:
@@ -28,7 +30,8 @@ def _characters(path: str) -> frozenset[int]:
     except (OSError, RuntimeError):  # removed since matplotlib listed it, or unreadable
         return frozenset()
     # Colour emoji fonts list characters that matplotlib cannot draw.
-    drawn = font.scalable and ft2font.FaceFlags.COLOR not in font.face_flags
+    flags = getattr(font.face_flags, "value", font.face_flags)  # a plain int before matplotlib 3.10
+    drawn = font.scalable and not flags & _COLOUR_FACE
     return frozenset(font.get_charmap() if drawn else ())
 
 

@@ -22,6 +22,7 @@ class Shown:
 
     html: str
     text: str
+    cut: bool = False  # some of it is left out
 
     def _repr_html_(self) -> str:
         return self.html
@@ -68,7 +69,8 @@ def chip(parts: tuple[str, str, str], tint: str, title: str = "") -> Shown:
     )
     tooltip = f' title="{html.escape(title)}"' if title else ""
     # dir isolates each token, so that right-to-left ones keep their order.
-    return Shown(f'<code dir="ltr"{tooltip} style="{style}">{before}{letters}{after}</code>', "".join(parts))
+    code = f'<code dir="ltr"{tooltip} style="{style}">{before}{letters}{after}</code>'
+    return Shown(code, "".join(parts), cut=len(parts[1]) == LONGEST_TOKEN and parts[1].endswith("…"))
 
 
 def spellings(tokens: Sequence[str | bytes]) -> Shown:
@@ -80,9 +82,10 @@ def spellings(tokens: Sequence[str | bytes]) -> Shown:
 
 
 def joined(parts: list[Shown], total: int, separator: str = " ") -> Shown:
+    cut = total > len(parts) or any(part.cut for part in parts)
     if total > len(parts):
         parts = [*parts, words(f"… {total - len(parts):,} more")]
-    return Shown(separator.join(part.html for part in parts), separator.join(part.text for part in parts))
+    return Shown(separator.join(p.html for p in parts), separator.join(p.text for p in parts), cut)
 
 
 def words(text: str) -> Shown:
@@ -96,8 +99,16 @@ def words(text: str) -> Shown:
 
 
 def grid(
-    header: Iterable[str], rows: Sequence[Sequence[Shown]], *, numeric: list[bool], total: int = 0
+    header: Iterable[str],
+    rows: Sequence[Sequence[Shown]],
+    *,
+    numeric: list[bool],
+    total: int = 0,
+    rest: str,
+    empty: str = "",
 ) -> Shown:
+    """A table. Its note says `rest` if a row or part of a cell is left out, and `empty` if it has no rows."""
+
     def line(tag: str, cells: Sequence[Shown]) -> str:
         sides = ["right" if number else "left" for number in numeric]
         pairs = zip(sides, cells, strict=True)
@@ -105,7 +116,12 @@ def grid(
         return f"<tr>{inner}</tr>"
 
     head = list(map(words, header))
-    note = f"The first {len(rows):,} of {total:,} rows." if total > len(rows) else "" if rows else "No rows."
+    if total > len(rows):
+        note = f"The first {len(rows):,} of {total:,} rows; rows= shows more. {rest}"
+    elif rows:
+        note = rest if any(cell.cut for row in rows for cell in row) else ""
+    else:
+        note = f"No rows. {empty}".strip()
     body = "\n".join(line("td", row) for row in rows)
     table = f"<table><thead>{line('th', head)}</thead><tbody>\n{body}\n</tbody></table>"
     widths = [max(len(row[column].text) for row in (head, *rows)) for column in range(len(head))]
@@ -116,9 +132,11 @@ def grid(
         ).rstrip()
         for row in (head, *rows)
     ]
-    return Shown(
-        block(table + (f"<small>{note}</small>" if note else "")), "\n".join([*lines, note]).rstrip()
-    )
+    return Shown(block(table + (small(note) if note else "")), "\n".join([*lines, note]).rstrip())
+
+
+def small(note: str) -> str:
+    return f"<small>{html.escape(note, quote=False)}</small>"
 
 
 def block(content: str) -> str:

@@ -11,6 +11,8 @@ from vocabmove.display.tables import FLAW_NAMES, move_rows
 from vocabmove.display.tokens import token_chips
 
 EXAMPLES = 8
+_REST_OF_VOCABULARY = 'Search with .find("text"), or see them all in .tokens.'
+_REST_OF_MOVE = 'Search with .find("text"), or see every row in .to_frame().'
 
 
 @as_html.register
@@ -18,13 +20,16 @@ def vocabulary_html(vocabulary: Vocabulary) -> str:
     ids, merges = range(len(vocabulary)), len(vocabulary.merges)
     title = f"<b>{vocabulary.scheme}</b>: {len(ids):,} tokens" + (f", {merges:,} merges" if merges else "")
     if len(ids) <= MOST_TOKENS:
-        return markup.block(f"{title}<br>{token_chips(vocabulary, ids, MOST_TOKENS).html}")
+        shown = token_chips(vocabulary, ids, MOST_TOKENS)
+        return markup.block(
+            f"{title}<br>{shown.html}" + f"<br>{markup.small(_REST_OF_VOCABULARY)}" * shown.cut
+        )
     middle, count = len(ids) // 2 - 15, 30
     parts = [
         f"<br><small>from id {start:,}:</small> {token_chips(vocabulary, ids[start:][:count], count).html} "
         for start in (0, middle, len(ids) - count)
     ]
-    return markup.block(title + "…".join(parts))
+    return markup.block(f"{title}{'…'.join(parts)}<br>{markup.small(_REST_OF_VOCABULARY)}")
 
 
 @as_html.register
@@ -32,7 +37,8 @@ def reading_html(reading: Reading) -> str:
     tokens, ids = reading.vocabulary.tokens, reading.ids
     unedited = list(reading) == [tokens[id] for id in ids]  # it is a list, so it may have been changed
     shown = token_chips(reading.vocabulary, ids, MOST_TOKENS) if unedited else markup.spellings(reading)
-    return markup.block(f"{shown.html} <small>({len(reading):,} piece{'s' * (len(reading) != 1)})</small>")
+    count = f"{len(reading):,} piece{'s' * (len(reading) != 1)}" + "; list() of this shows all" * shown.cut
+    return markup.block(f"{shown.html} <small>({count})</small>")
 
 
 @as_html.register
@@ -49,6 +55,10 @@ def move_html(move: Move) -> str:
     head = f"{title}<br>Routes: {listed(routes)}<br>Flaws: {listed(FLAW_NAMES)}"
     reread = [id for id, route in enumerate(move.routes) if route == "reread"]
     if not reread:
-        return markup.block(head)
+        return markup.block(f"{head}<br>{markup.small(_REST_OF_MOVE)}")
     examples = move_rows(move, f"id in {reread[:: -(-len(reread) // EXAMPLES)]}")
-    return markup.block(f"{head}<br>Examples of tokens read again:") + examples.html
+    return (
+        markup.block(f"{head}<br>Examples of tokens read again:")
+        + examples.html
+        + markup.block(markup.small(_REST_OF_MOVE))
+    )

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from tokenize import TokenError
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove.core.vocabulary import VocabularySource, load
 from vocabmove.display import markup
 from vocabmove.display.markup import MOST_TOKENS, Shown
 from vocabmove.display.tokens import token_chips
@@ -14,7 +16,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from vocabmove.core.moving import Move
-    from vocabmove.core.vocabulary import Vocabulary
 
 MOST_IN_CELL = 24
 FLAW_NAMES = {
@@ -27,34 +28,37 @@ FLAW_NAMES = {
 }
 
 
-def side_by_side(text: str, vocabularies: Mapping[str, Vocabulary]) -> Shown:
+def side_by_side(text: str, vocabularies: Mapping[str, VocabularySource]) -> Shown:
     """One text as each of several named vocabularies reads it.
 
     Args:
         text: One string.
-        vocabularies: Each vocabulary under a name of your choice.
+        vocabularies: Each vocabulary, or anything that `load` takes, under a name of your choice.
 
     >>> display.side_by_side("GAT", {"dna": vm.from_tokens(list("ACGT"))})
     vocabulary  pieces  unknown  reading
     dna              3        0  G A T
     """
+    if not isinstance(vocabularies, Mapping):
+        raise VocabMoveError('vocabularies gives each one a name: {"old": old, "new": new}.')
     rows = []
-    for name, vocabulary in vocabularies.items():
+    for name, source in vocabularies.items():
+        vocabulary = load(source)
         ids = vocabulary.encode(text)
         unknown = ids.count(vocabulary.roles.get("unk", -1))
         counts = [markup.words(f"{count:,}") for count in (len(ids), unknown)]
         rows.append([markup.words(str(name)), *counts, token_chips(vocabulary, ids, MOST_TOKENS)])
-    return markup.grid(
-        ["vocabulary", "pieces", "unknown", "reading"], rows, numeric=[False, True, True, False]
-    )
+    header, rest = ["vocabulary", "pieces", "unknown", "reading"], "list(vocabulary.tokenize(text)) has all."
+    return markup.grid(header, rows, numeric=[False, True, True, False], rest=rest)
 
 
-def move_rows(move: Move, where: str | None = None, *, rows: int = 20) -> Shown:
+def move_rows(move: Move, where: str | None = None, *, find: str | None = None, rows: int = 20) -> Shown:
     """Each new token beside its old ones.
 
     Args:
         move: The result of `vm.move`.
         where: A query on `move.to_frame()`, such as "false_marker" or "route == 'reread'".
+        find: Show only the tokens that hold this text, as `move.find` gives them.
         rows: The most rows to show.
 
     >>> move = vm.move(vm.from_tokens(list("AT")), vm.from_tokens(["T", "AT"]))
@@ -62,11 +66,14 @@ def move_rows(move: Move, where: str | None = None, *, rows: int = 20) -> Shown:
     id  new token  route   old rows  flaws
      1  AT         reread  A T
     """
-    frame = move.to_frame()
-    try:
-        frame = frame.query(where, level=1) if where else frame
-    except (NameError, SyntaxError, KeyError, TypeError, ValueError) as error:
-        raise VocabMoveError(f"where={where!r} failed: {error}. The columns: {', '.join(frame)}.") from error
+    frame = move.to_frame() if find is None else move.find(find)
+    search = 'To search by what a token says, pass find="text".'
+    try:  # a space is shown as ␣, so that is how it gets typed
+        frame = frame.query(where.replace("␣", " "), level=1) if where else frame
+    except (NameError, SyntaxError, KeyError, TypeError, ValueError, AttributeError, TokenError) as error:
+        raise VocabMoveError(
+            f"where={where!r} failed: {error}. The columns: {', '.join(frame)}. {search}"
+        ) from error
     require_count("rows", rows, 1)
     body = [
         [
@@ -79,7 +86,9 @@ def move_rows(move: Move, where: str | None = None, *, rows: int = 20) -> Shown:
         for row in frame.head(rows).itertuples()
     ]
     header = ["id", "new token", "route", "old rows", "flaws"]
-    return markup.grid(header, body, numeric=[True, False, False, False, False], total=len(frame))
+    rest = 'Search with find="text", or see everything in move.to_frame().'
+    numeric, empty = [True, False, False, False, False], search if find is None else ""
+    return markup.grid(header, body, numeric=numeric, total=len(frame), rest=rest, empty=empty)
 
 
 def table(frame: pd.DataFrame | pd.Series, *, rows: int = 20) -> Shown:
@@ -106,7 +115,8 @@ def table(frame: pd.DataFrame | pd.Series, *, rows: int = 20) -> Shown:
     header = [" ".join(map(str, name)) if isinstance(name, tuple) else str(name) for name, _ in columns]
     cells = [_column(name, values.tolist()) for name, (_, values) in zip(header, columns, strict=True)]
     numeric = [values.infer_objects().dtype.kind in "iuf" for _, values in columns]
-    return markup.grid(header, list(zip(*cells, strict=True)), numeric=numeric, total=len(frame))
+    body, rest = list(zip(*cells, strict=True)), "The DataFrame itself holds everything."
+    return markup.grid(header, body, numeric=numeric, total=len(frame), rest=rest)
 
 
 def _worst_flaws(row: Any) -> str:

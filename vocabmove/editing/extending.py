@@ -1,29 +1,25 @@
-"""Extending a vocabulary: merging goes on from where its own reading of a corpus stops."""
+"""Extending a vocabulary with learned tokens, terms and special tokens, and reporting what came of it."""
 
 from __future__ import annotations
 
+import os
 import warnings
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from itertools import chain, islice
-
-import numpy as np
+from pathlib import Path
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
-from vocabmove._support.progress import track
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
+from vocabmove.editing.adopting import adopt
+from vocabmove.editing.continuing import learn_more, recut_words
 from vocabmove.editing.specials import Rows, add_specials, check_roles, give_roles, name_rows, rename_slots
-from vocabmove.formats.spec import Pair, listed_symbols, scores_of
 from vocabmove.formats.term_lists import Terms, read_terms
 from vocabmove.formats.terms import add_terms, missing_forms
 from vocabmove.learning.counting import count_for
-from vocabmove.learning.merging import Words, learn_merges, to_symbols
-from vocabmove.learning.rules import rules_of, warn_of_cut_marks
-from vocabmove.learning.unigram import log_share
+from vocabmove.learning.rules import warn_of_cut_marks
 
-_MARGIN = 0.01  # by which a new Unigram token must beat every other way to spell it
+_MOST_NAMED = 20  # in a warning
 
 
 def extend(
@@ -31,10 +27,11 @@ def extend(
     texts: Texts | None = None,
     *,
     add: int | None = None,
-    tokens: Terms = (),
+    tokens: Terms | VocabularySource = (),
     special: Terms | Rows = (),
     roles: Mapping[str, str] | None = None,
     rename: Mapping[str, str] | None = None,
+    general: Texts | None = None,
     executor: Executor | None = None,
 ) -> Vocabulary:
     """The vocabulary with more tokens: those that you name, those learned from texts, or both.
@@ -46,10 +43,13 @@ def extend(
         texts: The strings to learn from, or a mapping of word counts.
         add: How many tokens to learn from the texts.
         tokens: Terms, each to be one token wherever it stands as a whole word: a list, or a file's path.
+            Or another vocabulary, whose missing tokens are added.
         special: New special tokens: a list, or a mapping from each to the old tokens or words whose rows
             it starts from.
         roles: The special token for a role, such as {"eos": "<|end_of_turn|>"}. It is added if need be.
         rename: A new name for each reserved slot, such as {"[unused1]": "[DRUG]"}. It keeps its id and row.
+        general: Texts of other kinds that the model must still read. A warning names their words that now
+            take more tokens, as learned tokens can cause in WordPiece and Unigram.
         executor: Counts words in parallel, as in `fit`.
 
     >>> words = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -64,109 +64,94 @@ def extend(
         )
     old, roles = load(vocabulary), {} if roles is None else roles
     check_roles(roles)
-    terms = read_terms(tokens, "tokens")
+    other = load(tokens) if _is_vocabulary(tokens) else None  # type: ignore[arg-type]
+    terms = read_terms(tokens, "tokens") if other is None else []  # type: ignore[arg-type]
     specials = read_terms(special, "special")
-    if add is None and not (terms or specials or roles or rename):
+    if add is None and other is None and not (terms or specials or roles or rename):
         raise VocabMoveError("There is nothing to add. Give tokens=, special=, or texts with add=.")
     if both := set(terms).intersection(specials):
         raise VocabMoveError(f"{min(both)!r} is in both tokens and special. Choose one.")
 
+    findings = _already_there(old, terms, specials)
     new = rename_slots(old, {} if rename is None else rename)
+    if other is not None:
+        new, terms, its_specials, bridges, refused = adopt(new, other)
+        specials += its_specials
+        findings += _naming(
+            "Also added, since merges can reach the other's tokens only through them", bridges
+        )
+        findings += _naming(
+            "Not added, since this vocabulary's normaliser or splitter breaks them up", refused
+        )
+    counts: Mapping[str, int] = {}
     if texts is not None and add is not None:
-        new = _learn(new, texts, add, executor)
-    if terms:
-        new = Vocabulary(add_terms(new.backend, terms).spec, new.backend.settings)
+        _require_learnable(old, add)
+        counts, before = count_for(old.backend, texts, executor), len(new)
+        warn_of_cut_marks(counts, old.markers)
+        new = learn_more(new, counts, add)
+        if len(new) < before + add:
+            findings.append(
+                f"The corpus ran out of things to learn after {len(new) - before:,} of {add:,} new tokens. "
+                "More text would fill the rest."
+            )
+    # BPE's new merges come after the old ones, so they can only shorten a word.
+    if len(new) > len(old) and old.scheme in {"wordpiece", "unigram"}:
+        findings += _recuts(old, new, counts, general, executor)
+
+    new = Vocabulary(add_terms(new.backend, terms).spec, new.backend.settings) if terms else new
     new = add_specials(new, [*specials, *roles.values()])
     new = give_roles(name_rows(new, special if isinstance(special, Mapping) else {}, old), roles, old)
-
-    _report_present(old, terms, specials)
+    for finding in findings:
+        warnings.warn(finding, VocabMoveWarning, stacklevel=2)
     return new
 
 
-def _report_present(old: Vocabulary, terms: Sequence[str], specials: Sequence[str]) -> None:
-    forms = missing_forms(old.backend, terms)
-    whole = [term.text for term in forms if not (term.spaced or term.bare)]
-    half = [term.text for term in forms if old.markers.space and term.spaced != term.bare]
-    findings = {
-        "Already one token, so not added again": [*whole, *(name for name in specials if name in old.ids)],
-        "Already one token either after a space or with none, so only the other form is added": half,
-    }
-    if any(findings.values()):
-        _warn(" ".join(f"{what}: {_some(found)}." for what, found in findings.items() if found), depth=1)
+def _is_vocabulary(tokens: object) -> bool:
+    """Whether `tokens` is another vocabulary, or its folder or file, and not a list of terms."""
+    if isinstance(tokens, str | os.PathLike):
+        path = Path(tokens).expanduser()
+        return os.path.isdir(path) or path.name in {"tokenizer.json", "vocab.json"} or path.suffix == ".model"
+    return hasattr(tokens, "encode") and not isinstance(tokens, Iterable)
 
 
-def _warn(message: str, depth: int = 0) -> None:
-    warnings.warn(message, VocabMoveWarning, stacklevel=3 + depth)
-
-
-def _some(items: Sequence[str], most: int = 20) -> str:
-    return ", ".join(map(repr, items[:most])) + f" and {len(items) - most:,} more" * (len(items) > most)
-
-
-def _learn(old: Vocabulary, texts: Texts, add: int, executor: Executor | None) -> Vocabulary:
+def _require_learnable(old: Vocabulary, add: int) -> None:
     require_count("add", add)
     if old.scheme == "word":
         raise VocabMoveError(
-            "A word vocabulary has no pieces to merge. Use fit or from_tokens for a longer list."
+            "A word vocabulary has no pieces to merge. Name the new words with tokens=, or use fit."
         )
-    counts = count_for(old.backend, texts, executor)
-    letters = dict(_missing_letters(old, counts).most_common(add))
-    total = sum(len(word) * count for word, count in counts.items())
-    base = _with_more(old, letters, [], total) if letters else old
-    warn_of_cut_marks(counts, old.markers, stacklevel=4)
-    joins = rules_of(old.backend).joiner(old.markers)
-    fixed = {*(old.tokens[id] for id in old.fixed_ids), *listed_symbols(old.backend.spec)}
-
-    def join(left: str, right: str) -> str | None:
-        token = joins(left, right)
-        is_fixed = left in fixed or right in fixed
-        # Making an old token again could set off old merges, and the reading would no longer be this one.
-        return None if is_fixed or token in base.ids else token
-
-    words = _read(base, counts)
-    slots = add - len(letters)
-    merges = list(track(islice(learn_merges(words, join), slots), "Merging", total=slots, unit="merge"))
-    learned = {merge.token: merge.count for merge in merges}
-    new = _with_more(base, learned, [(m.left, m.right) for m in merges], int(words.lengths @ words.counts))
-    if len(new) < len(old) + add:
-        message = (
-            f"The corpus ran out of things to learn after {len(new) - len(old):,} of {add:,} new tokens."
-        )
-        _warn(f"{message} More text would fill the rest.", depth=1)
-    return new
 
 
-def _missing_letters(vocabulary: Vocabulary, counts: Mapping[str, int]) -> Counter[str]:
-    """Letters that the corpus repeats and the vocabulary lacks. No merge can reach across one."""
-    words = to_symbols(counts, end=vocabulary.markers.end, inner=vocabulary.markers.inner)
-    uses = np.bincount(words.symbols, np.repeat(words.counts, words.lengths), len(words.names))
-    seen = zip(words.names, uses.astype(int).tolist(), strict=True)
-    return Counter({letter: count for letter, count in seen if count > 1 and letter not in vocabulary.ids})
+def _already_there(old: Vocabulary, terms: Sequence[str], specials: Sequence[str]) -> list[str]:
+    forms = missing_forms(old.backend, terms)
+    whole = [term.text for term in forms if not (term.spaced or term.bare)]
+    half = [term.text for term in forms if old.markers.space and term.spaced != term.bare]
+    return [
+        *_naming("Already one token, so not added again", [*whole, *filter(old.ids.__contains__, specials)]),
+        *_naming(
+            "Already one token with a space before it, or without, so only the other form is added", half
+        ),
+    ]
 
 
-def _read(vocabulary: Vocabulary, counts: Mapping[str, int]) -> Words:
-    readings = vocabulary.backend.engine.segment(list(counts))
-    return Words(
-        symbols=np.fromiter(chain.from_iterable(readings), np.int32),
-        lengths=np.fromiter(map(len, readings), np.int64),
-        counts=np.fromiter(counts.values(), np.int64),
-        names=list(vocabulary.tokens),
+def _recuts(
+    old: Vocabulary,
+    new: Vocabulary,
+    counts: Mapping[str, int],
+    general: Texts | None,
+    executor: Executor | None,
+) -> list[str]:
+    what = "The new tokens cut these words of {} into more pieces than before"
+    found = _naming(what.format("the corpus"), recut_words(old, new, counts))
+    if general is None:
+        advice = " Words of other text, such as English, may be too: give some as general= to see which."
+        return [finding + advice for finding in found]
+    return found + _naming(
+        what.format("general"), recut_words(old, new, count_for(old.backend, general, executor))
     )
 
 
-def _with_more(old: Vocabulary, counts: Mapping[str, int], merges: Sequence[Pair], total: int) -> Vocabulary:
-    scores = scores_of(old.backend.spec) if old.scheme == "unigram" else {}
-    if scores:
-        for token in sorted(counts, key=len):  # shortest first, since only shorter tokens compete
-            rivals = _best_score(token, scores)
-            scores[token] = round(max(log_share(counts[token], total), rivals + _MARGIN), 6)
-    # Published WordPiece files list no merges, and a partial list would mislead.
-    merges = [*old.merges, *merges] if old.merges or old.scheme != "wordpiece" else []
-    return old.with_tokens([*old.tokens, *counts], merges=merges, scores=scores)
-
-
-def _best_score(text: str, scores: Mapping[str, float]) -> float:
-    best = [0.0]
-    for stop in range(1, len(text) + 1):
-        best.append(max(best[start] + scores.get(text[start:stop], -np.inf) for start in range(stop)))
-    return best[-1]
+def _naming(what: str, items: Sequence[str]) -> list[str]:
+    """One sentence about these items, or none if there are none."""
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return [f"{what}: {', '.join(map(repr, items[:_MOST_NAMED]))}{more}."] if items else []

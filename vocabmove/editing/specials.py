@@ -17,13 +17,16 @@ def add_specials(old: Vocabulary, names: Sequence[str]) -> Vocabulary:
         return old
     spec, settings, ids = old.backend.spec, dict(old.backend.settings), dict(old.ids)
     added = {token["content"]: token for token in spec["added_tokens"]}
-    for name in names:
+    # New special tokens are there to be written in texts, and transformers then matches the old ones too.
+    old_ones = (
+        [old.tokens[id] for id in old.roles.values()] if settings.pop("split_special_tokens", None) else []
+    )
+    for name in [*old_ones, *names]:
         if not name.strip():
             raise VocabMoveError(f"The special token {name!r} is blank.")
         if not added.get(name, {}).get("special"):
             added[name] = added_token(name, ids.setdefault(name, len(ids)))
     spec = spec | {"added_tokens": sorted(added.values(), key=lambda token: token["id"])}
-    settings.pop("split_special_tokens", None)  # these are there to be written in texts
     return Vocabulary(spec, _listing(settings, names))
 
 

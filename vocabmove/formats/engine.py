@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from tokenizers import AddedToken, Tokenizer
@@ -9,9 +10,10 @@ from tokenizers import AddedToken, Tokenizer
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats.fences import without_fences
 from vocabmove.formats.min_token import mark_words, to_stored
-from vocabmove.formats.spec import Spec, without_prefix_space
+from vocabmove.formats.spec import Spec, tokens_of, unknown_of, without_prefix_space
 
 _NO_MODEL = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
+_UNLISTED = "\0unlisted\0"
 
 
 class Located(NamedTuple):
@@ -39,9 +41,22 @@ class Engine:
     def __len__(self) -> int:
         return self._library.get_vocab_size()
 
-    def encode_all(self, texts: Sequence[str]) -> list[list[int]]:
-        """The ids of each text, with no special tokens added."""
-        return _encode_all(self._library, texts)
+    def encode_all(self, texts: Sequence[str], *, skip_unlisted: bool = False) -> list[list[int]]:
+        """The ids of each text, with no special tokens added.
+
+        A word list with no unknown token refuses a word that it lacks, unless told to skip it.
+        """
+        if self._lenient is None:
+            return _encode_all(self._library, texts)
+        readings, unlisted = self._lenient.encode_all(texts), len(self)
+        for text, ids in zip(texts, readings, strict=True):
+            if unlisted in ids and not skip_unlisted:
+                start, stop = self._lenient.locate(text).offsets[ids.index(unlisted)]
+                raise VocabMoveError(
+                    f"{text[start:stop]!r:.60} is not listed, and this vocabulary has no unknown token to "
+                    "stand for it. To encode any text, make the vocabulary with an unk_token."
+                )
+        return [[id for id in ids if id != unlisted] for ids in readings]
 
     def locate(self, text: str) -> Located:
         encoding = self._library.encode(text, add_special_tokens=False)
@@ -49,6 +64,9 @@ class Engine:
 
     def segment(self, words: Sequence[str]) -> list[list[int]]:
         """The ids of words that are already normalised, split and in the model's own spelling."""
+        if self._lenient is not None:
+            unlisted = len(self)
+            return [[id for id in ids if id != unlisted] for ids in self._lenient.segment(words)]
         return _encode_all(Tokenizer(self._library.model), mark_words(words, self._decoder))
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -81,6 +99,16 @@ class Engine:
         )
         fragments._library.encode_special_tokens = True
         return fragments
+
+    @cached_property
+    def _lenient(self) -> "Engine | None":
+        """For a word list with no unknown token, an engine that has one after all the others."""
+        model = self._spec["model"]
+        if model["type"] != "WordLevel" or model is _NO_MODEL or unknown_of(self._spec) is not None:
+            return None
+        vocab = {token: id for id, token in enumerate([*tokens_of(self._spec), _UNLISTED])}
+        spec = self._spec | {"model": model | {"vocab": vocab, "unk_token": _UNLISTED}}
+        return Engine(spec, split_special_tokens=self._library.encode_special_tokens)
 
 
 def pipeline(spec: Spec) -> Engine:

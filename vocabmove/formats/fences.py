@@ -6,13 +6,11 @@ after each match. So the normaliser puts a fence on both sides of each whole-wor
 removes the fences again. A text that holds no term passes through unchanged.
 """
 
-import re
 from collections.abc import Collection, Iterable
-from itertools import groupby
-from os.path import commonprefix
 
 from vocabmove.formats.pipelines import replace, split
 from vocabmove.formats.spec import Spec, markers_of, steps, with_steps
+from vocabmove.formats.tries import trie_of
 from vocabmove.pieces import BARE, name_bytes
 
 TAG = "(?#terms)"  # a regex comment, by which the added steps are found again
@@ -55,7 +53,7 @@ def with_fences(spec: Spec, texts: Collection[str], marked: Collection[str], *, 
     `prepends` says that the normaliser puts a space before every text.
     """
     lead = lead_of(spec)
-    term, space = _any_of(texts), f"[ {lead}]" if lead else "[^\\s\\S]"
+    term, space = trie_of(texts), f"[ {lead}]" if lead else "[^\\s\\S]"
     splitters = steps(spec, "pre_tokenizer")
     before = [(rf"\A{lead}(?={term}\z)", "")] if lead and prepends else []
     after = [
@@ -70,7 +68,7 @@ def with_fences(spec: Spec, texts: Collection[str], marked: Collection[str], *, 
         start = r"(?<!\S)" if splits_lines else r"\A"
         after.append((f"{start}{_LEFT}(?!{space})", _LEFT + lead))
     if marked:
-        after.append((f"{_LEFT}(?={_any_of(marked)}{_RIGHT})", _LEFT + BARE))
+        after.append((f"{_LEFT}(?={trie_of(marked)}{_RIGHT})", _LEFT + BARE))
     # The library normalises an added token too, and looks for the result. That must hold no fence.
     after.append((rf"\A(?:{space}?{BARE})?{_LEFT}|{_RIGHT}\z|(?<=\s){_LEFT}(?={space})", ""))
 
@@ -93,15 +91,4 @@ def _removing(regex: str) -> Spec:
 
 
 def whole_token(tokens: Iterable[str]) -> str:
-    return rf"{TAG}\A{_any_of(tokens)}\z"
-
-
-def _any_of(texts: Iterable[str]) -> str:
-    """A regex that tries the longest text first. It is a trie, so that thousands of terms stay quick."""
-    listed = sorted(texts)
-    shared = commonprefix(listed)  # noqa: RUF071 (these are not paths)
-    if len(listed) == 1:
-        return re.escape(shared)
-    rests = [text[len(shared) :] for text in listed]
-    branches = [_any_of(group) for first, group in groupby(rests, key=lambda rest: rest[:1]) if first]
-    return f"{re.escape(shared)}(?:{'|'.join(branches + [''] * (rests[0] == ''))})"
+    return rf"{TAG}\A{trie_of(tokens)}\z"

@@ -44,7 +44,9 @@ def without_line_ends(items: Iterable[str]) -> list[str]:
     ended = len(listed) > 1 and all(isinstance(item, str) and item.endswith("\n") for item in listed[:-1])
     if not isinstance(items, io.TextIOBase) and not (ended and str(listed[0]).strip()):
         return listed
-    return [line for item in listed if (line := item.removeprefix("\ufeff").rstrip("\r\n"))]
+    lines = (str(item).removeprefix("\ufeff").rstrip("\r\n") for item in listed)
+    # A line of one space lists the space itself.
+    return [line.strip(" \t") or " " for line in lines if line == " " or line.strip(" \t")]
 
 
 def _read_file(given: PathLike, name: str) -> list[str]:
@@ -70,7 +72,7 @@ def _read_file(given: PathLike, name: str) -> list[str]:
 
 
 def _lines(lines: Sequence[str], path: Path) -> list[str]:
-    if len(lines) == 1 and re.search(r"[^\W\d][,;]\s*\w", lines[0]):
+    if len(lines) == 1 and re.search(r"(?<!\d)[,;].|[,;]\D", lines[0]):
         raise VocabMoveError(
             f"{path} has one line, which looks like several terms. Put each on its own line."
         )

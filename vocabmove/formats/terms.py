@@ -66,7 +66,7 @@ def missing_forms(backend: Backend, terms: Sequence[str]) -> list[Term]:
     distinct, lead = _distinct(backend.spec, terms), fences.lead_of(backend.spec)
     texts = list(distinct.values())
     if not lead:
-        whole = _are_single(backend, texts, backend.engine.encode_all(texts))
+        whole = _are_single(backend, texts, backend.engine.encode_all(texts, skip_unlisted=True))
         return [Term(text, False, not is_whole) for text, is_whole in zip(texts, whole, strict=True)]
     fragments = backend.engine.for_fragments()
     bare = _are_single(backend, texts, fragments.encode_all(texts))
@@ -125,7 +125,7 @@ def _distinct(spec: Spec, terms: Sequence[str]) -> dict[str, str]:
 def _are_single(backend: Backend, texts: Sequence[str], readings: Sequence[list[int]]) -> list[bool]:
     """Whether each text's reading is one token that stands for all of it."""
     tokens, unknown = tokens_of(backend.spec), unknown_of(backend.spec)
-    if unknown is not None or not fences.lead_of(backend.spec):
+    if unknown is not None:
         return [len(ids) == 1 and tokens[ids[0]] != unknown for ids in readings]
     # A model with no unknown token drops what it cannot spell.
     normalise, decode = pipeline(fences.without_fences(backend.spec)).normalise, backend.engine.decode

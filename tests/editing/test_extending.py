@@ -1,10 +1,9 @@
 import functools
-import warnings
 
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
-from sample_texts import CODE, FOUR_WORDS, MIXED, SCRIPTS, TOKENIZERS, published, train_sentencepiece
+from sample_texts import FOUR_WORDS, MIXED, SCRIPTS, TOKENIZERS, published, train_sentencepiece
 from tokenizers import Tokenizer, models
 
 import vocabmove as vm
@@ -77,61 +76,59 @@ def test_extend_says_when_the_corpus_runs_out():
         vm.extend(vm.fit(FOUR_WORDS, merges=3), ["low low"], add=5)
 
 
-@pytest.mark.parametrize("name", SOURCES)
-def test_trim_loses_no_text_and_cuts_surviving_text_as_before(name, source, tmp_path):
+@pytest.mark.parametrize("name", ["sp-bpe", "sp-unigram"])
+def test_extend_keeps_digits_apart_where_the_vocabulary_does(name, tmp_path):
+    old = train_sentencepiece(tmp_path / "sp.model", model_type=name[3:], split_digits=True)
+    new = vm.extend(old, [*DOMAIN, *["in 1984 it cost 250 coins"] * 40], add=30)
+    assert new.tokenize("1984")[-4:] == list("1984")
+
+
+def test_a_long_unspaced_paragraph_gives_reachable_unigram_tokens():
+    letters = [chr(0x4E00 + number) for number in range(150)]
+    old = Tokenizer(models.Unigram([("<unk>", 0.0), *((letter, -7.0) for letter in letters)], unk_id=0))
+    new = vm.extend(old, ["".join(letters)] * 2, add=149)
+    assert new.encode_batch(new.tokens[1:]) == [[id] for id in range(1, len(new))]
+
+
+def test_words_that_now_take_more_pieces_are_named(tmp_path):
+    letters = sorted(set("remembrance rempli"))[1:]
+    tokens = ["[UNK]", *letters, *(f"##{letter}" for letter in letters), "re", "##membrance"]
+    (tmp_path / "vocab.txt").write_text("\n".join(tokens))
+    with pytest.warns(vm.VocabMoveWarning, match=r"general into more pieces than before: 'remembrance'\."):
+        new = vm.extend(tmp_path, ["rem rem"], add=1, general=["remembrance rempli"])
+    assert len(new.encode("remembrance")) > len(vm.load(tmp_path).encode("remembrance"))
+    with pytest.warns(vm.VocabMoveWarning, match=r"the corpus .* 'remembrance'\. .*general="):
+        vm.extend(tmp_path, ["rem rem remembrance"], add=1)
+
+
+@pytest.mark.parametrize("name", ["bpe", "wordpiece", "byte-bpe", "sp-bpe", "sp-unigram"])
+def test_another_vocabularys_missing_tokens_are_added_and_used(name, source, tmp_path):
     old = source(name)
-    size = 500 if len(old) < 1000 else 3000
-    new = vm.trim(old, [*DOMAIN, *CODE[:200]], size=size)
-    kept = set(new.tokens)
-    assert (len(new), reloaded(new, tmp_path).get_vocab_size()) == (size, size)
-    assert new.tokens == tuple(token for token in old.tokens if token in kept)
-    survivors = 0
-    for text in [*SCRIPTS, *CODE[:600], *DOMAIN[:36]]:
-        before, after = old.tokenize(text), new.tokenize(text)
-        if old.roles.get("unk") not in before.ids:
-            assert new.decode(after.ids) == old.decode(before.ids)
-        if kept.issuperset(before):
-            survivors += 1
-            assert after == before
-    assert survivors > 50
+    other = vm.fit(DOMAIN, like=old, size=500)
+    other.save(tmp_path / "other")
+    new = vm.extend(old, tokens=tmp_path / "other")
+    assert new.tokens[: len(old)] == old.tokens and len(set(new.tokens)) == len(new)
+    assert set(other.tokens) <= set(new.tokens)
+    plain = reloaded(new, tmp_path / "new")
+    for id in range(len(old), len(new)):
+        if name != "bpe" or new.pieces[id].ends:
+            assert plain.model.tokenize(new.tokens[id].removesuffix("</w>"))[0].id == id, new.tokens[id]
+    assert length(new, DOMAIN[:36]) < 0.8 * length(old, DOMAIN[:36])
 
 
-@pytest.mark.parametrize("scheme", ["bpe", "wordpiece", "byte-bpe"])
-@given(WORDS, WORDS, st.integers(0, 10))
-def test_any_trim_still_spells_what_could_be_spelled(scheme, words, needed, drop):
-    old = vm.fit(words * 2, scheme=scheme)
-    new = vm.trim(old, needed, size=len(old) - min(drop, len(old.merges)))
-    for word in words:
-        assert new.decode(new.encode(word)) == word
-        assert new.tokenize(word) == old.tokenize(word) or not set(new.tokens).issuperset(old.tokenize(word))
-
-
-def test_trim_drops_what_the_text_needs_least():
-    new = vm.trim(vm.fit(FOUR_WORDS, merges=10), {"widest": 3, "low": 1}, size=17)
-    assert new.tokens[12:] == ("es", "est</w>", "dest</w>", "idest</w>", "widest</w>")
-
-
-@pytest.mark.hub
-def test_trim_then_extend_keeps_the_size_and_most_rows():
-    old = published(TOKENIZERS[0])
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        new = vm.extend(vm.trim(old, CODE, size=len(old) - 250), CODE, add=250)
-    assert len(new) == len(old)
-    assert vm.move(old, new).summary().reread <= 250
-    assert length(new, CODE) < 0.7 * length(old, CODE)
-
-
-@pytest.mark.parametrize("size", [11, 23])
-def test_a_trim_out_of_range_states_the_range(size):
-    with pytest.raises(vm.VocabMoveError, match=r"22 rows.*need 12"):
-        vm.trim(vm.fit(FOUR_WORDS, merges=10), FOUR_WORDS, size=size)
+def test_tokens_of_another_family_are_spelled_this_ones_way(source):
+    other = vm.fit({"croissant": 9, "(x)": 9}, scheme="wordpiece")
+    with pytest.warns(vm.VocabMoveWarning, match=r"Not added.*'\(x\)'"):
+        new = vm.extend(source("byte-bpe"), tokens=other)
+    assert new.tokenize("a croissant") == ["a", "Ġcroissant"]
+    listed = vm.extend(source("wordpiece"), tokens=vm.from_tokens(["croissant", "PD-L1"]))
+    assert listed.tokens[len(source("wordpiece")) :] == ("croissant", "PD-L1")
 
 
 def test_the_librarys_own_errors_do_not_leak():
     lacks_its_unknown = Tokenizer(models.BPE({"a": 0, "b": 1, "ab": 2}, [("a", "b")], unk_token="[UNK]"))
     with pytest.raises(vm.VocabMoveError, match="cannot encode"):
-        vm.trim(lacks_its_unknown, ["abc"], size=2)
+        vm.extend(lacks_its_unknown, ["abc"], add=2)
 
 
 def test_an_added_token_stays_a_word_through_extend_and_min_token(tmp_path):
