@@ -1,0 +1,140 @@
+"""GGUF files built with the gguf package as llama.cpp's converter builds them, and llama.cpp's programs."""
+
+import json
+import shutil
+import subprocess
+
+import ml_dtypes  # noqa: F401 (safetensors reads bfloat16 only after this)
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from tiny_models import read_json, read_tensors, write_json
+
+WIDTH = 256  # the least that a K-quant takes
+LAYERS = ["self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj", "self_attn.o_proj"]
+LAYERS += ["mlp.gate_proj", "mlp.up_proj", "mlp.down_proj"]
+NORMS = ["layers.0.input_layernorm", "layers.0.post_attention_layernorm", "norm"]
+
+
+def add_weights(folder, height, *, tied=True, seed=0, **config):
+    """A whole Llama of one layer, beside the tokenizer that is in the folder."""
+    shapes = {f"model.layers.0.{name}.weight": (WIDTH, WIDTH) for name in LAYERS}
+    shapes |= dict.fromkeys(["model.embed_tokens.weight"] + ["lm_head.weight"] * (not tied), (height, WIDTH))
+    random = np.random.default_rng(seed)
+    tensors = {name: 0.05 * random.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+    tensors |= {f"model.{name}.weight": np.ones(WIDTH, np.float32) for name in NORMS}
+    save_file(tensors, folder / "model.safetensors")
+    sizes = {"hidden_size": WIDTH, "intermediate_size": WIDTH, "num_hidden_layers": 1, "vocab_size": height}
+    sizes |= {"num_attention_heads": 4, "num_key_value_heads": 4, "max_position_embeddings": 128}
+    kind = {"model_type": "llama", "architectures": ["LlamaForCausalLM"], "tie_word_embeddings": tied}
+    write_json(folder / "config.json", kind | sizes | config)
+    return folder
+
+
+def convert(folder, path, *, pre="gpt-2", architecture="llama", more=lambda writer: None):
+    """A Llama's folder as an F16 GGUF. `more` can add to the writer."""
+    import gguf
+
+    config, writer = read_json(folder / "config.json"), gguf.GGUFWriter(path, architecture)
+    heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(heads["q_proj"])
+    writer.add_head_count_kv(heads["k_proj"])
+    writer.add_layer_norm_rms_eps(config.get("rms_norm_eps", 1e-6))
+    writer.add_rope_freq_base(config.get("rope_theta", 10_000))
+    writer.add_vocab_size(config["vocab_size"])
+    if (folder / "tokenizer.model").exists():
+        _add_sentencepiece(writer, folder)
+    else:
+        _add_tokenizer(writer, folder, config["vocab_size"], pre)
+
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, values in read_tensors(folder).items():
+        if count := heads.get(name.split(".")[-2]):  # llama.cpp rotates neighbours, and transformers halves
+            values = values.reshape(count, 2, -1, values.shape[1]).swapaxes(1, 2).reshape(values.shape)
+        values = values.astype(np.float32).astype(np.float16 if values.ndim == 2 else np.float32)
+        writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
+    more(writer)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+def _add_tokenizer(writer, folder, height, pre):
+    import gguf
+
+    spec = read_json(folder / "tokenizer.json")
+    vocab, added = spec["model"]["vocab"], {entry["id"]: entry["content"] for entry in spec["added_tokens"]}
+    known = {index: token for token, index in vocab.items()} | added
+    tokens = [known.get(index, f"[PAD{index}]") for index in range(height)]
+    if spec["model"]["type"] == "WordPiece":
+        tokens = [t if at in added else t[2:] if t[:2] == "##" else f"▁{t}" for at, t in enumerate(tokens)]
+    writer.add_tokenizer_model("bert" if spec["model"]["type"] == "WordPiece" else "gpt2")
+    writer.add_tokenizer_pre(pre)
+    writer.add_token_list(tokens)
+    writer.add_token_types([3 if index in added else 1 if index in known else 5 for index in range(height)])
+    gguf.SpecialVocab(folder, load_merges="merges" in spec["model"]).add_to_gguf(writer, quiet=True)
+
+
+def _add_sentencepiece(writer, folder):
+    """The special ids are left unsaid, since they are llama.cpp's defaults."""
+    from sentencepiece import sentencepiece_model_pb2
+
+    model = sentencepiece_model_pb2.ModelProto.FromString((folder / "tokenizer.model").read_bytes())
+    is_bpe = model.trainer_spec.model_type == model.trainer_spec.BPE
+    writer.add_tokenizer_model("llama" if is_bpe else "t5")
+    writer.add_token_list([piece.piece for piece in model.pieces])
+    writer.add_token_scores([piece.score for piece in model.pieces])
+    writer.add_token_types([piece.type for piece in model.pieces])
+    writer.add_add_space_prefix(True)
+    writer.add_add_eos_token(False)
+    if not is_bpe:
+        writer.add_remove_extra_whitespaces(True)
+        writer.add_precompiled_charsmap(model.normalizer_spec.precompiled_charsmap)
+
+
+def read_gguf(path):
+    """The metadata, and the library's own record of each tensor."""
+    import gguf
+
+    reader = gguf.GGUFReader(path)
+    metadata = {name: field.contents() for name, field in reader.fields.items()}
+    return metadata, {tensor.name: tensor for tensor in reader.tensors}
+
+
+def llama(program, *arguments):
+    """What one of llama.cpp's programs prints."""
+    found = shutil.which(f"llama-{program}")
+    if found is None:
+        pytest.skip("needs llama.cpp's programs on the PATH")
+    run = subprocess.run(
+        [found, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True, timeout=300
+    )
+    assert run.returncode == 0, run.stderr.decode(errors="replace")[-2000:]
+    return run.stdout.decode(errors="replace")
+
+
+def llama_ids(path, text, tmp_path):
+    (tmp_path / "prompt.txt").write_bytes(text.encode())
+    options = ["--ids", "--no-bos", "--no-escape", "--log-disable"]
+    return json.loads(llama("tokenize", "--model", path, "--file", tmp_path / "prompt.txt", *options))
+
+
+def llama_continuation(path, prompt, tokens):
+    options = [
+        "--threads",
+        1,
+        "--temp",
+        0,
+        "--ctx-size",
+        256,
+        "--no-warmup",
+        "--no-display-prompt",
+        "-no-cnv",
+    ]
+    return llama("completion", "--model", path, "--prompt", prompt, "--predict", tokens, *options)

@@ -1,0 +1,1 @@
+"""PEFT adapters, read and written without peft or torch."""
