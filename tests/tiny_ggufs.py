@@ -93,9 +93,7 @@ def _add_sentencepiece(writer, folder):
     writer.add_token_types([piece.type for piece in model.pieces])
     writer.add_add_space_prefix(True)
     writer.add_add_eos_token(False)
-    if not is_bpe:
-        writer.add_remove_extra_whitespaces(True)
-        writer.add_precompiled_charsmap(model.normalizer_spec.precompiled_charsmap)
+    writer.add_remove_extra_whitespaces(not is_bpe)
 
 
 def read_gguf(path):

@@ -64,6 +64,11 @@ class History:
         return str(self.record.get("source"))
 
     @property
+    def depth(self) -> int | None:
+        """How many layers the model has, if its config says so by a usual name."""
+        return self.model.config.get("num_hidden_layers") or self.model.config.get("n_layer")
+
+    @property
     def old_height(self) -> int:
         return self.record.get("rows", {}).get("old", len(self.move.old))
 
@@ -112,7 +117,7 @@ class History:
                 raise VocabMoveError(
                     f"Writing {output} would replace {path}, which is an input. Use another name."
                 )
-        if target.is_relative_to(self.model.files.folder.resolve()) and not self.model.files.is_local:
+        if any(part.name.startswith("models--") and (part / "snapshots").is_dir() for part in target.parents):
             raise VocabMoveError(f"{output} is in a hub cache, which is never written. Use another name.")
 
 

@@ -71,6 +71,7 @@ def move_adapter(
         history.refuse_to_replace(output, [source.folder])
         settings.require_movable(source)
         matching.require_same_shapes(source, history)
+        matching.require_every_layer(source, history)
         cautions = [] if given else matching.require_same_base(source, history)
         matching.require_same_tokens(source, history)
 

@@ -40,6 +40,24 @@ def require_same_shapes(adapter: Adapter, history: History) -> None:
             raise _of_another_model(f"{key} has the shape {shape}, and that layer {layer}", history)
 
 
+def require_every_layer(adapter: Adapter, history: History) -> None:
+    """An adapter that names its modules without a layer's number has them in every layer."""
+    config = adapter.config
+    targets = config.get("target_modules")
+    chosen = ("layers_to_transform", "exclude_modules", "layer_replication")
+    if not isinstance(targets, list) or any(config.get(key) is not None for key in chosen):
+        return
+    in_layer = re.compile(r"\w+\.(\d+)\..*")
+    adapted = {found[0] for name in adapter.names.values() if (found := in_layer.search(name.module))}
+    # Only the layers that the model runs: a checkpoint may hold more, for predicting further tokens.
+    depth = history.depth or 0
+    for module in (name.removesuffix(".weight") for name in history.model.stored):
+        found = in_layer.search(module)
+        is_target = _NUMBERED_LAYER.match(module) and module.rpartition(".")[2] in targets
+        if found and is_target and adapted and int(found[1]) < depth and found[0] not in adapted:
+            raise _of_another_model(f"it has nothing for {module}", history)
+
+
 def require_same_base(adapter: Adapter, history: History) -> list[str]:
     """Compare the base that the adapter names, if it is at hand. Otherwise its name can give a caution."""
     base = _open_local(adapter.base)

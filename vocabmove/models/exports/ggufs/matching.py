@@ -34,10 +34,7 @@ def require_same_weights(file: File, history: History) -> list[str]:
     if embedding.shape[1:] != (width,) or embedding.shape[0] < min(history.old_height, len(history.move.old)):
         wanted = (history.old_height, width)
         raise of_another_model(f"its embedding has the shape {embedding.shape}, not {wanted}", history)
-    layers, its_layers = (
-        model.config.get("num_hidden_layers") or model.config.get("n_layer"),
-        file.get(f"{file.get(ARCHITECTURE)}.block_count"),
-    )
+    layers, its_layers = history.depth, file.get(f"{file.get(ARCHITECTURE)}.block_count")
     if layers and its_layers and its_layers < layers:  # a converter may count further layers of its own
         raise of_another_model(f"it has {its_layers} layers, not {layers}", history)
 
