@@ -178,8 +178,20 @@ def test_patterns_that_python_would_read_otherwise_are_left_to_the_library(patte
 
 @pytest.mark.parametrize(
     "name",
-    ["bpe", "wordpiece", "gpt2", "llama 3", "qwen", "marks", "gpt-4", "gpt-4o", "smollm", "bert", "t5"]
-    + ["mistral", "mistral first"],
+    [
+        "bpe",
+        "wordpiece",
+        "gpt2",
+        "llama 3",
+        "qwen",
+        "marks",
+        "gpt-4",
+        "gpt-4o",
+        "smollm",
+        "bert",
+        "t5",
+        "mistral",
+    ],
 )
 def test_known_pipelines_are_cut_into_chunks_without_the_library(name, monkeypatch):
     monkeypatch.delattr(Splitter, "split")

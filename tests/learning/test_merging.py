@@ -5,11 +5,11 @@ from itertools import islice
 import numpy as np
 import oracle
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vocabmove import VocabMoveError
-from vocabmove.learning import chain, merging
+from vocabmove import VocabMoveError, read_corpus
+from vocabmove.learning import chain, merging, rounds
 from vocabmove.learning.merging import Words, learn_merges, to_symbols
 from vocabmove.learning.wordpiece import learn_wordpiece
 
@@ -96,6 +96,43 @@ def test_tokens_that_exist_already_and_refused_pairs(few, spellings, ties):
         assert list(learn_wordpiece(words, join)) == list(oracle.merges(spellings, join, likelihood=True))
 
 
+@pytest.mark.parametrize("credit, walk", [(10**9, 256), (10**9, 2), (1000, 256)])
+@settings(max_examples=150)
+@given(
+    st.lists(st.tuples(st.lists(st.sampled_from("abcde"), max_size=20), st.integers(1, 6)), max_size=8),
+    st.lists(
+        st.tuples(st.lists(st.sampled_from(["a", "b", "ab", "cd"]), max_size=6), st.just(2)), max_size=1
+    ),
+    st.sets(st.text("abcde", min_size=2, max_size=3), max_size=12),
+    st.integers(1, 3),
+)
+def test_rounds_give_the_oracles_merges_wherever_they_stop(credit, walk, letters, tokens, refused, min_count):
+    def join(left, right):
+        return None if left + right in refused else left + right
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(merging, "FEW_SYMBOLS", 1)
+        patch.setattr(rounds, "CREDIT_PER_PLACE", credit)
+        patch.setattr(rounds, "MAX_WALK", walk)
+        merges = list(learn_merges(as_words(letters + tokens), join, min_count=min_count))
+    assert merges == list(oracle.merges(letters + tokens, join, min_count=min_count))
+
+
+@pytest.mark.parametrize("end", ["", "</w>"])
+def test_rounds_alone_learn_real_text_as_single_merges_do(end, monkeypatch):
+    words = to_symbols(Counter("".join(islice(read_corpus("python"), 1500)).split()), end=end)
+
+    def join(left, right):
+        return None if left[-1].isdigit() or len(left + right) > 12 else left + right
+
+    with monkeypatch.context() as patch:
+        patch.delattr(merging, "Chain")
+        patch.setattr(rounds, "CREDIT_PER_PLACE", 100)
+        in_rounds = list(learn_merges(words, join))
+    monkeypatch.setattr(merging, "FEW_SYMBOLS", 2**31)
+    assert in_rounds == list(learn_merges(words, join))
+
+
 def test_a_skewed_corpus_to_its_last_merge(monkeypatch):
     monkeypatch.setattr(merging, "FIRST_SURVEY", 8)
     generator = random.Random(0)
@@ -118,6 +155,6 @@ def test_a_long_repeated_word_meets_the_limit_instead_of_filling_memory():
 
 
 def test_keys_too_wide_to_pack_are_still_sorted():
-    keys, positions = chain._sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]), 10)
+    keys, positions = chain.sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]), 10)
     assert keys.tolist() == [1, 1, 2**60, 2**60]
     assert positions.tolist() == [70, 600, 5, 900]

@@ -1,4 +1,4 @@
-"""Running a pattern over many texts at once, on the classes of their characters in place of the characters."""
+"""Running a pattern over many texts at once, with each character replaced by its class."""
 
 import re
 from collections.abc import Iterable, Sequence

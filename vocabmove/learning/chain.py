@@ -128,10 +128,7 @@ class Chain:
     def _merge_many(self, positions: np.ndarray, token: int, floor: int) -> tuple[int, list[CountedPair]]:
         taken = self.after[positions].astype(np.intp)
         if self.symbol[positions[0]] == self.symbol[taken[0]]:
-            # In a run of one symbol the pairs overlap, and every other one merges.
-            index = np.arange(len(positions))
-            starts_run = np.concatenate([[True], positions[1:] != taken[:-1]])
-            keep = (index - np.maximum.accumulate(index * starts_run)) % 2 == 0
+            keep = every_other_in_runs(positions[1:] == taken[:-1])
             positions, taken = positions[keep], taken[keep]
         following = self.after[taken]
         self.symbol[positions] = token
@@ -152,7 +149,7 @@ class Chain:
         right = self.symbol.take(self.after.take(positions))
         keys = np.multiply(self.symbol.take(positions), right.max() + 1, dtype=np.int64)
         keys += right
-        keys, positions = _sort_by_key(keys, positions, len(self.symbol).bit_length())
+        keys, positions = sort_by_key(keys, positions, len(self.symbol).bit_length())
         is_edge = np.ones(len(keys) + 1, bool)
         np.not_equal(keys[1:], keys[:-1], out=is_edge[1:-1])
         edges = is_edge.nonzero()[0]
@@ -169,7 +166,13 @@ class Chain:
         return zip(groups.counts[chosen].tolist(), lefts.tolist(), rights.tolist(), parts, strict=True)
 
 
-def _sort_by_key(keys: np.ndarray, positions: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
+def every_other_in_runs(overlaps: np.ndarray) -> np.ndarray:
+    """Which pairs merge, given whether each overlaps the next, as they do in a run of one symbol."""
+    index = np.arange(len(overlaps) + 1)
+    return (index - np.maximum.accumulate(index * np.append(True, ~overlaps))) & 1 == 0
+
+
+def sort_by_key(keys: np.ndarray, positions: np.ndarray, bits: int) -> tuple[np.ndarray, np.ndarray]:
     """Both in the order of (key, position), where a position takes `bits` bits. Overwrites `keys`."""
     if int(keys.max()).bit_length() + bits > 63:
         order = np.lexsort((positions, keys))

@@ -120,7 +120,7 @@ class _WordCounter:
 
 
 def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
-    """A worker leaves its chunks unsplit: other shards hold most of them too, and arrays are quick to send."""
+    """A worker leaves its chunks unsplit: other shards hold them too, and arrays are quick to send."""
     counter = _WordCounter(spec)
     counter.add(texts)
     return counter.as_shard()

@@ -1,6 +1,6 @@
 """Byte-pair encoding: merge the most frequent pair, again and again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -9,10 +9,11 @@ import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, require_choice, require_count
 from vocabmove.learning.chain import Chain, CountedPair
+from vocabmove.learning.rounds import Join, Rounds
 
 T = TypeVar("T")
-Join = Callable[[str, str], str | None]
 
+FEW_SYMBOLS = 10_000  # below this many, merging in rounds does not repay its fixed costs
 FIRST_SURVEY = 2048  # pairs
 SURVEY_GROWTH = 2
 # Each merge along a long repeated word stores a longer prefix of it, which takes quadratic memory.
@@ -89,10 +90,26 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
     """
     require_choice("ties", ties, ["smallest", "first"])
     require_count("min_count", min_count, 1)
-    chain = Chain(words.symbols, words.lengths, words.counts)
     table = Names(words)
+    if ties == "smallest" and FEW_SYMBOLS <= len(words.symbols) < 2**31 - 1:
+        rounds = Rounds(*words, min_count)
+        for merge in map(Merge._make, rounds.merges(join, MAX_LEARNED)):
+            _, is_new = table.add(merge.token)
+            yield merge
+            if not is_new:  # its pairs add up with those of its namesake, which rounds do not foresee
+                break
+        if rounds.is_finished:
+            return
+        words = Words(*rounds.words(lambda name: table.add(name)[0]), words.counts, table.spellings)
+        del rounds
+    yield from _one_at_a_time(words, table, join, min_count, by_position=ties == "first")
+
+
+def _one_at_a_time(
+    words: Words, table: Names, join: Join, min_count: int, by_position: bool
+) -> Iterator[Merge]:
+    chain = Chain(words.symbols, words.lengths, words.counts)
     names = table.spellings
-    by_position = ties == "first"
     heap: list[tuple[Any, ...]] = []
     serial = 0  # ends every comparison of two entries before it reaches their positions
 
