@@ -19,6 +19,7 @@ LINES = "\n".join(TERMS) + "\n"
         ("a.csv", f"Term\n{LINES}".encode()),
         ("a.csv", ("drug,uses\n" + LINES.replace("\n", ",3\n")).encode()),
         ("a.csv", ("sep=;\nMy list;\n;\nnote;term\n" + "".join(f'a, b;"{t}"\n' for t in TERMS)).encode()),
+        ("a.csv", b'```csv\nA,B\nterm,n\nPD-L1,1\nZ\xc3\xbcrich,1\n"heart\nattack",1\nNA,1\nTotal,4\n```'),
         ("a.json", str(TERMS).replace("'", '"').encode()),
     ],
 )

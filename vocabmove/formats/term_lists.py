@@ -15,8 +15,9 @@ from vocabmove.formats.files import read_bytes, read_json, read_text
 Terms = Iterable[str] | PathLike
 
 _HEADING = re.compile(r"(?i)(term|token|word|phrase|keyword|name|text)s?|vocab(ulary)?")
+_MOST_TITLE_ROWS = 3  # above a table's header
 _NUMBER = re.compile(r"[-+]?[\d.,\s]*%?")
-_COMMENT = re.compile(r"#\s")
+_COMMENT = re.compile(r"#\s|```\w*\s*$")  # a remark, or the fence of a list that was pasted from Markdown
 
 
 def read_terms(terms: Terms, name: str) -> list[str]:
@@ -85,25 +86,24 @@ def _rows(lines: Sequence[str], path: Path) -> list[list[str]]:
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
     delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in unquoted))
     try:
-        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True))
+        rows = list(csv.reader([f"{line}\n" for line in lines], delimiter=delimiter, skipinitialspace=True, strict=True))
     except csv.Error as error:
         raise VocabMoveError(f"{path} is not a valid table: {error}. Check its quotation marks.") from None
-    return [[cell.strip() for cell in row] for row in rows if "".join(row).strip()]
+    rows = [[cell.strip().replace("\n", " ") for cell in row] for row in rows if "".join(row).strip()]
+    sums_up = len(rows) > 2 and len(rows[-1]) > 1 and rows[-1][0] in {"Total", "TOTAL", "Grand Total"}
+    return rows[:-1] if sums_up else rows
 
 
 def _column(rows: Sequence[Sequence[str]], path: Path) -> list[str]:
     """The column under a heading such as `term`, or else the only one that holds more than numbers."""
-    for at, row in enumerate(rows):
+    has_columns = any(sum(map(bool, row)) > 1 for row in rows)
+    for at, row in enumerate(rows[: _MOST_TITLE_ROWS + 1 if has_columns else 1]):
         headed = [column for column, cell in enumerate(row) if _HEADING.fullmatch(cell)]
-        if headed:
+        if headed and not any(cell and _NUMBER.fullmatch(cell) for cell in row):
             body = rows[at + 1 :]
             if wide := next((cells for cells in body if any(cells[len(row) :])), None):
-                raise VocabMoveError(
-                    f"{path}: the row {wide!r:.80} has more cells than the header. Quote it."
-                )
+                raise VocabMoveError(f"{path}: the row {wide!r:.80} is wider than the header. Quote it.")
             return [cells[headed[0]] for cells in body if headed[0] < len(cells) and cells[headed[0]]]
-        if sum(map(bool, row)) > 1 or not any(sum(map(bool, below)) > 1 for below in rows[at + 1 : at + 4]):
-            break  # only a title, which is narrower than the table, may stand above the header
     worded = {at for row in rows[1:] or rows for at, cell in enumerate(row) if not _NUMBER.fullmatch(cell)}
     if len(worded) > 1:
         raise VocabMoveError(

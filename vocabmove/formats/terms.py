@@ -6,7 +6,7 @@ bare one. Each is an added token. They stay out of the model, which would find t
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from vocabmove._support.errors import VocabMoveError
@@ -82,27 +82,32 @@ def missing_forms(backend: Backend, terms: Sequence[str]) -> list[Term]:
     ]
 
 
-def with_decoding(spec: Spec, terms: Mapping[str, str] | None = None) -> Spec:
-    """The spec with a decoder that gives each added token back as it is written.
-
-    Where spaces are dropped, `terms` has each term's token, and its text as the normaliser writes it.
-    """
-    decoders, markers, terms = steps(spec, "decoder"), markers_of(spec), terms or {}
-    if not decoders or any(map(fences.is_tagged, decoders)):
+def with_decoding(spec: Spec) -> Spec:
+    """The spec with a decoder that gives each added token back as it is written."""
+    markers, listed = markers_of(spec), steps(spec, "decoder")
+    decoders = [step for step in listed if not fences.is_tagged(step)]
+    if not decoders:
         return spec
-    first = [  # the library decodes a token in its normalised form, perhaps in lower case
-        replace(fences.whole_token([BARE * content.startswith(BARE) + text]), content)
-        for content, text in terms.items()
-        if content.removeprefix(BARE) != text
-    ]
-    if markers.end and terms:
-        first.append(replace(fences.whole_token(terms) + r"\K", markers.end))
+    first = [] if markers.space else _restoring_words(spec, markers.end)
     misread = _taken_for_bytes(spec) if markers.byte_level else []
     if misread:  # one character that names no byte makes the decoder take the whole token as text
         first.append(replace(fences.whole_token(misread) + r"\K", BARE))
     has_mark = misread or any(token["content"].startswith(BARE) for token in spec["added_tokens"])
-    last = [replace(fences.TAG + BARE, "")] if has_mark else []
-    return with_steps(spec, decoder=[*first, *decoders, *last]) if first or last else spec
+    mended = [*first, *decoders, *[replace(fences.TAG + BARE, "")] * bool(has_mark)]
+    return spec if mended == listed else with_steps(spec, decoder=mended)
+
+
+def _restoring_words(spec: Spec, end: str) -> list[Spec]:
+    """Where spaces are dropped, the steps that give a term its own letters and the marker of a word's end.
+
+    The library decodes an added token as the normaliser wrote it, perhaps in lower case.
+    """
+    contents = [token["content"] for token in spec["added_tokens"] if is_term(token)]
+    if not contents:
+        return []
+    written = zip(contents, map(pipeline(spec).normalise, contents), strict=True)
+    restoring = [replace(fences.whole_token([text]), content) for content, text in written if text != content]
+    return restoring + [replace(fences.whole_token(contents) + r"\K", end)] * bool(end)
 
 
 def _distinct(spec: Spec, terms: Sequence[str]) -> dict[str, str]:
@@ -156,7 +161,7 @@ def _with_terms(spec: Spec, terms: Sequence[Term]) -> Spec:
         spec = fences.with_fences(
             spec, set(texts.values()), marked_texts, prepends=_normaliser_prepends(spec)
         )
-    return with_decoding(spec, {} if lead else texts)
+    return with_decoding(spec)
 
 
 def _need_fences(texts: Collection[str]) -> bool:
