@@ -14,6 +14,7 @@ from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.editing.adopting import adopt
 from vocabmove.editing.continuing import learn_more, recut_words
 from vocabmove.editing.specials import Rows, add_specials, check_roles, give_roles, name_rows, rename_slots
+from vocabmove.formats.files import read_lines
 from vocabmove.formats.term_lists import Terms, read_terms
 from vocabmove.formats.terms import add_terms, missing_forms
 from vocabmove.learning.counting import count_for
@@ -110,6 +111,8 @@ def _is_vocabulary(tokens: object) -> bool:
     """Whether `tokens` is another vocabulary, or its folder or file, and not a list of terms."""
     if isinstance(tokens, str | os.PathLike):
         path = Path(tokens).expanduser()
+        if path.name == "vocab.txt" and os.path.isfile(path):
+            return "[UNK]" in read_lines(path)
         return os.path.isdir(path) or path.name in {"tokenizer.json", "vocab.json"} or path.suffix == ".model"
     return hasattr(tokens, "encode") and not isinstance(tokens, Iterable)
 

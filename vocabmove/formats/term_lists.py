@@ -86,7 +86,11 @@ def _rows(lines: Sequence[str], path: Path) -> list[list[str]]:
     unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
     delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in unquoted))
     try:
-        rows = list(csv.reader([f"{line}\n" for line in lines], delimiter=delimiter, skipinitialspace=True, strict=True))
+        rows = list(
+            csv.reader(
+                [f"{line}\n" for line in lines], delimiter=delimiter, skipinitialspace=True, strict=True
+            )
+        )
     except csv.Error as error:
         raise VocabMoveError(f"{path} is not a valid table: {error}. Check its quotation marks.") from None
     rows = [[cell.strip().replace("\n", " ") for cell in row] for row in rows if "".join(row).strip()]
