@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor
+from functools import partial
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_choice, require_count
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
-from vocabmove.formats.settings import own_settings
+from vocabmove.formats.backend import Backend
+from vocabmove.formats.dropping import Unwanted, warn_of_reserved
+from vocabmove.formats.term_lists import Terms
+from vocabmove.learning.controls import Controls, with_kept
 from vocabmove.learning.counting import count_for
-from vocabmove.learning.learners import LEARNERS, Material, Scheme
+from vocabmove.learning.learners import Scheme
+from vocabmove.learning.material import Material
+from vocabmove.learning.planning import Plan, plan_fit
+from vocabmove.learning.rules import warn_of_cut_marks
 
 
 def fit(
@@ -21,6 +28,13 @@ def fit(
     merges: int | None = None,
     scheme: Scheme | None = None,
     like: VocabularySource | None = None,
+    pattern: str | None = None,
+    split_digits: bool | None = None,
+    max_token_length: int | None = None,
+    character_coverage: float = 1.0,
+    byte_fallback: bool = False,
+    keep: Terms = (),
+    drop: Unwanted = (),
     executor: Executor | None = None,
     **options: float | bool | None,
 ) -> Vocabulary:
@@ -33,7 +47,15 @@ def fit(
         size: The number of rows, including the alphabet and the special tokens.
         merges: The number of rows to learn, beyond the alphabet and the special tokens.
         scheme: One of those below. By default it is "bpe", or the scheme of `like`.
-        like: A vocabulary whose normaliser, splitter, markers and special tokens the new one takes.
+        like: A vocabulary whose normaliser, splitter, markers, special tokens and rules the new one takes.
+        pattern: What cuts text into words: "gpt2", "llama3", "marks" (which keeps combining marks inside
+            words, as Hindi needs), or a regex that matches each word.
+        split_digits: Make each digit a token of its own. By default, only if `like` does.
+        max_token_length: The most characters in a learned token.
+        character_coverage: The share of the corpus's characters that the alphabet covers, such as 0.9995.
+        byte_fallback: Spell other characters with 256 byte tokens, and not with the unknown token.
+        keep: Words that must be one token each: a list, or a file's path.
+        drop: Tokens or words that must not be tokens: a list, a file's path, or a compiled regex.
         executor: Counts words in parallel: a `ProcessPoolExecutor`, or Dask's `client.get_executor()`.
         **options: The scheme's own options, which are listed below.
 
@@ -59,11 +81,17 @@ def fit(
     for name, value in (("size", size), ("merges", merges)):
         if value is not None:
             require_count(name, value)
-    fitter = _Fitter(texts, scheme, like, executor, options)
-    if merges is not None and not fitter.learner.takes_merges:
-        raise VocabMoveError(f"A {fitter.scheme} vocabulary has no merges. Give size instead.")
-    wanted = size if merges is None else fitter.base_size + merges
-    vocabulary = fitter.vocabulary(wanted)
+    controls = Controls(
+        pattern, split_digits, max_token_length, character_coverage, byte_fallback, keep, drop
+    )
+    plan = plan_fit(scheme, _files_of(like), controls, options, has_size=size is not None)
+    if merges is not None and not plan.learner.takes_merges:
+        raise VocabMoveError(f"A {plan.scheme} vocabulary has no merges. Give size instead.")
+    material = _count(texts, plan, executor)
+    wanted = size if merges is None else material.base_size + merges
+    fitted = with_kept(partial(_learn, plan, material), wanted, plan.keep, within_size=merges is None)
+    vocabulary = Vocabulary(fitted.spec, fitted.settings)
+    warn_of_reserved(material.given, len(vocabulary))
     if wanted is not None and len(vocabulary) < wanted:
         message = f"The corpus ran out of things to learn at {len(vocabulary):,} rows, short of {wanted:,}."
         warnings.warn(f"{message} More text would fill the rest.", VocabMoveWarning, stacklevel=2)
@@ -76,74 +104,27 @@ def fit_sizes(
     """A vocabulary of each size, and the word counts. The merges are learned only once."""
     for size in sizes:
         require_count("size", size)
-    fitter = _Fitter(texts, scheme, like, None, {})
-    return [fitter.vocabulary(size) for size in sizes], fitter.material.counts
+    plan = plan_fit(scheme, _files_of(like), Controls(), {}, has_size=True)
+    material = _count(texts, plan, None)
+    fits = [_learn(plan, material, size) for size in sizes]
+    return [Vocabulary(fitted.spec, fitted.settings) for fitted in fits], material.corpus
 
 
-class _Fitter:
-    """A counted corpus and a template, from which vocabularies of any size can be made."""
-
-    def __init__(
-        self,
-        texts: Texts,
-        scheme: str | None,
-        like: VocabularySource | None,
-        executor: Executor | None,
-        options: Mapping[str, object],
-    ) -> None:
-        self.template, self.scheme = _template(scheme, like)
-        self.learner, self.options = LEARNERS[self.scheme], options
-        self.learner.check_options(self.scheme, options)
-        self.fixed = {self.template.tokens[id]: id for id in sorted(self.template.fixed_ids)}
-        backend = self.template.backend
-        self.material = Material(
-            count_for(backend, texts, executor),
-            self.template.markers,
-            self.fixed,
-            has_own_splitter=backend.spec["pre_tokenizer"] == (self.learner.blank or {}).get("pre_tokenizer"),
-            scheme_was_named=scheme is not None,
-        )
-        self.base_size = len(self.fixed) + len(self.material.alphabet)
-
-    def vocabulary(self, size: int | None) -> Vocabulary:
-        alphabet = self.material.alphabet
-        if size is None and self.learner.prunes:
-            raise VocabMoveError(f"{self.scheme} prunes to a target, so it needs size.")
-        if size is not None and size < self.base_size:
-            raise VocabMoveError(
-                f"size={size} is too small: the alphabet ({len(alphabet):,}) and the special tokens "
-                f"({len(self.fixed):,}) alone need {self.base_size:,} rows."
-            )
-        learned = self.learner.learn(
-            self.material, None if size is None else size - self.base_size, **self.options
-        )
-        tokens = self._among_fixed_tokens([*alphabet, *learned.tokens])
-        fitted = self.template.with_tokens(tokens, merges=learned.merges, scores=learned.scores)
-        return Vocabulary(*fitted.backend.with_min_token_encoder()) if self.learner.prunes else fitted
-
-    def _among_fixed_tokens(self, tokens: Sequence[str]) -> list[str]:
-        """Special tokens stay first or last, as they were: RoBERTa and T5 count on their ids."""
-        template = self.template
-        ordinary = (id for id in reversed(range(len(template))) if id not in template.fixed_ids)
-        last = next(ordinary, -1 if template.markers.whole_words else len(template))
-        head = [token for token, id in self.fixed.items() if id < last]
-        tail = [token for token, id in self.fixed.items() if id > last]
-        return list(dict.fromkeys([*head, *tokens, *tail]))
+def _files_of(like: VocabularySource | None) -> Backend | None:
+    return None if like is None else load(like).backend
 
 
-def _template(scheme: str | None, like: VocabularySource | None) -> tuple[Vocabulary, str]:
-    """The vocabulary whose pipeline and special tokens the fit takes, and the scheme that it learns."""
-    if like is None:
-        blanks = {name: learner.blank for name, learner in LEARNERS.items() if learner.blank}
-        scheme = "bpe" if scheme is None else scheme
-        require_choice("scheme", scheme, blanks)
-        return Vocabulary(blanks[scheme], own_settings(blanks[scheme])), scheme
-    template = load(like)
-    pruners = [name for name, learner in LEARNERS.items() if learner.prunes]
-    prunable = template.markers.byte_level and template.markers.space
-    if scheme not in {None, template.scheme, *(pruners if prunable else ())}:
-        raise VocabMoveError(
-            f"scheme={scheme!r} does not go with like= a {template.scheme} vocabulary. Leave one out. "
-            f"Only a byte-level vocabulary can be combined with {', '.join(pruners)}."
-        )
-    return template, scheme or template.scheme
+def _count(texts: Texts, plan: Plan, executor: Executor | None) -> Material:
+    template = Vocabulary(plan.template.spec, plan.template.settings)
+    counts = count_for(plan.template, texts, executor)
+    warn_of_cut_marks(counts, template.markers, stacklevel=4)
+    return plan.material(counts, {template.tokens[id] for id in template.fixed_ids})
+
+
+def _learn(plan: Plan, material: Material, size: int | None) -> Backend:
+    """The template's pipeline and special tokens, over the alphabet and what the learner finds."""
+    if size is None and plan.learner.prunes:
+        raise VocabMoveError(f"{plan.scheme} prunes to a target, so it needs size.")
+    learned = plan.learner.learn(material, None if size is None else material.slots(size), **plan.options)
+    tokens, merges = material.all_tokens(learned.tokens), [*material.given_merges, *learned.merges]
+    return plan.finish(Backend(*plan.template.with_tokens(tokens, merges, learned.scores)))

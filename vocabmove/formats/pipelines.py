@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from vocabmove.formats.spec import Spec, with_steps
+from vocabmove.formats.spec import SPLIT_BEFORE_SPACES, Spec, with_steps
+from vocabmove.formats.tries import trie_of
 from vocabmove.pieces import ESCAPES
 
 # What Python's str.split() takes for whitespace. Rust's rule leaves out U+001C to U+001F.
@@ -113,6 +114,13 @@ BLANKS: dict[str, Spec] = {
         decoder=[_SPACE_BETWEEN_TOKENS, FUSE, replace(r" (?=\p{P})", "")],
     ),
 }
+# BPE with byte fallback marks a word's start, as Llama 2 does. The library would spell `</w>` in bytes too.
+FALLBACK_BLANK = new_spec(
+    bpe_model("[UNK]", byte_fallback=True),
+    normalizer=[{"type": "Prepend", "prepend": "▁"}, replace(" ", "▁", kind="String")],
+    pre_tokenizer=[SPLIT_BEFORE_SPACES],
+    decoder=[replace("▁", " ", kind="String"), {"type": "ByteFallback"}, FUSE, replace(r"\A ", "")],
+)
 
 
 def preset_spec(tokens: Sequence[str], separators: Sequence[str], unknown: str, *, whole_words: bool) -> Spec:
@@ -124,10 +132,10 @@ def preset_spec(tokens: Sequence[str], separators: Sequence[str], unknown: str, 
         # Plain words need no listing: a run of letters and digits is one field, known or not.
         listed = [token for token in tokens if not token.isalnum()]
         word = r"[\p{L}\p{M}\p{N}]"
-        fields = [rf"(?:{any_of(listed)})(?:(?<!{word})|(?!{word}))"] if listed else []
+        fields = [rf"(?:{trie_of(listed)})(?:(?<!{word})|(?!{word}))"] if listed else []
         fields.append(f"{word}+")
     else:
-        fields = [any_of(tokens)]
+        fields = [trie_of(tokens)]
     splitters = [split("|".join(dropped), "Removed")] if dropped else []
     splitters.append(split("|".join([*fields, r"[\s\S]"]), "Isolated"))
 

@@ -89,13 +89,19 @@ def listed_symbols(spec: Spec) -> list[str]:
 
 def markers_of(spec: Spec) -> Markers:
     model = spec["model"]
-    splitters = {step["type"]: step for step in steps(spec, "pre_tokenizer")}
+    splitters = {step["type"]: step for step in _own_splitters(spec)}
     end = model.get("end_of_word_suffix") or ""
     inner = model.get("continuing_subword_prefix") or ""
     byte_level = "ByteLevel" in splitters or any(s["type"] == "ByteLevel" for s in steps(spec, "normalizer"))
     whole_words = model["type"] == "WordLevel"
     space = "" if end or inner or whole_words else _space_of(spec, splitters, byte_level)
     return Markers(end, inner, space, byte_level, bool(model.get("byte_fallback")), whole_words)
+
+
+def _own_splitters(spec: Spec) -> list[Spec]:
+    """The splitter without the steps that only serve added terms."""
+    found = steps(spec, "pre_tokenizer")
+    return [step for step in found if not step.get("pattern", {}).get("Regex", "").startswith("(?#terms)")]
 
 
 def _space_of(spec: Spec, splitters: Mapping[str, Spec], byte_level: bool) -> str:
@@ -116,7 +122,7 @@ def scheme_of(spec: Spec) -> str:
     if model["type"] == "BPE":
         if markers.byte_level:
             return "byte-bpe"
-        return "stream-bpe" if markers.space == " " and not spec["pre_tokenizer"] else "bpe"
+        return "stream-bpe" if markers.space == " " and not _own_splitters(spec) else "bpe"
     return {"WordPiece": "wordpiece", "WordLevel": "word"}[model["type"]]
 
 
@@ -138,17 +144,26 @@ def with_tokens(
 ) -> Spec:
     """The same pipeline over these tokens, with every stored id renumbered.
 
-    A Unigram token keeps its score unless `scores` has one. Added tokens go into the model too: the library
-    ignores their stated ids otherwise.
+    A Unigram token keeps its score unless `scores` has one. Added tokens go into the model too, since the
+    library ignores their stated ids otherwise. Terms stay out of it as long as they come last: the model
+    would find them inside longer words.
     """
     ids = {token: id for id, token in enumerate(tokens)}
     model = dict(spec["model"])
+    outside = {
+        token["content"]: token for token in spec["added_tokens"] if token["id"] >= len(model["vocab"])
+    }
+    terms = [content for content, token in outside.items() if token["single_word"]]
+    inside = list(tokens)
+    while terms and inside and inside[-1] in outside:
+        inside.pop()
     if model["type"] == "Unigram":
         unknown, scores = unknown_of(spec), scores_of(spec) | dict(scores or {})
         model["unk_id"] = None if unknown is None else ids[unknown]
-        model["vocab"] = [[token, scores.get(token, MIN_TOKEN_SCORE)] for token in tokens]
+        scores = dict.fromkeys(terms, min(scores.values(), default=MIN_TOKEN_SCORE)) | scores
+        model["vocab"] = [[token, scores.get(token, MIN_TOKEN_SCORE)] for token in inside]
     else:
-        model["vocab"] = ids
+        model["vocab"] = {token: ids[token] for token in inside}
     if model["type"] == "BPE":
         model["merges"] = [list(pair) for pair in merges]
     added = [{**token, "id": ids[token["content"]]} for token in spec["added_tokens"]]

@@ -1,21 +1,18 @@
 """The table of schemes that `fit` can learn. A new scheme is one function and one entry in `LEARNERS`."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, partial
-from itertools import islice, tee
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.progress import track
 from vocabmove.formats.pipelines import BLANKS
 from vocabmove.formats.spec import Pair, Spec
-from vocabmove.learning.merging import Merge, Words, learn_merges, to_symbols
+from vocabmove.learning.material import Material
+from vocabmove.learning.merging import Merge, learn_merges
 from vocabmove.learning.pruning import PRUNERS
 from vocabmove.learning.unigram import CANDIDATES_PER_ROW, learn_unigram
 from vocabmove.learning.wordpiece import learn_wordpiece
-from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
 
 Scheme = Literal[
     "bpe",
@@ -29,51 +26,6 @@ Scheme = Literal[
     "mingram-pp",
     "affinity",
 ]
-
-
-@dataclass
-class Material:
-    """What a learner works from: a counted corpus, and the rules of the vocabulary that it is for."""
-
-    counts: dict[str, int]
-    markers: Markers
-    fixed: Collection[str]  # the special and added tokens, which are given and never learned
-    has_own_splitter: bool  # the splitter is the scheme's own here, and not a published vocabulary's
-    scheme_was_named: bool  # by the user, and not just taken from `like=`
-    _merges: dict[tuple[Any, ...], Iterator[Merge]] = field(default_factory=dict)
-
-    @cached_property
-    def words(self) -> Words:
-        return to_symbols(self.counts, end=self.markers.end, inner=self.markers.inner)
-
-    @cached_property
-    def alphabet(self) -> list[str]:
-        """The one-symbol tokens from which all others are built."""
-        if self.markers.whole_words:
-            return []
-        if self.markers.byte_level:
-            symbols = self.markers.every_position(BYTE_NAMES)
-        elif self.has_own_splitter:
-            symbols = self.words.names
-        else:
-            # One letter at an unseen position would turn a whole word into WordPiece's unknown token.
-            letters = {letter for word in self.counts if len(word) > 1 for letter in word}
-            symbols = sorted({*self.words.names, *self.markers.every_position(letters)})
-        symbols = [*FALLBACK_NAMES, *symbols] if self.markers.byte_fallback else symbols
-        return [symbol for symbol in symbols if symbol not in self.fixed]
-
-    def join(self, left: str, right: str) -> str | None:
-        """The token that two tokens merge into, or None if they may not merge."""
-        token = self.markers.join(left, right)
-        return None if token in self.fixed else token
-
-    def merges(self, learn: Callable[..., Iterator[Merge]], limit: int | None, **rule: Any) -> list[Merge]:
-        """The first `limit` merges. They are kept, so that a fit of another size can use them too."""
-        key = (learn, *rule.items())
-        if key not in self._merges:
-            self._merges[key] = learn(self.words, self.join, **rule)
-        self._merges[key], replay = tee(self._merges[key])
-        return list(track(islice(replay, limit), "Merging", total=limit, unit="merge"))
 
 
 class Learned(NamedTuple):
@@ -122,7 +74,7 @@ def _wordpiece(material: Material, slots: int | None) -> Learned:
 
 def _whole_words(material: Material, slots: int | None) -> Learned:
     counts = material.counts
-    ranked = sorted(counts.keys() - set(material.fixed), key=lambda word: (-counts[word], word))
+    ranked = sorted(filter(material.may_learn, counts), key=lambda word: (-counts[word], word))
     return Learned(sorted(ranked[:slots]))
 
 

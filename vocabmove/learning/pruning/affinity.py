@@ -34,7 +34,8 @@ def affinity(counts: Mapping[str, int], slots: int, join: Join, *, ratio: float 
     if not slots or len(plain) < slots:
         return plain
     boundary = pool.frequency(slots)
-    tokens = list(dict.fromkeys([*plain, *pool.substrings(max(times(ratio, boundary), 2))]))
+    frequent = pool.substrings(max(times(ratio, boundary), 2))
+    tokens = list(dict.fromkeys([*plain, *(token for token in frequent if join(token[0], token[1:]))]))
     trust = min(boundary / FITTED_PRICE, 1)  # where counts are tiny, the full prior would outweigh them
     for rounds, kept in STAGES:
         lattice = pool.lattice(tokens)

@@ -1,0 +1,162 @@
+"""What a learner works from: a counted corpus, and the rules of the vocabulary that it is for."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice, tee
+from typing import Any
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.progress import track
+from vocabmove.formats.backend import Backend
+from vocabmove.formats.dropping import Dropped, reserved_advice
+from vocabmove.formats.pipelines import any_of
+from vocabmove.formats.spec import Pair, listed_symbols, markers_of, tokens_of
+from vocabmove.learning.merging import Merge, Words, to_symbols
+from vocabmove.learning.rules import Rules, text_of
+from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
+
+
+@dataclass
+class Material:
+    template: Backend
+    corpus: dict[str, int]  # word counts
+    fixed: Collection[str]  # the template's special and added tokens
+    rules: Rules
+    dropped: Dropped
+    character_coverage: float
+    has_own_splitter: bool  # the splitter is the scheme's own here, and not a published vocabulary's
+    scheme_was_named: bool  # by the user, and not just taken from `like=`
+    _merges: dict[tuple[Any, ...], Iterator[Merge]] = field(default_factory=dict)
+
+    @cached_property
+    def markers(self) -> Markers:
+        return markers_of(self.template.spec)
+
+    @cached_property
+    def given(self) -> set[str]:
+        """The tokens that are taken from the template, and never learned."""
+        parts = (part for pair in self.given_merges for part in pair)
+        return {*self.fixed, *listed_symbols(self.template.spec), *parts}
+
+    @cached_property
+    def given_merges(self) -> list[Pair]:
+        """The template's merges that lead to its runs of spaces. They go before all learned ones."""
+        if not self._runs or self.template.model_type != "BPE":
+            return []
+        made = {(left, right): self.markers.glue(left, right) for left, right in self.template.merges}
+        wanted = set(self._runs)
+        while parts := {part for pair, token in made.items() if token in wanted for part in pair} - wanted:
+            wanted |= parts
+        return [pair for pair, token in made.items() if token in wanted]
+
+    @cached_property
+    def counts(self) -> Mapping[str, int]:
+        """The corpus without what the given tokens will read."""
+        symbols = set(listed_symbols(self.template.spec))
+        if not symbols and not self._runs:
+            return self.corpus
+        cut = re.compile(any_of(self._runs) or "(?!)").split
+        counts: Counter[str] = Counter()
+        for word, count in self.corpus.items():
+            for part in () if word in symbols else filter(None, cut(word)):
+                counts[part] += count
+        return counts
+
+    @cached_property
+    def words(self) -> Words:
+        return to_symbols(self.counts, end=self.markers.end, inner=self.markers.inner)
+
+    @cached_property
+    def alphabet(self) -> list[str]:
+        """The one-symbol tokens from which all others are built."""
+        if self.markers.whole_words:
+            return []
+        if self.markers.byte_level:
+            symbols = self.markers.every_position(BYTE_NAMES)
+        elif self.has_own_splitter:
+            symbols = self.words.names
+        else:
+            # One letter at an unseen position would turn a whole word into WordPiece's unknown token.
+            letters = {letter for word in self.counts if len(word) > 1 for letter in word}
+            symbols = sorted({*self.words.names, *self.markers.every_position(letters)})
+        symbols = [*FALLBACK_NAMES, *symbols] if self.markers.byte_fallback else symbols
+        return [symbol for symbol in symbols if symbol not in self.given and not self._is_left_out(symbol)]
+
+    @property
+    def base_size(self) -> int:
+        return len(self.given) + len(self.alphabet)
+
+    def slots(self, size: int) -> int:
+        """The rows that are left to learn in a vocabulary of this size."""
+        if size < self.base_size:
+            raise VocabMoveError(
+                f"size={size} is too small: the alphabet ({len(self.alphabet):,}) and the special tokens "
+                f"({len(self.given):,}) alone need {self.base_size:,} rows.{reserved_advice(self.given)}"
+            )
+        return size - self.base_size
+
+    def all_tokens(self, learned: Sequence[str]) -> list[str]:
+        """Special tokens stay first or last, as they were: RoBERTa and T5 count on their ids."""
+        old = tokens_of(self.template.spec)
+        ordinary = (id for id in reversed(range(len(old))) if old[id] not in self.fixed)
+        cut = next(ordinary, -1 if self.markers.whole_words else len(old)) + 1
+        head, tail = ([token for token in part if token in self.given] for part in (old[:cut], old[cut:]))
+        return list(dict.fromkeys([*head, *self.alphabet, *learned, *tail]))
+
+    def may_learn(self, token: str) -> bool:
+        if token in self.given or (self.dropped and token in self.dropped):
+            return False
+        return not self._has_rules or self.rules.allow(text_of(token, self.markers))
+
+    def join(self, left: str, right: str) -> str | None:
+        """The token that two tokens merge into, or None if they may not merge."""
+        token = self.markers.join(left, right)
+        if token is None or left in self._missing or right in self._missing:
+            return None
+        return token if self.may_learn(token) else None
+
+    def merges(self, learn: Callable[..., Iterator[Merge]], limit: int | None, **rule: Any) -> list[Merge]:
+        """The first `limit` merges. They are kept, so that a fit of another size can use them too."""
+        key = (learn, *rule.items())
+        if key not in self._merges:
+            self._merges[key] = learn(self.words, self.join, **rule)
+        self._merges[key], replay = tee(self._merges[key])
+        return list(track(islice(replay, limit), "Merging", total=limit, unit="merge"))
+
+    @cached_property
+    def _runs(self) -> list[str]:
+        """Added tokens such as Gemma's `▁▁`. No text spells them so, and only the model reaches them."""
+        space = self.markers.space.strip()
+        added = (
+            token for token in self.template.added_tokens if not (token["special"] or token["single_word"])
+        )
+        return [token["content"] for token in added if space and token["content"].count(space) > 1]
+
+    @cached_property
+    def _has_rules(self) -> bool:
+        return self.rules != Rules()
+
+    @cached_property
+    def _missing(self) -> set[str]:
+        """The corpus's symbols that get no token."""
+        return set(filter(self._is_left_out, self.words.names)) if self.dropped or self._rare else set()
+
+    def _is_left_out(self, symbol: str) -> bool:
+        return symbol in self._rare or bool(self.dropped and symbol in self.dropped)
+
+    @cached_property
+    def _rare(self) -> set[str]:
+        """The rarest characters, at every position, that the coverage can do without."""
+        if self.character_coverage == 1:
+            return set()
+        words = to_symbols(self.counts)
+        uses = np.bincount(words.symbols, np.repeat(words.counts, words.lengths), len(words.names))
+        order = np.argsort(-uses, kind="stable")
+        covered_before = np.cumsum(uses[order]) - uses[order]
+        rare = {words.names[at] for at in order[covered_before >= self.character_coverage * uses.sum()]}
+        return set(self.markers.every_position(rare - {self.markers.space}))
