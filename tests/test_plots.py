@@ -34,6 +34,15 @@ def widths(ax):
     return [bar.get_width() for bar in ax.patches]
 
 
+def test_the_trim_curve_shows_megabytes_only_where_they_are_known():
+    pastry = vm.read_corpus("pastry")
+    for width, extra_axes in (256, 1), (None, 0):
+        curve = vm.trim_curve(vm.fit(pastry), pastry, width=width)
+        ax = plots.trim_curve(curve)
+        assert ax.lines[0].get_xydata().tolist() == curve[["rows", "untouched"]].to_numpy().tolist()
+        assert len(ax.child_axes) == extra_axes
+
+
 def test_ticks_in_any_script(ax):
     plots.token_ticks(ax.xaxis, AWKWARD)
     labels = texts(ax.get_xticklabels())

@@ -5,6 +5,7 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.analysis.moves import census, lengths, shared_pieces, table_accounting
 from vocabmove.analysis.schemes import compare_schemes
 from vocabmove.analysis.sizes import sweep
+from vocabmove.analysis.trims import trim_curve
 from vocabmove.core.fitting import fit
 from vocabmove.core.moving import Move, load_move, move
 from vocabmove.core.vocabulary import Vocabulary, load
@@ -35,4 +36,5 @@ __all__ = [
     "sweep",
     "table_accounting",
     "trim",
+    "trim_curve",
 ]

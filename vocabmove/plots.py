@@ -21,7 +21,18 @@ if TYPE_CHECKING:
     from vocabmove.core.moving import Move
     from vocabmove.core.vocabulary import Vocabulary
 
-__all__ = ["axes", "census", "lengths", "routes", "sources", "sweep", "tiles", "token_ticks", "trade"]
+__all__ = [
+    "axes",
+    "census",
+    "lengths",
+    "routes",
+    "sources",
+    "sweep",
+    "tiles",
+    "token_ticks",
+    "trade",
+    "trim_curve",
+]
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#777777", "#F0E442")
@@ -218,6 +229,28 @@ def trade(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
         ax.annotate(f"{row.rows:,}", (row.reread, row.pieces), (5, 5), textcoords="offset points", size=9)
     ax.margins(0.08, 0.12)
     ax.set(xlabel="rows read again (each point is labelled with its size)", ylabel="pieces in the corpus")
+    return ax
+
+
+def trim_curve(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """The share of held-out texts that a trim leaves untouched, against its rows and its megabytes.
+
+    Args:
+        frame: The result of `vm.trim_curve`.
+        ax: The Axes to draw on. By default a new figure is made.
+
+    >>> pastry = vm.read_corpus("pastry")
+    >>> ax = plots.trim_curve(vm.trim_curve(vm.fit(pastry), pastry, width=256))
+    """
+    ax, rows = axes(ax), frame["rows"].to_numpy()
+    ax.plot(rows, frame["untouched"], marker="o", color=COLOURS[0], clip_on=False)
+    ax.set(xlabel="rows kept", ylabel="held-out texts cut as before", ylim=(0, 1), xlim=(0, None))
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.yaxis.set_major_formatter("{x:.0%}")
+    ax.grid(color="#E8E8E8")
+    if (per_row := frame["megabytes"].iloc[-1] / rows[-1]) > 0:  # it is NaN where the width is unknown
+        top = ax.secondary_xaxis(1.04, functions=(lambda x: x * per_row, lambda x: x / per_row))
+        top.set_xlabel("megabytes in the embedding matrix")
     return ax
 
 

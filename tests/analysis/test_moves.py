@@ -78,3 +78,9 @@ def test_census_of_published_tokenizers():
     census = vm.census(published("openai-community/gpt2"), published("google-bert/bert-base-cased"))
     assert census.loc[["special", "copied", "reread", "nothing"]].sum().tolist() == [28_996, 28_996]
     assert census.loc["other_position", "fragment"] < census.loc["other_position", "text"] / 10
+
+
+def test_lengths_takes_word_counts_without_spelling_them_out():
+    counts = {"GATN": 10**15, "AC": 2}
+    frame = vm.lengths({"dna": vm.from_tokens(list("ACGT"))}, {"reads": counts})
+    assert frame.iloc[0].to_dict() == {"pieces": 4 * 10**15 + 4, "unknown": 10**15}

@@ -1,11 +1,13 @@
 """Unicode scripts: the writing system that a character belongs to."""
 
+from collections.abc import Collection
 from functools import cache
 
 from vocabmove._support.errors import VocabMoveError
 
 COMMON = "Common"  # digits, punctuation and symbols, which all scripts share
 INHERITED = "Inherited"  # combining marks, which take the script of the letter before them
+_FIRST_PICTURE = "\u2190"  # arrows, mathematics, boxes and emoji follow the punctuation and currency signs
 _LANGUAGES = {
     "Chinese": ["Han"],
     "Japanese": ["Han", "Hiragana", "Katakana"],
@@ -22,9 +24,14 @@ def script_of(character: str) -> str:
     return COMMON if name == "Unknown" else name
 
 
-def scripts_in(text: str) -> set[str]:
-    """The scripts that the text's letters are written in."""
-    return set(map(script_of, text)) - {COMMON, INHERITED}
+def is_written_in(character: str, scripts: Collection[str]) -> bool:
+    """Whether it is a letter of these scripts, or a digit, mark or punctuation that goes with them."""
+    from fontTools import unicodedata
+
+    if script_of(character) not in {COMMON, INHERITED}:
+        return script_of(character) in scripts
+    users = {unicodedata.script_name(code) for code in unicodedata.script_extension(character)}
+    return character < _FIRST_PICTURE or not (users - {COMMON, INHERITED}).isdisjoint(scripts)
 
 
 def scripts_named(name: object) -> list[str]:

@@ -2,128 +2,170 @@
 
 from __future__ import annotations
 
-import heapq
-from collections import Counter
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 
-from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
+from vocabmove._support.scripts import scripts_named
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
-from vocabmove.formats.spec import Pair
+from vocabmove.editing.mixtures import Corpora, Weights, weigh
+from vocabmove.editing.ranking import Corpus, Needs, Ranking
+from vocabmove.formats.dropping import Dropped, Unwanted, reserved_advice, warn_of_reserved, without_tokens
+from vocabmove.formats.spec import listed_symbols
+from vocabmove.formats.term_lists import Terms, read_terms
 from vocabmove.learning.counting import count_for
-from vocabmove.learning.merging import replay_merges
-from vocabmove.learning.uses import uses_in_words
-
-_SHARE_PER_ROUND = 0.2  # of the tokens in use, dropped before the corpus is read again
+from vocabmove.learning.rules import rules_of, with_rules
 
 
 def trim(
-    vocabulary: VocabularySource, texts: Texts, *, size: int, executor: Executor | None = None
+    vocabulary: VocabularySource,
+    texts: Corpora,
+    *,
+    size: int | None = None,
+    scripts: str | Iterable[str] = "all",
+    keep: Terms = (),
+    drop: Unwanted = (),
+    weights: Weights | None = None,
+    executor: Executor | None = None,
 ) -> Vocabulary:
-    """The vocabulary cut to `size` rows, in their old order.
+    """The vocabulary cut to the tokens that the texts need most, in their old order.
 
-    Special tokens, added tokens and the alphabet stay, so that any text that could be encoded still can.
+    The tokens that the texts use come first. Spare rows go to those that more such text is likeliest to use.
     A text whose tokens all survive is cut exactly as before.
 
     Args:
         vocabulary: The vocabulary to start from, or anything that `load` takes.
-        texts: The strings whose tokens matter, or a mapping of word counts.
-        size: How many rows to keep.
+        texts: The strings whose tokens matter, a mapping of word counts, or a mapping of names to corpora.
+        size: How many rows to keep. By default, as many as the texts use.
+        scripts: The alphabets to keep. With "all", any text that could be encoded still can. "seen" keeps
+            those that the texts are written in, and a list such as ["Latin", "Greek"] those that it names.
+        keep: Tokens that must stay, or words that must be cut as before: a list, or a file's path.
+        drop: Tokens that must go, or words whose tokens must: a list, a file's path, or a compiled regex.
+        weights: Each corpus's share, whatever its length, such as {"news": 3, "chat": 1}.
         executor: Counts words in parallel, as in `fit`.
 
     >>> words = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
     >>> vm.trim(vm.fit(words), ["low low"], size=14).tokenize("low")
     ['low</w>']
+    >>> vm.trim(vm.fit(words), ["low low"], keep=["newest"]).tokenize("newest widest")
+    ['newest</w>', 'w', 'i', 'd', 'est</w>']
     """
-    require_count("size", size)
-    old = load(vocabulary)
-    if old.scheme == "word":
-        raise VocabMoveError(
-            "A word vocabulary has no pieces to fall back on. Use fit(texts, like=..., size=...)."
-        )
-    essential = _essential(old)
-    if not len(essential) <= size <= len(old):
-        raise VocabMoveError(
-            f"size={size:,} is out of range. The vocabulary has {len(old):,} rows, and its alphabet and "
-            f"special tokens need {len(essential):,} of them."
-        )
-    counts = count_for(old.backend, texts, executor)
-    drop = _drop_leaves if old.backend.model_type == "BPE" else _drop_in_rounds
-    return drop(old, counts, essential, size)
-
-
-def _essential(vocabulary: Vocabulary) -> set[str]:
-    """The tokens that nothing smaller can stand in for."""
-    markers, ids = vocabulary.markers, vocabulary.ids
-    essential = {vocabulary.tokens[id] for id in vocabulary.fixed_ids}
-    for token in vocabulary.tokens:
-        letters = markers.letters_of(token)
-        if markers.byte_fallback:
-            needed = markers.is_fallback(token) or token == markers.space
-        else:
-            needed = len(letters) == 1 or not all(letter in ids for letter in letters)
-        if needed:
-            essential.add(token)
-    return essential
-
-
-def _drop_leaves(old: Vocabulary, counts: Mapping[str, int], essential: set[str], size: int) -> Vocabulary:
-    """BPE: a token goes only once nothing is built from it, and its uses pass to its two halves."""
-    uses = dict(zip(old.tokens, uses_in_words(old.backend.engine, counts).tolist(), strict=True))
-    halves = _halves(old)
-    dependants = Counter(half for pair in halves.values() for half in pair)
-
-    def entry(token: str) -> tuple[int, int, str]:
-        return uses[token], -old.ids[token], token  # among equals, the token learned last goes first
-
-    leaves = [entry(token) for token in old.tokens if not dependants[token] and token not in essential]
-    heapq.heapify(leaves)
-    dropped: set[str] = set()
-    while len(old) - len(dropped) > size:
-        if not leaves:
-            least = len(old) - len(dropped)
-            raise VocabMoveError(
-                f"size={size:,} is too small: the tokens that must stay need {least:,} rows."
-            )
-        token = heapq.heappop(leaves)[-1]
-        dropped.add(token)
-        for half in halves.get(token, ()):
-            uses[half] += uses[token]
-            dependants[half] -= 1
-            if not dependants[half] and half not in essential:
-                heapq.heappush(leaves, entry(half))
-    return _without(old, dropped)
-
-
-def _halves(vocabulary: Vocabulary) -> dict[str, Pair]:
-    """The one merge that really makes each token. Converted vocabularies list every possible one."""
-    glue = vocabulary.markers.glue
-    ranks = {pair: (rank, glue(*pair)) for rank, pair in enumerate(vocabulary.merges)}
-    listed: dict[str, list[Pair]] = {}
-    for pair in ranks:
-        listed.setdefault(glue(*pair), []).append(pair)
-
-    def replay(token: str) -> Pair:
-        parts = replay_merges(vocabulary.markers.letters_of(token), ranks, until=2)
-        return (parts[0], parts[1]) if tuple(parts) in ranks else listed[token][0]
-
-    return {token: pairs[0] if len(pairs) == 1 else replay(token) for token, pairs in listed.items()}
-
-
-def _drop_in_rounds(old: Vocabulary, counts: Mapping[str, int], essential: set[str], size: int) -> Vocabulary:
-    """WordPiece and Unigram: any token can go, but then others take over its work, so count again."""
-    new = old
-    while len(new) > size:
-        uses = uses_in_words(new.backend.engine, counts).tolist()
-        spare = [id for id, token in enumerate(new.tokens) if token not in essential]
-        spare.sort(key=lambda id: (uses[id], -id))
-        in_use = sum(uses[id] > 0 for id in spare)
-        batch = len(spare) - in_use + max(int(in_use * _SHARE_PER_ROUND), 1)
-        new = _without(new, {new.tokens[id] for id in spare[: min(batch, len(new) - size)]})
+    if size is not None:
+        require_count("size", size)
+    trimmer = Trimmer(load(vocabulary), weigh(texts, weights), scripts, keep, drop, executor)
+    ranking = trimmer.rank(with_spare=size is not None)
+    new = trimmer.cut(ranking, ranking.used if size is None else size)
+    warn_of_reserved(set(trimmer.given).intersection(new.tokens), len(new))
     return new
 
 
-def _without(old: Vocabulary, dropped: set[str]) -> Vocabulary:
-    merges = [pair for pair in old.merges if dropped.isdisjoint((*pair, old.markers.glue(*pair)))]
-    return old.with_tokens([token for token in old.tokens if token not in dropped], merges=merges)
+class Trimmer:
+    """The checked arguments of `trim`, with the corpora counted."""
+
+    def __init__(
+        self,
+        old: Vocabulary,
+        mixture: Sequence[tuple[Texts, float]],
+        scripts: str | Iterable[str],
+        keep: Terms,
+        drop: Unwanted,
+        executor: Executor | None,
+    ) -> None:
+        self.old, self.scripts = old, _read_scripts(scripts)
+        kept, dropped = (
+            _kept_ids(old, read_terms(keep, "keep")),
+            _dropped_ids(old, Dropped(drop, old.backend)),
+        )
+        corpora = [Corpus(count_for(old.backend, part, executor), weight) for part, weight in mixture]
+        self.needs = Needs(old, corpora, self.scripts)
+
+        built = self.needs.built_from(dropped) if dropped else set()
+        if lost := sorted(built - old.fixed_ids):
+            _warn(
+                "BPE builds other tokens from those in drop, so they go too", [old.tokens[id] for id in lost]
+            )
+        self.kept, self.dropped = kept, dropped.union(lost)
+        if clash := sorted(self.dropped.intersection(kept)):
+            raise VocabMoveError(
+                f"keep needs the token {old.tokens[clash[0]]!r} for {kept[clash[0]]!r}, and drop removes it."
+            )
+        given = [*(old.tokens[id] for id in old.fixed_ids), *listed_symbols(old.backend.spec)]
+        self.given = [token for token in given if old.ids[token] not in self.dropped]
+
+    def rank(self, *, with_spare: bool) -> Ranking:
+        return self.needs.rank(self.kept, self.dropped, with_spare=with_spare)
+
+    def require_size(self, ranking: Ranking, size: int) -> None:
+        if ranking.least <= size <= len(ranking.ids):
+            return
+        markers, advice = self.old.markers, ""
+        if size < ranking.least:
+            has_letters = not (markers.byte_level or markers.byte_fallback or markers.whole_words)
+            advice = ' scripts="seen" lets other alphabets go.' * (has_letters and self.scripts == "all")
+            advice += reserved_advice(self.given)
+        raise VocabMoveError(
+            f"size={size:,} is out of range. The vocabulary has {len(ranking.ids):,} rows"
+            f"{' after drop' * bool(self.dropped)}, and its alphabet, special tokens and kept tokens need "
+            f"{ranking.least:,} of them.{advice}"
+        )
+
+    def cut(self, ranking: Ranking, size: int) -> Vocabulary:
+        self.require_size(ranking, size)
+        if not size:
+            raise VocabMoveError(
+                "No token would be left. Give a size of 1 or more, or texts that use the tokens."
+            )
+        gone = {self.old.tokens[id] for id in (*ranking.ids[size:].tolist(), *self.dropped)}
+        # Fewer tokens could seem to show other rules.
+        new = with_rules(without_tokens(self.old.backend, gone), rules_of(self.old.backend))
+        return Vocabulary(new.spec, new.settings)
+
+
+def _read_scripts(scripts: str | Iterable[str]) -> str | set[str]:
+    if isinstance(scripts, str) and scripts in {"all", "seen"}:
+        return scripts
+    names = [scripts] if isinstance(scripts, str) else scripts
+    if not isinstance(names, Iterable) or not (names := list(names)):
+        raise VocabMoveError(f'scripts must be "all", "seen" or a list such as ["Latin"], not {scripts!r}.')
+    return {script for name in names for script in scripts_named(name)}
+
+
+def _kept_ids(old: Vocabulary, names: Sequence[str]) -> dict[int, str]:
+    """The tokens that each name spells or is cut into, at a text's start and after a space."""
+    kept = {old.ids[name]: name for name in names if name in old.ids}
+    if old.markers.whole_words:
+        words = [name for name in names if name not in old.ids]
+    else:  # a spelling with a marker is no word, but a byte-level `é` may be either
+        markers = [marker for marker in (old.markers.space, old.markers.inner, old.markers.end) if marker]
+        words = [name for name in names if name not in old.ids or not any(mark in name for mark in markers)]
+    unknown = []
+    for word in words:
+        try:
+            ids = [*old.encode(word), *old.encode(f" {word}")]
+        except VocabMoveError:  # a plain word list has no unknown token
+            ids = []
+        kept.update(dict.fromkeys(ids, word))
+        if word not in old.ids and (not ids or old.roles.get("unk") in ids):
+            unknown.append(word)
+    if unknown:
+        _warn("keep names words that the vocabulary cannot spell, and that only extend can add", unknown, 1)
+    return kept
+
+
+def _dropped_ids(old: Vocabulary, dropped: Dropped) -> set[int]:
+    ids = {id for id, token in enumerate(old.tokens) if token in dropped} if dropped else set()
+    named = {name for id in ids for name in (old.tokens[id], dropped.name_of(old.tokens[id]))}
+    if idle := [name for name in dropped.names if name not in named]:
+        _warn("drop names words that are not tokens, and their pieces stay", idle, 1)
+    elif dropped and not ids:
+        _warn("drop matches no token that can go", [rule.pattern for rule in dropped.patterns], 1)
+    return ids
+
+
+def _warn(finding: str, items: Sequence[str], depth: int = 0) -> None:
+    more = f" and {len(items) - 10:,} more" * (len(items) > 10)
+    warnings.warn(
+        f"{finding}: {', '.join(map(repr, items[:10]))}{more}.", VocabMoveWarning, stacklevel=4 + depth
+    )
