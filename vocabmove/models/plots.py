@@ -65,7 +65,7 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     moved = _moved_rows(frame)
     ax = axes(ax, size=(7.5, 4.2))
     jobs, _, labels = zip(*(str(name).partition(", ") for name in moved.index), strict=True)
-    keys = []
+    keys: list[tuple[Any, str]] = []
     for style, (job, line) in zip(
         cycle(LINE_STYLES), moved.assign(label=labels).groupby(list(jobs), sort=False)
     ):

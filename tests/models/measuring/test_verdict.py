@@ -161,6 +161,7 @@ def test_an_encoder_decoder_is_scored_on_its_targets(tmp_path):
     assert [result.original.bits_per_byte, result.moved.bits_per_byte] == pytest.approx(losses, rel=1e-5)
     assert result.moved.parameters == model.num_parameters()
     assert models.compare(pair[0], {"m": pair[1]}, pairs).loss_change["m"] == result.loss_change
+    assert "what it must write" in result.advice
     same = models.verdict(pair[0], pair[0], TEXTS[:2])
     assert (same.agreement, same.loss_change) == (1, 0) and "original's own outputs" in str(same)
 

@@ -50,7 +50,7 @@ def test_a_trim_is_sized_and_its_worst_texts_are_found(original, trimmed):
     assert result.worst.index.tolist() == [2, 4] and result.worst.text[2] == TEXTS[2]
     assert result.worst.lost.tolist() == [["␣long", "␣budget", "␣meeting"], ["␣team"]]
     assert result.worst.tokens_after.tolist() == [len(new[2]), len(new[4])]
-    assert "keep=" in result.advice and "`␣budget`" in result.advice and "larger" not in result.advice
+    assert "keep=['long', 'budget', 'meeting', 'team']" in result.advice and "larger" not in result.advice
 
 
 def test_it_says_what_it_could_not_measure(original, trimmed):
@@ -83,6 +83,14 @@ def test_an_extension_that_the_texts_never_use_is_not_passed(original, tmp_path)
     new = vm.extend(original, ["zzyzx"] * 3, add=2)
     result = models.verdict(original, models.move_model(original, new, tmp_path / "m", method="mean"), TEXTS)
     assert result.unchanged == 1 and "0 of the 2 added" in str(result) and "none of the new" in result.advice
+
+
+def test_a_term_counts_once_whatever_its_forms(original, tmp_path):
+    new = vm.extend(original, tokens=["tamoxifen", "heart attack"])
+    moved = models.move_model(original, new, tmp_path / "m", method="mean")
+    result = models.verdict(original, moved, ["the team took tamoxifen", "the report", "a heart, an attack"])
+    assert (result.job, result.unchanged) == ("terms", 2 / 3) and "1 of the 2 terms" in str(result)
+    assert result.worst.gained.tolist() == [["␣tamoxifen"]]
 
 
 @given(st.lists(st.sampled_from([*OLD_TEXT.split(), "é", "\n", "漢"]), max_size=6).map(" ".join))

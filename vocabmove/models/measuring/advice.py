@@ -1,11 +1,10 @@
 """What to try next, given the job that was done and how it turned out."""
 
+import re
 from collections import Counter
 
 from vocabmove.models.checkpoints import record
-from vocabmove.models.measuring.cuts import readable
 from vocabmove.models.measuring.findings import Findings
-from vocabmove.models.measuring.wording import MOST_NAMED, named
 
 LOSS_LIMIT = 0.05  # of the original's loss on the texts
 GENERAL_LIMIT = 0.03
@@ -13,6 +12,8 @@ DISTANCE_LIMIT = 0.02  # a sentence encoder's mean cosine distance
 AGREEMENT_LIMIT = 0.98
 UNREAD_LIMIT = 0.01  # of the bytes
 UNTAUGHT = ("noise", "text-mean", "mean", "similar", "donor", "first-piece")  # these never run the original
+MOST_WORDS = 5
+LONGEST_WORD = 30
 OWN_TASK = "check it on your own task before you rely on it."
 
 
@@ -22,7 +23,7 @@ def advise(found: Findings) -> str:
         return _for_a_trim(found, unread)
     if unread:
         return "use a vocabulary that keeps all of this text, such as vm.fit(texts, like=original)."
-    if found.job in ("terms", "extend") and found.unused == found.vocabularies.added:
+    if found.job in ("terms", "extend") and not found.used:
         then = " Even so, the model got worse: " + _repair(found) if _is_harmed(found) else ""
         return f"these texts hold none of the new tokens, so judge it again on texts that do.{then}"
     if _is_harmed(found):
@@ -38,27 +39,34 @@ def advise(found: Findings) -> str:
 
 def _for_a_trim(found: Findings, unread: bool) -> str:
     """A trim copies its rows, so the cure for any harm is to keep more of them."""
-    vocabularies = found.vocabularies
-    cuts = [cut for hit, cut in zip(found.hits, found.query_cuts, strict=False) if not hit.same]
-    cuts += [found.cuts[at] for at in found.worst] + found.query_cuts
-    missed = Counter(id for cut in cuts for id in dict.fromkeys(cut.lost) if id in vocabularies.dropped)
-    if not missed:
+    outputs = found.vocabularies.cut([(output,) for output in found.outputs])
+    if all(cut.same for cut in [*found.cuts, *found.query_cuts, *outputs]):
         if found.strays_more or _forgot(found):
             return "it suits texts like these, and no others. If it must handle others, trim on them too."
         return (
             "these texts use no dropped token, so they cannot show what the trim costs. "
             "Try real inputs that the trim never saw."
         )
-    examples = named(readable(vocabularies.old, [id for id, _ in missed.most_common(MOST_NAMED)]))
-    cure = (
-        f"trim again with more texts like these{' and like your queries' * bool(found.query_cuts)}, "
-        f"a higher size=, or keep= for words that matter. Among the dropped tokens are {examples}."
-    )
+    more = " and like your queries" if found.queries else " and like what it must write" if outputs else ""
+    words = _broken_words(found)
+    cure = f"trim again with more texts like these{more}, or with a higher size=."
+    cure += f" To save single words, name them, as in keep={words}." if words else ""
     if unread:
         return f"some of this text can no longer be read, so {cure}"
     if _is_harmed(found, elsewhere=False):
         return cure
     return f"{_when_no_harm_shows(found)} To cut more texts as before, {cure}"
+
+
+def _broken_words(found: Findings) -> list[str]:
+    """Some words that are no longer cut as before, from the queries and the texts that suffered most."""
+    texts = [hit.query for hit in found.hits if not hit.same]
+    for at in found.worst[:MOST_WORDS]:
+        texts += [*found.trial.examples.parts[at], *found.outputs[at : at + 1]]
+    counts = Counter(word for text in texts + found.queries for word in re.findall(r"\w+", text))
+    words = [word for word, _ in counts.most_common() if len(word) <= LONGEST_WORD]
+    cuts = found.vocabularies.cut([(f" {word}",) for word in words])
+    return [word for word, cut in zip(words, cuts, strict=True) if not cut.same][:MOST_WORDS]
 
 
 def _repair(found: Findings) -> str:
@@ -88,7 +96,7 @@ def _repair(found: Findings) -> str:
 def _when_no_harm_shows(found: Findings) -> str:
     if not found.new_run.reading_speeds:
         return "install the models extra to see what the changed texts cost."
-    return f"measure what is missing above, and {OWN_TASK}" if found.gaps else OWN_TASK
+    return f"fill in what was not measured, and {OWN_TASK}" if found.gaps else OWN_TASK
 
 
 def _is_harmed(found: Findings, *, elsewhere: bool = True) -> bool:

@@ -58,14 +58,14 @@ def of_sequences(
     problem = config.get("problem_type")
     if before.shape[1] == 1 or problem == "regression":
         return _of_scores(before, after, examples, units)
-    old: list[object]
-    new: list[object]
+    old: Sequence[object]
+    new: Sequence[object]
     if problem == "multi_label_classification":
         old, new = ([_names(np.flatnonzero(row > 0), config) for row in rows] for rows in (before, after))
         same = ((before > 0) == (after > 0)).all(1)
         changes = np.abs(np.tanh(after / 2) - np.tanh(before / 2)).max(1) / 2  # a difference of sigmoids
     else:
-        old, new = ([*_names(rows.argmax(1), config)] for rows in (before, after))
+        old, new = (_names(rows.argmax(1), config) for rows in (before, after))
         same = before.argmax(1) == after.argmax(1)
         changes = np.abs(_softmax(after) - _softmax(before)).sum(1) / 2
     return Agreement("gives the original's label to", units, int(same.sum()), len(same), changes, old, new)
@@ -155,7 +155,7 @@ def _of_scores(
 
 
 def _hit(query: str, before: np.ndarray, after: np.ndarray, texts: Sequence[str], tie: float) -> Hit:
-    old, new = before.argmax(), after.argmax()
+    old, new = int(before.argmax()), int(after.argmax())
     return Hit(query, texts[old], texts[new], bool(before[new] >= before[old] - tie))
 
 

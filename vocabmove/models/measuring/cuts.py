@@ -37,8 +37,10 @@ class Vocabularies:
     def job(self) -> Job:
         if not self.added:
             return "trim" if self.dropped else "same"
+        if self.added <= self.new.fixed_ids and len(self.new) >= len(self.old):  # a slot may be renamed
+            return "terms"
         if not self.dropped:
-            return "terms" if self.added <= self.new.fixed_ids else "extend"
+            return "extend"
         # A trim keeps the old order and an extension comes after it, while a new fit mixes the two.
         old_ids = {key: id for id, key in enumerate(self._old_keys)}
         order = [

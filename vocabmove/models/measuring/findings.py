@@ -32,9 +32,10 @@ class Findings:
         found = trial.agreement(old_run, new_run)
         self.agreement = found if found and found.total else None
         self.hits = self.agreement.hits if self.agreement else ()
-        self.query_cuts = self.vocabularies.cut(
-            [(q,) for q in [hit.query for hit in self.hits] or trial.queries]
-        )
+        self.queries = [hit.query for hit in self.hits] or trial.queries
+        self.query_cuts = self.vocabularies.cut([(query,) for query in self.queries])
+        # An encoder-decoder needs the tokens of what it writes, too.
+        self.outputs: list[str] = (trial.kind == "seq2seq" and old_run.predictions) or []
         self.gaps = trial.gaps() + ["agreement, since there is too little text"] * bool(
             found and not found.total
         )
@@ -47,7 +48,6 @@ class Findings:
             if strays:
                 figures["strays"] = sum(map(bool, strays))
         self.changes = self._changes()
-        # An encoder's change is never negative; for a loss, the texts that it rose on most come first.
         order = np.argsort(-self.changes, kind="stable").tolist()
         self.worst: list[int] = [at for at in order if self.changes[at] > ROUNDING or not self.cuts[at].same]
 
@@ -58,9 +58,9 @@ class Findings:
         return chance_of_as_many(*counts, len(self.new_strays)) < UNLIKELY
 
     @property
-    def unused(self) -> set[int]:
-        """The new tokens that no text or query holds."""
-        return self.vocabularies.added.difference(*(cut.gained for cut in [*self.cuts, *self.query_cuts]))
+    def used(self) -> set[int]:
+        """The new tokens that the texts or the queries hold."""
+        return self.vocabularies.added & {id for cut in [*self.cuts, *self.query_cuts] for id in cut.gained}
 
     def _figures(self, source: Source, run: Run) -> dict[str, Any]:
         texts, seed, base = self.trial.examples.every_text, self.trial.seed, self.old_run

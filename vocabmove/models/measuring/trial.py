@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,7 +14,7 @@ from vocabmove.models.measuring.examples import Examples
 from vocabmove.models.running import continuing, predicting, scoring
 from vocabmove.models.running.loading import can_run, task_of
 from vocabmove.models.running.runner import Runner, kind_of
-from vocabmove.models.running.timing import reading_speeds
+from vocabmove.models.running.timing import reading_speeds, stopwatch
 
 SAMPLE_TOKENS = 48
 
@@ -89,6 +88,10 @@ class Trial:
             return ["search. A high mean cosine does not show that top hits stay, so pass queries="]
         if self.task == "span" and len(self.inputs[0]) == 1:
             return ["its answers. Pass (question, passage) pairs, or the questions as queries="]
+        if self.kind == "seq2seq" and self.examples.seconds is None:
+            return [
+                "the loss on real targets. The original's outputs favour it, so pass (text, target) pairs"
+            ]
         if self.task == "choice":
             return ["its choices, since a multiple-choice model must be run on its own task"]
         return []
@@ -109,9 +112,9 @@ class Trial:
                 run.predictions = scoring.embeddings(runner, self.queries) @ run.loss.vectors.T
         run.reading_speeds = reading_speeds(runner, self.examples.every_text)
         if self.prompts:
-            began, tokens = time.perf_counter(), min(SAMPLE_TOKENS, runner.positions // 2)
+            elapsed, tokens = stopwatch(runner), min(SAMPLE_TOKENS, runner.positions // 2)
             run.samples = continuing.continuations(runner, self.prompts, tokens, self.seed)
-            run.writing_speed = len("".join(run.samples).encode()) / (time.perf_counter() - began)
+            run.writing_speed = len("".join(run.samples).encode()) / elapsed()
         return run
 
     def _predict(self, runner: Runner) -> Any:

@@ -22,7 +22,7 @@ def sentences(found: Findings) -> list[str]:
     return [*filter(None, lines), *(f"Not measured: {gap}." for gap in found.gaps)]
 
 
-def named(tokens: Sequence[str]) -> str:
+def _named(tokens: Sequence[str]) -> str:
     rest = f" and {len(tokens) - MOST_NAMED:,} more" if len(tokens) > MOST_NAMED else ""
     return " ".join(f"`{token}`" for token in tokens[:MOST_NAMED]) + rest
 
@@ -38,8 +38,14 @@ def _vocabulary(found: Findings) -> Iterator[str]:
         "trim-extend": f"The vocabulary lost {dropped:,} tokens and gained {added:,}: {size}.",
         "replace": f"The vocabulary was replaced: {size}, with {added:,} new.",
     }[found.job]
-    if found.job in ("terms", "extend"):
-        yield f"These texts use {added - len(found.unused):,} of the {added:,} added."
+    if found.job == "extend":
+        yield f"These texts use {len(found.used):,} of the {added:,} added."
+    elif found.job == "terms":  # each has a token with a space before it, and one without
+        pieces = found.vocabularies.new.pieces
+        used, terms = (
+            {pieces[id].data.strip() for id in ids} for ids in (found.used, found.vocabularies.added)
+        )
+        yield f"These texts use {len(used):,} of the {len(terms):,} terms."
 
 
 def _size(found: Findings) -> Iterator[str]:
@@ -73,7 +79,8 @@ def _speed(found: Findings) -> Iterator[str]:
     )
     is_clear = not overlap and max(after / before, before / after) > CLEAR_SPEEDUP
     how = f"{after / before:.1f} times as fast" if is_clear else "which is no clear difference"
-    yield f"On {new.device} it reads {_rounded(after)} bytes a second against {_rounded(before)}, {how}."
+    place = "the CPU" if new.device == "cpu" else new.device
+    yield f"On {place} it reads {_rounded(after)} bytes a second against {_rounded(before)}, {how}."
     if new.writing_speed and old.writing_speed:
         yield f"In batches it writes {_rounded(new.writing_speed)} against {_rounded(old.writing_speed)}."
 
@@ -84,7 +91,7 @@ def _cuts(found: Findings) -> Iterator[str]:
 
     texts = count(found.cuts, "texts" if found.trial.examples.seconds is None else "pairs")
     queries = f" and {count(found.query_cuts, 'queries')}" if found.query_cuts else ""
-    yield f"{texts}{queries} are cut exactly as before."
+    yield f"It cuts {texts}{queries} exactly as before."
 
 
 def _agreement(found: Findings) -> Iterator[str]:
@@ -147,15 +154,14 @@ def _samples(found: Findings) -> Iterator[str]:
     if not found.new_strays:
         return
     old, new = found.before["strays"], found.after["strays"]
-    counts = (
-        f"{new} of its {len(found.new_strays)} samples hold characters foreign to these texts, against {old}"
-    )
+    counts = f"characters foreign to these texts appear in {new} of its {len(found.new_strays)} samples"
+    counts += f", against {old}"
     if found.strays_more:
         examples = list(dict.fromkeys("".join(found.new_strays)))[:MOST_NAMED]
-        shown = named([words(character).text for character in examples])
+        shown = _named([words(character).text for character in examples])
         yield f"Its writing strays: {counts} of the original's. They include {shown}."
     else:
-        yield f"{counts} of the original's{', a gap that chance could explain' * (new > old)}."
+        yield f"{counts.capitalize()} of the original's{', a gap that chance could explain' * (new > old)}."
     before, after = (sum(not text.strip() for text in run.samples) for run in (found.old_run, found.new_run))
     if after > before:
         yield f"Blank samples rose from {before} to {after}."
@@ -165,15 +171,19 @@ def _worst(found: Findings) -> Iterator[str]:
     if found.worst and found.changes[found.worst[0]] > ROUNDING:
         at = found.worst[0]
         text = _quoted(" | ".join(found.trial.examples.parts[at]))
-        yield f"The text that changed most is {text}{_what_it_lost(found, found.cuts[at])}."
+        cause = _what_it_lost(found, found.cuts[at])
+        if found.outputs and found.cuts[at].same:
+            (output,) = found.vocabularies.cut([(found.outputs[at],)])
+            cause = cause if output.same else _what_it_lost(found, output, "whose output")
+        yield f"The text that changed most is {text}{cause}."
 
 
-def _what_it_lost(found: Findings, cut: Cut) -> str:
+def _what_it_lost(found: Findings, cut: Cut, subject: str = "which") -> str:
     vocabularies = found.vocabularies
     if dropped := [id for id in cut.lost if id in vocabularies.dropped]:
-        return f", which lost {named(readable(vocabularies.old, dropped))}"
+        return f", {subject} lost {_named(readable(vocabularies.old, dropped))}"
     if added := [id for id in cut.gained if id in vocabularies.added]:
-        return f", which now uses {named(readable(vocabularies.new, added))}"
+        return f", {subject} now uses {_named(readable(vocabularies.new, added))}"
     return ", though it is cut as before" if cut.same else ""
 
 

@@ -1,7 +1,7 @@
 """How fast a model reads text."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from vocabmove._support.progress import track
 from vocabmove.models.running.passages import passages
@@ -11,6 +11,18 @@ from vocabmove.models.running.scoring import framing
 TIMED_CHARACTERS = 800
 TIMED_PASSAGE = 400
 PASSES = 5
+SHORTEST_WORK = 0.05  # seconds; on Windows the processor's clock is too coarse for less
+
+
+def stopwatch(runner: Runner) -> Callable[[], float]:
+    """A function that gives the seconds since now, less any that the machine plainly spent elsewhere."""
+    wall, processor = time.perf_counter(), time.process_time()
+
+    def elapsed() -> float:
+        passed, worked = time.perf_counter() - wall, time.process_time() - processor
+        return min(passed, worked) if runner.device.type == "cpu" and worked > SHORTEST_WORK else passed
+
+    return elapsed
 
 
 def reading_speeds(runner: Runner, texts: Sequence[str]) -> list[float]:
@@ -21,11 +33,11 @@ def reading_speeds(runner: Runner, texts: Sequence[str]) -> list[float]:
     room = runner.context - len(before) - len(after)
     speeds = []
     for _ in track(range(PASSES), "Timing", unit="pass"):
-        began = time.perf_counter()
+        elapsed = stopwatch(runner)
         for ids in runner.vocabulary.encode_batch(sample):
             for at in range(0, len(ids), room):
                 _read(runner, [*before, *ids[at : at + room], *after])
-        speeds.append(size / (time.perf_counter() - began))
+        speeds.append(size / elapsed())
     return speeds
 
 
