@@ -8,6 +8,7 @@ from concurrent.futures import Executor
 from functools import partial
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
+from vocabmove._support.garbage_collection import collector_paused
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.formats.backend import Backend
@@ -121,6 +122,7 @@ def _count(texts: Texts, plan: Plan, executor: Executor | None) -> Material:
     return plan.material(counts, {template.tokens[id] for id in template.fixed_ids})
 
 
+@collector_paused()
 def _learn(plan: Plan, material: Material, size: int | None) -> Backend:
     """The template's pipeline and special tokens, over the alphabet and what the learner finds."""
     if size is None and plan.learner.prunes:

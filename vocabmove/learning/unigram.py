@@ -7,10 +7,10 @@ byte and stops at an exact size.
 import math
 from collections.abc import Mapping, Sequence
 
-from vocabmove.formats.engine import Engine
-from vocabmove.formats.pipelines import new_spec
+import numpy as np
+
 from vocabmove.formats.spec import MIN_TOKEN_SCORE
-from vocabmove.learning.uses import uses_in_words
+from vocabmove.learning.viterbi import Viterbi
 
 CANDIDATES_PER_ROW = 1.25
 _ROUNDS = 3
@@ -22,10 +22,11 @@ def learn_unigram(
 ) -> dict[str, float]:
     """The log probability of each letter and of the `slots` most used candidates, most probable first."""
     scores = dict.fromkeys([*alphabet, *candidates], MIN_TOKEN_SCORE)
-    learned = list(candidates)
+    learned, tokens = list(candidates), list(scores)
+    reader = Viterbi(counts, tokens)
     for rounds_left in range(_ROUNDS, -1, -1):
-        model = Engine(new_spec({"type": "Unigram", "unk_id": None, "vocab": list(scores.items())}))
-        uses = dict(zip(scores, uses_in_words(model, counts).tolist(), strict=True))
+        used = reader.uses(np.array([scores.get(token, -np.inf) for token in tokens]))
+        uses = dict(zip(tokens, used.tolist(), strict=True))
         learned.sort(key=lambda token: -uses[token])
         if rounds_left:
             del learned[slots + max(len(learned) - slots, 0) * (rounds_left - 1) // rounds_left :]
