@@ -79,6 +79,7 @@ MAKERS = {
     "llama3": lambda: byte_level(
         pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(LLAMA_3), "isolated"), BYTES_ONLY])
     ),
+    "roberta": lambda: byte_level(pre_tokenizers.ByteLevel(add_prefix_space=True)),
     "llama2": lambda: piece_model("bpe", **KEEPS_ALL),
     "gemma": lambda: piece_model("bpe", add_dummy_prefix=False, **KEEPS_ALL),
     "mistral": lambda: metaspace("first"),

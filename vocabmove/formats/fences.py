@@ -15,6 +15,9 @@ from vocabmove.pieces import BARE, name_bytes
 
 TAG = "(?#terms)"  # a regex comment, by which the added steps are found again
 _LEFT, _RIGHT = "\ufdd3", "\ufdd4"  # Unicode reserves these for internal use
+# What is inserted at a text's very start belongs to no character, and the library can crash on it. So every
+# text begins with a fence while the others are placed.
+_OPENING: Spec = {"type": "Prepend", "prepend": _RIGHT}
 # Scripts that put no spaces between words, so that a word may end anywhere.
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
 _LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}\p{{Pc}}\u200c\u200d&&[^{UNSPACED}]]"
@@ -44,7 +47,7 @@ def without_fences(spec: Spec) -> Spec:
 
 
 def is_tagged(step: Spec) -> bool:
-    return step.get("pattern", {}).get("Regex", "").startswith(TAG)
+    return step == _OPENING or step.get("pattern", {}).get("Regex", "").startswith(TAG)
 
 
 def with_fences(spec: Spec, texts: Collection[str], marked: Collection[str], *, prepends: bool) -> Spec:
@@ -65,12 +68,13 @@ def with_fences(spec: Spec, texts: Collection[str], marked: Collection[str], *, 
         after.append((f"{_LEFT} ", _LEFT + lead))
     if lead and splitter_prepends(spec):  # write the space that the splitter would have written
         splits_lines = any(step["type"] == "WhitespaceSplit" for step in splitters)
-        start = r"(?<!\S)" if splits_lines else r"\A"
+        start = rf"(?<=\A{_RIGHT}|\s)" if splits_lines else rf"(?<=\A{_RIGHT})"
         after.append((f"{start}{_LEFT}(?!{space})", _LEFT + lead))
     if marked:
         after.append((f"{_LEFT}(?={trie_of(marked)}{_RIGHT})", _LEFT + BARE))
     # The library normalises an added token too, and looks for the result. That must hold no fence.
-    after.append((rf"\A(?:{space}?{BARE})?{_LEFT}|{_RIGHT}\z|(?<=\s){_LEFT}(?={space})", ""))
+    opening = rf"\A{_RIGHT}(?:(?:{space}?{BARE})?{_LEFT})?"
+    after.append((rf"{opening}|{_RIGHT}\z|(?<=\s){_LEFT}(?={space})", ""))
 
     markers = markers_of(spec)
     left, right, bare = (
@@ -83,7 +87,8 @@ def with_fences(spec: Spec, texts: Collection[str], marked: Collection[str], *, 
     else:  # the left fence stays in the term's place while the text before it is split
         splitters = [_removing(_RIGHT), *splitters, _removing(f"{left}|{bare}")]
     first, last = ([replace(TAG + regex, text) for regex, text in rules] for rules in (before, after))
-    return with_steps(spec, normalizer=[*first, *steps(spec, "normalizer"), *last], pre_tokenizer=splitters)
+    normalisers = [*first, *steps(spec, "normalizer"), _OPENING, *last]
+    return with_steps(spec, normalizer=normalisers, pre_tokenizer=splitters)
 
 
 def _removing(regex: str) -> Spec:

@@ -6,6 +6,7 @@ for saving, and `from_stored` undoes that. A stored marker is one space, since m
 """
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from vocabmove._support.errors import VocabMoveError
@@ -62,8 +63,9 @@ def to_stored(spec: Spec) -> Spec:
     if markers.inner:
         splitters.append(_MARK_START)
         added = {*names, *(token["content"] for token in spec["added_tokens"])}
-        # The library decodes a normalised added token as its normaliser wrote it, perhaps in lower case.
-        added |= {token["content"].lower() for token in spec["added_tokens"] if token["normalized"]}
+        # The library decodes a normalised added token as its normaliser wrote it, perhaps in plain lower case.
+        lowered = {token["content"].lower() for token in spec["added_tokens"] if token["normalized"]}
+        added |= lowered | set(map(_without_accents, lowered))
         whole = "".join(rf"|{re.escape(token)}\z" for token in sorted(added))
         decoders[:0] = [replace(rf"{_TAG}\A(?! {whole})", markers.inner), replace(rf"{_TAG}\A ", "")]
     if markers.end:  # no splitter can append, so the normaliser finds each word's end first
@@ -129,6 +131,10 @@ def mark_words(words: Sequence[str], decoder: Spec | None) -> Sequence[str]:
     if inner:
         return [space + word for word in words]
     return [word + space for word in words] if end else words
+
+
+def _without_accents(text: str) -> str:
+    return "".join(part for part in unicodedata.normalize("NFD", text) if unicodedata.category(part) != "Mn")
 
 
 def _model(vocab: list, unknown_id: int | None, byte_fallback: bool, inner: str = "", end: str = "") -> Spec:
