@@ -40,7 +40,7 @@ def report(old: vm.Vocabulary, lines: list[str]) -> None:
     start = time.process_time()
     seen = changed_by_trim(old, train, sentences, SIZES, "seen")
     seconds = time.process_time() - start
-    everything = changed_by_trim(old, train, sentences, [size for size in SIZES if size >= 20_000], "all")
+    everything = changed_by_trim(old, train, sentences, [size for size in SIZES if size >= 32_000], "all")
     print(f"{len(sentences):,} sentences; {seconds:.1f} CPU seconds for one curve")
     print('| Rows | The rule | `"seen"` | Fewer by | `"all"` |')
     for size in SIZES:

@@ -177,6 +177,7 @@ def test_weights_are_shares_whatever_the_length():
 def test_a_plain_table_trims_with_its_word_list():
     old = vm.from_tokens(["the", "cat", "sat", "on", "mat"], pad_token=None, unk_token=None)
     table, texts = np.arange(10.0).reshape(5, 2), ["mat mat sat unlisted"]
+    assert vm.trim_curve(old, texts, [1, 2], held_out=["sat unlisted"])["untouched"].tolist() == [0, 1]
     assert vm.trim(old, texts, size=1).tokens == ("mat",)
     assert vm.trim(old, texts, size=3).tokens == ("the", "sat", "mat")
     assert vm.move(old, vm.trim(old, texts, keep=["cat"])).apply(table).tolist() == table[[1, 2, 4]].tolist()

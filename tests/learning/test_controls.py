@@ -141,6 +141,19 @@ def test_gemmas_runs_of_spaces_stay_reachable_and_its_reserved_rows_can_go(tmp_p
         assert vm.trim(new, ["x"]).tokenize(text) == gemma.encode(text).tokens
 
 
+def test_a_word_keeps_the_last_space_of_a_run_and_every_digit_keeps_its_row():
+    tokens = ["<unk>", "▁", "x", *"0123456789", "▁x", "▁▁"]
+    vocab = {token: id for id, token in enumerate(tokens)}
+    mistral = Tokenizer(models.BPE(vocab, [("▁", "x"), ("▁", "▁")], unk_token="<unk>"))
+    mistral.normalizer = normalizers.Replace(" ", "▁")
+    texts = ["         return 1", "return", "a return b c c"] * 5
+    new = vm.fit(texts, like=mistral)
+    assert new.tokenize(texts[0] + "987") == ["▁" * 8, "▁return", "▁", *"1987"]
+    sizes = [len(new) - 6, len(new) - 2, len(new)]
+    lengths = [sum(map(len, vm.fit(texts, like=mistral, size=size).encode_batch(texts))) for size in sizes]
+    assert vm.sweep(mistral, texts, sizes, like=mistral)["pieces"].tolist() == lengths
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -93,8 +93,9 @@ def _lengths(
     lengths = []
     for fit in fits:
         parts = [1] * len(largest)
-        for token, left, right in merges[len(fit.merges) :]:
-            parts[token] = parts[left] + parts[right]
+        for token, left, right in merges:
+            if largest.tokens[token] not in fit.ids:
+                parts[token] = parts[left] + parts[right]
         lengths.append(int(uses @ parts) + added)
     return lengths
 

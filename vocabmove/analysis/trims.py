@@ -115,9 +115,17 @@ def _untouched(old: Vocabulary, ranking: Ranking, texts: Texts, sizes: Sequence[
     needed = [
         needs_rows[ids].max(initial=0)
         for start in range(0, len(distinct), TEXTS_PER_BATCH)
-        for ids in old.encode_batch(distinct[start : start + TEXTS_PER_BATCH])
+        for ids in _read(old, distinct[start : start + TEXTS_PER_BATCH])
     ]
     return np.average(np.less_equal.outer(needed, sizes), axis=0, weights=[counts[text] for text in distinct])
+
+
+def _read(old: Vocabulary, texts: Sequence[str]) -> list[list[int]]:
+    if "unk" in old.roles or not old.markers.whole_words:
+        return old.encode_batch(texts)
+    # A plain word list refuses a word that it lacks, but no trim changes that word.
+    engine = old.backend.engine
+    return [[old.ids[word] for word in engine.split(text) if word in old.ids] for text in texts]
 
 
 def _row_bytes(source: VocabularySource) -> float:

@@ -128,5 +128,5 @@ def _learn(plan: Plan, material: Material, size: int | None) -> Backend:
     if size is None and plan.learner.prunes:
         raise VocabMoveError(f"{plan.scheme} prunes to a target, so it needs size.")
     learned = plan.learner.learn(material, None if size is None else material.slots(size), **plan.options)
-    tokens, merges = material.all_tokens(learned.tokens), [*material.given_merges, *learned.merges]
+    tokens, merges = material.all_tokens(learned.tokens), material.all_merges(learned.merges)
     return plan.finish(Backend(*plan.template.with_tokens(tokens, merges, learned.scores)))

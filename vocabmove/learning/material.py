@@ -1,6 +1,7 @@
 """What a learner works from: a counted corpus, and the rules of the vocabulary that it is for."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -56,11 +57,12 @@ class Material:
 
     @cached_property
     def counts(self) -> Mapping[str, int]:
-        """The corpus without what the given tokens will read."""
+        """The corpus without what the given tokens will read, and with runs of spaces cut as they will be."""
         symbols = set(listed_symbols(self.template.spec))
-        if not symbols and not self._runs:
+        if not (symbols or self._runs or self._spaces_merge_last):
             return self.corpus
-        cut = re.compile(any_of(self._runs) or "(?!)").split
+        before_last_space = "(?<=▁)(?=▁[^▁])" if self._spaces_merge_last else "(?!)"
+        cut = re.compile(any_of(self._runs) or before_last_space).split
         counts: Counter[str] = Counter()
         for word, count in self.corpus.items():
             for part in () if word in symbols else filter(None, cut(word)):
@@ -83,6 +85,8 @@ class Material:
         else:
             # One letter at an unseen position would turn a whole word into WordPiece's unknown token.
             letters = {letter for word in self.counts if len(word) > 1 for letter in word}
+            if self.rules.split_digits:  # a model that counts by single digits needs all ten
+                letters.update(set(string.digits).intersection(tokens_of(self.template.spec)))
             symbols = sorted({*self.words.names, *self.markers.every_position(letters)})
         symbols = [*FALLBACK_NAMES, *symbols] if self.markers.byte_fallback else symbols
         return [symbol for symbol in symbols if symbol not in self.given and not self._is_left_out(symbol)]
@@ -107,6 +111,11 @@ class Material:
         cut = next(ordinary, -1 if self.markers.whole_words else len(old)) + 1
         head, tail = ([token for token in part if token in self.given] for part in (old[:cut], old[cut:]))
         return list(dict.fromkeys([*head, *self.alphabet, *learned, *tail]))
+
+    def all_merges(self, learned: Sequence[Pair]) -> list[Pair]:
+        if self._spaces_merge_last:
+            learned = sorted(learned, key=lambda pair: not "".join(pair).strip("▁"))
+        return [*self.given_merges, *learned]
 
     def may_learn(self, token: str) -> bool:
         if token in self.given or (self.dropped and token in self.dropped):
@@ -136,6 +145,14 @@ class Material:
             token for token in self.template.added_tokens if not (token["special"] or token["single_word"])
         )
         return [token["content"] for token in added if space and token["content"].count(space) > 1]
+
+    @cached_property
+    def _spaces_merge_last(self) -> bool:
+        """Llama 2 and Mistral merge spaces after all else, so a word keeps the last space of a run."""
+        if self.markers.space != "▁" or self._runs:
+            return False
+        after_space = [right for left, right in self.template.merges if left == "▁"]
+        return "▁" in after_space and not "".join(after_space[after_space.index("▁") :]).strip("▁")
 
     @cached_property
     def _has_rules(self) -> bool:
