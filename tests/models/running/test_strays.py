@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vocabmove.models.running.strays import chance_of_as_many, stray_characters
+from vocabmove.models.running.strays import chance_of_as_many, stray_characters, strays_more
 
 CODE = ["def area(radius):\n    return 3.14 * radius**2\n" * 20 + "# café"]
 
@@ -15,6 +15,7 @@ CODE = ["def area(radius):\n    return 3.14 * radius**2\n" * 20 + "# café"]
     ("texts", "sample", "strays"),
     [
         (CODE, "\tx = {~y}\r\n", ""),
+        (CODE, "# it’s “done” — really…", ""),
         (CODE, "x = 漢 + é + ü\x01", "漢ü\x01"),
         (CODE, "x\ufffd = 1", "\ufffd"),
         (CODE, "x = \ufffd", ""),
@@ -39,5 +40,12 @@ def test_the_chance_is_that_of_dealing_the_strays_out_at_random(mine, other):
     assert chance_of_as_many(mine, other, 5) == pytest.approx(sum(deals) / len(deals))
 
 
-def test_twelve_in_64_against_two_is_noticed_and_three_is_not():
-    assert chance_of_as_many(12, 2, 64) < 0.01 and chance_of_as_many(3, 2, 64) > 0.4
+@pytest.mark.parametrize(
+    ("mine", "other", "noticed"),
+    [([1] * 12, [9, 9], True), ([1] * 3, [1, 1], False), ([9] * 5, [1, 1], True), ([], [9] * 9, False)],
+)
+def test_more_strays_or_more_runs_of_them_are_noticed(mine, other, noticed):
+    samples = (
+        ["漢" * length for length in lengths] + [""] * (64 - len(lengths)) for lengths in (mine, other)
+    )
+    assert strays_more(*samples) == noticed

@@ -14,10 +14,9 @@ from vocabmove.models.measuring import sizes
 from vocabmove.models.measuring.cuts import Cut, Vocabularies
 from vocabmove.models.measuring.trial import Run, Trial
 from vocabmove.models.running.scoring import unread_bytes
-from vocabmove.models.running.strays import chance_of_as_many, stray_characters
+from vocabmove.models.running.strays import stray_characters, strays_more
 
 ROUNDING = 1e-5  # a change this small comes from float32, not from the move
-UNLIKELY = 0.05
 
 
 class Findings:
@@ -42,6 +41,7 @@ class Findings:
         self.old_strays, self.new_strays = (
             stray_characters(run.samples, trial.examples.texts) for run in (old_run, new_run)
         )
+        self.strays_more = strays_more(self.new_strays, self.old_strays)
         self.before, self.after = self._figures(old, old_run), self._figures(new, new_run)
         for figures, strays in ((self.before, self.old_strays), (self.after, self.new_strays)):
             figures["tokens_saved"] = 1 - figures["tokens"] / max(self.before["tokens"], 1)
@@ -50,12 +50,6 @@ class Findings:
         self.changes = self._changes()
         order = np.argsort(-self.changes, kind="stable").tolist()
         self.worst: list[int] = [at for at in order if self.changes[at] > ROUNDING or not self.cuts[at].same]
-
-    @property
-    def strays_more(self) -> bool:
-        """Whether the moved model's samples stray more often than chance would explain."""
-        counts = self.after.get("strays", 0), self.before.get("strays", 0)
-        return chance_of_as_many(*counts, len(self.new_strays)) < UNLIKELY
 
     @property
     def used(self) -> set[int]:

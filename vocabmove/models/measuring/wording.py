@@ -154,14 +154,16 @@ def _samples(found: Findings) -> Iterator[str]:
     if not found.new_strays:
         return
     old, new = found.before["strays"], found.after["strays"]
-    counts = f"characters foreign to these texts appear in {new} of its {len(found.new_strays)} samples"
-    counts += f", against {old}"
-    if found.strays_more:
+    counts = f"in {new} of its {len(found.new_strays)} samples, against {old} of the original's"
+    opening = "Its writing strays: characters" if found.strays_more else "Characters"
+    yield f"{opening} foreign to these texts appear {counts}."
+    if new > old:
         examples = list(dict.fromkeys("".join(found.new_strays)))[:MOST_NAMED]
         shown = _named([words(character).text for character in examples])
-        yield f"Its writing strays: {counts} of the original's. They include {shown}."
-    else:
-        yield f"{counts.capitalize()} of the original's{', a gap that chance could explain' * (new > old)}."
+        totals = [len("".join(strays)) for strays in (found.new_strays, found.old_strays)]
+        yield f"They number {totals[0]:,} against {totals[1]:,}, and include {shown}."
+        if not found.strays_more:
+            yield "So few samples cannot show whether it strays more: read `samples`, or raise samples=."
     before, after = (sum(not text.strip() for text in run.samples) for run in (found.old_run, found.new_run))
     if after > before:
         yield f"Blank samples rose from {before} to {after}."
