@@ -88,7 +88,12 @@ STYLES = {"gpt": _gpt, "chat": _chat, "roberta": _roberta, "bert": _bert, "t5": 
 
 
 def save_tokenizer(folder, style, text=OLD_TEXT):
-    """Returns the number of tokens, and the ids that a config would store."""
+    """Returns the number of tokens, and the ids that a config stores. A style may be a live tokenizer."""
+    if not isinstance(style, str):
+        style.save_pretrained(folder)
+        return len(style), {
+            key: getattr(style, key) for key in ("bos_token_id", "eos_token_id", "pad_token_id")
+        }
     tokenizer, settings = STYLES[style](text)
     folder.mkdir(parents=True, exist_ok=True)
     tokenizer.save(str(folder / "tokenizer.json"))
@@ -111,8 +116,8 @@ def shuffled_tokenizer(source, folder):
     random.Random(0).shuffle(tokens)
     model = spec["model"]
     if model["type"] == "Unigram":
-        scores = dict(model["vocab"])
-        model["vocab"], model["unk_id"] = [[token, scores[token]] for token in tokens], tokens.index("<unk>")
+        scores, unknown = dict(model["vocab"]), model["vocab"][model["unk_id"]][0]
+        model["vocab"], model["unk_id"] = [[token, scores[token]] for token in tokens], tokens.index(unknown)
     else:
         model["vocab"] = {token: id for id, token in enumerate(tokens)}
     spec["added_tokens"] = [entry | {"id": tokens.index(entry["content"])} for entry in spec["added_tokens"]]
@@ -150,6 +155,7 @@ def save_checkpoint(folder, *, style="gpt", dtype=np.float32, shards=1, spare=0,
         "model_type": "llama",
         "architectures": ["LlamaForCausalLM"],
         "hidden_size": 8,
+        "num_attention_heads": 2,
         "vocab_size": height,
     }
     write_json(folder / "config.json", defaults | ids | config)

@@ -1,60 +1,143 @@
 """What the hub may answer, played by a server on loopback."""
 
+import hashlib
+import json
 import os
 import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlsplit
 
-ANSWERS = {
+import pytest
+from tiny_models import read_json, save_checkpoint, write_json
+
+COMMIT = "c0ffee" * 6 + "beef"
+REFUSALS = {
     "gated": (401, "GatedRepo"),
     "unknown": (401, "RepoNotFound"),
     "mirrored": (404, ""),
     "down": (418, ""),
 }
-LOAD_EACH = """
-import sys, vocabmove as vm
-for name in sys.argv[1:]:
+# A model by each of these names answers 503 for one file.
+FLAKY = {
+    "template": "chat_template.jinja",
+    "tools": "tool_use.jinja",
+    "listing": "additional_chat_templates",
+    "stops": "generation_config.json",
+    "modules": "modules.json",
+    "settings": "tokenizer_config.json",
+}
+MOVE_EACH = """
+import json, sys, time, vocabmove as vm
+from vocabmove import models
+time.sleep = lambda seconds: None  # the client waits between its tries
+for name, options in json.loads(sys.argv[1]).items():
     try:
-        vm.load(name)
+        new = vm.load(f"someone/{name}", **options)
+        moved = models.move_model(f"someone/{name}", new, f"{sys.argv[2]}/{name}", **options)
+        print(json.dumps(" ".join(["moved", *moved.notes])))
     except vm.VocabMoveError as error:
-        print(error)
+        print(json.dumps(str(error)))
 """
 
 
 class Hub(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        status, code = next((answer for name, answer in ANSWERS.items() if name in self.path), (404, ""))
-        self.send_response(status)
-        self.send_header("X-Error-Code", code)
-        self.send_header("Content-Length", "0")
-        self.end_headers()
+    def answer(self):
+        path = unquote(urlsplit(self.path).path)
+        name, *rest = path.partition("someone/")[2].split("/")
+        inner = "/".join(rest[2:])
+        if name in REFUSALS:
+            return *REFUSALS[name], b""
+        if name == "private" and self.headers.get("Authorization") != "Bearer secret":
+            return 401, "RepoNotFound", b""
+        if name in FLAKY and path.endswith(FLAKY[name]):
+            return 503, "", b""
+        found = (self.server.folder.parent if name == "private" else self.server.folder) / inner
+        if not rest or rest[0] == "revision":
+            return 200, "", json.dumps({"id": name, "sha": COMMIT}).encode()
+        if not found.exists():
+            return 404, "" if name == "mirror" else "EntryNotFound", b""
+        if rest[0] == "tree":
+            entries = [
+                {"type": "file", "path": f"{inner}/{file.name}", "size": 1, "oid": "0"}
+                for file in found.iterdir()
+            ]
+            return 200, "", json.dumps(entries).encode()
+        return 200, "", found.read_bytes()
 
-    do_GET = do_HEAD
+    def do_HEAD(self):
+        status, code, body = self.answer()
+        self.send_response(status)
+        headers = {"X-Error-Code": code, "X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(body).hexdigest()}
+        for key, value in (headers | {"Content-Length": len(body)}).items():
+            self.send_header(key, value)
+        self.end_headers()
+        return body
+
+    def do_GET(self):
+        self.wfile.write(self.do_HEAD())
 
     def log_message(self, *arguments):
         pass
 
 
-def test_each_refusal_names_the_next_step(tmp_path):
+@pytest.fixture(scope="module")
+def told(tmp_path_factory):
+    """What a move of each model says, online and then offline with the cache that that left."""
+    root = tmp_path_factory.mktemp("hub")
+    folder = save_checkpoint(root / "served" / "inner", style="chat")
+    (folder / "additional_chat_templates").mkdir()
+    (folder / "additional_chat_templates" / "tool_use.jinja").write_text("tools")
+    (folder / "chat_template.jinja").write_text("plain")
+    write_json(folder / "generation_config.json", {"eos_token_id": [2, 0]})
+    names = {name: {} for name in (*REFUSALS, *FLAKY, "whole", "mirror")}
+    names["private"] = {"subfolder": "inner", "token": "secret", "cache_dir": str(root / "elsewhere")}
+
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
+        server.folder = folder
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = os.environ | {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path),
+            "HF_HOME": str(root),
         }
-
-        def messages(*names, offline):
-            command = [sys.executable, "-c", LOAD_EACH, *names]
-            return subprocess.check_output(
-                command, env=environment | {"HF_HUB_OFFLINE": offline}, text=True
-            ).splitlines()
-
-        gated, unknown, mirrored, down = messages(*(f"someone/{name}" for name in ANSWERS), offline="0")
-        [offline] = messages("someone/model", offline="1")
+        found = {"root": root}
+        for state, offline in {"online": "0", "offline": "1"}.items():
+            command = [sys.executable, "-c", MOVE_EACH, json.dumps(names), root / state]
+            lines = subprocess.check_output(command, env=environment | {"HF_HUB_OFFLINE": offline}, text=True)
+            found[state] = dict(zip(names, map(json.loads, lines.splitlines()), strict=True))
         server.shutdown()
-    assert "Accept its terms" in gated
-    assert "Check the spelling" in unknown
-    assert "Check the spelling" in mirrored
-    assert "Check the network" in down
-    assert "Check the network" in offline
+    return found
+
+
+def test_each_refusal_names_the_next_step(told):
+    assert "Accept its terms" in told["online"]["gated"]
+    assert "Check the spelling" in told["online"]["unknown"]
+    assert "Check the spelling" in told["online"]["mirrored"]
+    assert "Check the network" in told["online"]["down"]
+    assert "Check the network" in told["offline"]["unknown"]
+
+
+@pytest.mark.parametrize("name", FLAKY)
+def test_a_file_that_could_not_be_reached_is_not_taken_for_absent(told, name):
+    assert FLAKY[name] in told["online"][name] and "HTTP 503" in told["online"][name]
+    assert not (told["root"] / "online" / name).exists()
+
+
+@pytest.mark.parametrize("name", ["template", "stops", "modules", "settings"])
+def test_offline_a_file_that_the_cache_knows_nothing_of_is_named(told, name):
+    assert "could not be asked" in told["offline"][name] and FLAKY[name] in told["offline"][name]
+    assert told["offline"][name].startswith("moved") == (name == "modules")  # a language model needs none
+
+
+@pytest.mark.parametrize("state", ["online", "offline"])
+@pytest.mark.parametrize("name", ["whole", "mirror", "private"])
+def test_a_model_arrives_whole_and_then_opens_offline(told, name, state):
+    assert told[state][name].startswith("moved") and "could not be asked" not in told[state][name]
+    folder = told["root"] / state / name
+    templates = read_json(folder / "tokenizer_config.json")["chat_template"]
+    assert [entry["template"] for entry in templates] == ["plain", "tools"]
+    assert read_json(folder / "generation_config.json")["eos_token_id"] == [2, 0]
+    assert read_json(folder / "vocabmove.json")["revision"] == COMMIT
+    assert "secret" not in (folder / "vocabmove.json").read_text()
+    assert (told["root"] / "elsewhere" / f"models--someone--{name}").exists() == (name == "private")

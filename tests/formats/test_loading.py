@@ -145,7 +145,7 @@ def test_tiktoken_ids_are_its_own(tmp_path):
     )
     texts = [*TEXTS, "unreached<|endoftext|>", "a  \n  \nb \n"]
     expected = [theirs.encode(text, allowed_special="all") for text in texts]
-    for ours in (vm.load(path, pattern=PATTERN, special_tokens=specials), vm.load(theirs)):
+    for ours in (vm.load(tmp_path, pattern=PATTERN, special_tokens=specials), vm.load(theirs)):
         assert ours.encode_batch(texts) == expected
         assert (len(ours), ours.roles["eos"]) == (1504, 1503)
     assert len(vm.fit(MIXED, like=ours, size=500)) == 500
@@ -192,6 +192,8 @@ def test_a_token_list_as_editors_save_it(encoding, newline, tmp_path):
         ("corpus.txt", b"just some text\n", "read_corpus"),
         ("sp.model", b"\x0a\x0e\x0a\x05<unk", "cut short"),
         ("ranks.tiktoken", b"YQ== 0\nnot a rank\n", "line 2"),
+        ("cc.fr.300.vec", b"2 3\nle 0.1 -0.2 0.3\nla 0.4 0.5 0.6\n", "word vectors.*from_tokens"),
+        ("glove.txt", b"the 0.418 -0.24968 1.2e-05\n", "word vectors"),
         ("tokenizer.pkl", b"\x80\x04", "not a tokenizer file"),
     ],
 )
@@ -222,3 +224,39 @@ def test_added_tokens_listed_only_in_an_older_file_keep_their_ids(tmp_path):
     vm.fit(FOUR_WORDS, merges=10).save(tmp_path)
     (tmp_path / "added_tokens.json").write_text(json.dumps({"second": 23, "first": 22}))
     assert vm.load(tmp_path).encode("first second") == [22, 23]
+
+
+@pytest.mark.parametrize("name", ["tokenizer.model.v3", "spm.bin"])
+def test_a_sentencepiece_file_is_known_under_any_name(name, tmp_path):
+    theirs = train_sentencepiece(tmp_path / "sp.model", model_type="bpe")
+    path = (tmp_path / "sp.model").rename(tmp_path / name)
+    for source in (path, tmp_path) if name.startswith("tokenizer") else (path,):
+        assert vm.load(source).encode_batch(SCRIPTS) == theirs.encode(SCRIPTS)
+
+
+def test_appended_pieces_that_sentencepiece_cuts_otherwise_are_named(tmp_path):
+    from sentencepiece import sentencepiece_model_pb2
+
+    train_sentencepiece(tmp_path / "sp.model", model_type="bpe")
+    proto = sentencepiece_model_pb2.ModelProto.FromString((tmp_path / "sp.model").read_bytes())
+    for piece in ["甲", "乙", "丙", "乙丙", "甲乙"]:
+        proto.pieces.add(piece=piece, score=1)
+    (tmp_path / "sp.model").write_bytes(proto.SerializeToString())
+    with pytest.warns(vm.VocabMoveWarning, match="scores tie.*甲乙丙"):
+        vm.load(tmp_path / "sp.model")
+
+
+@pytest.mark.parametrize(
+    "option", [{"revision": "v2"}, {"pattern": "."}, {"special_tokens": {}}, {"subfolder": "a"}]
+)
+def test_an_option_that_would_be_ignored_is_refused(option, tmp_path):
+    fitted = vm.fit(FOUR_WORDS, merges=3)
+    fitted.save(tmp_path)
+    for source in (
+        tmp_path,
+        tmp_path / "tokenizer.json",
+        fitted,
+        Tokenizer.from_file(f"{tmp_path}/tokenizer.json"),
+    ):
+        with pytest.raises(vm.VocabMoveError, match=next(iter(option))):
+            vm.load(source, **option)

@@ -249,4 +249,5 @@ def test_the_saved_move_names_the_rows_that_text_mean_used(tmp_path):
     saved = vm.load_move(moved.folder / "vocabmove_move.json")
     assert saved.via == moved.move.via == "text"
     expected = saved.apply(read_tensors(tmp_path / "source")[TABLE])
-    np.testing.assert_array_equal(read_tensors(moved.folder)[TABLE], expected)
+    has_rows = [route != "nothing" for route in saved.routes]
+    np.testing.assert_array_equal(read_tensors(moved.folder)[TABLE][has_rows], expected[has_rows])

@@ -278,6 +278,9 @@ def load(
     revision: str | None = None,
     pattern: str | None = None,
     special_tokens: Mapping[str, int] | None = None,
+    subfolder: str | None = None,
+    token: str | bool | None = None,
+    cache_dir: PathLike | None = None,
 ) -> Vocabulary:
     """Read a vocabulary from a hub name, a folder, a file or a live tokenizer object.
 
@@ -287,14 +290,23 @@ def load(
         revision: The branch, tag or commit of a hub name.
         pattern: For a tiktoken rank file, the regex that splits text into words.
         special_tokens: For a tiktoken rank file, the id of each special token.
+        subfolder: The folder inside a hub model or a folder that holds the files.
+        token: The hub access token. By default, the one that `hf auth login` stored.
+        cache_dir: Where downloads are kept. By default, the hub's own cache.
 
     >>> vm.load("distilbert/distilgpt2").tokenize("Moving words")
     ['Moving', 'Ġwords']
     """
+    options: dict = {
+        "revision": revision,
+        "pattern": pattern,
+        "special_tokens": special_tokens,
+        "subfolder": subfolder,
+    }
     if isinstance(source, Vocabulary):
+        loading.refuse_unused("a source that is not yet loaded", **options)
         return source
-    vocabulary = Vocabulary(
-        *loading.read(source, revision=revision, pattern=pattern, special_tokens=special_tokens)
-    )
+    loaded = loading.read(source, token=token, cache_dir=cache_dir, **options)
+    vocabulary = Vocabulary(loaded.spec, loaded.settings)
     vocabulary.encode("")  # a broken file should fail here, not at its first use
     return vocabulary

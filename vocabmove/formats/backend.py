@@ -7,7 +7,7 @@ from functools import cached_property
 
 from vocabmove.formats.engine import Engine
 from vocabmove.formats.min_token import min_token_spec, to_stored
-from vocabmove.formats.settings import Settings
+from vocabmove.formats.settings import Settings, with_specials_spelled
 from vocabmove.formats.spec import Pair, Spec, for_counting, with_tokens
 
 _WORDPIECE_MERGES = "wordpiece_merges"  # a key of the settings, because tokenizer.json has no place for them
@@ -47,9 +47,13 @@ class Backend:
 
     def files(self) -> dict[str, str]:
         """The text of each file that a saved vocabulary has."""
-        settings = json.dumps(self.settings, ensure_ascii=False, indent=1, sort_keys=True)
+        stored = to_stored(self.spec)
+        splitter = stored.get("pre_tokenizer") or {}
+        # Unless its config says so too, transformers 4 takes this space away.
+        prefix = {"add_prefix_space": True} if splitter.get("add_prefix_space") else {}
+        settings = json.dumps(self.settings | prefix, ensure_ascii=False, indent=1, sort_keys=True)
         return {
-            "tokenizer.json": json.dumps(to_stored(self.spec), ensure_ascii=False) + "\n",
+            "tokenizer.json": json.dumps(stored, ensure_ascii=False) + "\n",
             "tokenizer_config.json": settings + "\n",
         }
 
@@ -57,7 +61,10 @@ class Backend:
         self, tokens: Sequence[str], merges: Sequence[Pair], scores: Mapping[str, float] | None
     ) -> tuple[Spec, Settings]:
         """The same pipeline and special tokens over other tokens."""
-        settings = self._settings_without_merges()
+        present = set(tokens)  # transformers would add a special token that is named and gone
+        settings = with_specials_spelled(
+            self._settings_without_merges(), lambda token: token if token in present else None
+        )
         if merges and self.model_type == "WordPiece":
             settings[_WORDPIECE_MERGES] = [list(pair) for pair in merges]
         return with_tokens(self.spec, tokens, merges=merges, scores=scores), settings

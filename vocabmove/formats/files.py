@@ -9,16 +9,18 @@ from vocabmove._support.errors import VocabMoveError
 MAX_FILE_BYTES = 256 * 2**20  # the largest published tokenizer files are near 35 MB
 
 
-def read_bytes(path: Path) -> bytes:
+def read_bytes(path: Path, *, first: int | None = None) -> bytes:
+    """The whole file, or only its `first` bytes."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if first is None and path.stat().st_size > MAX_FILE_BYTES:
             raise VocabMoveError(f"{path} is over the limit of {MAX_FILE_BYTES // 2**20} MB for a tokenizer.")
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(first)
     except OSError as error:
         raise VocabMoveError(f"Could not read {path}: {error.strerror}.") from error
     if data.startswith(b"version https://git-lfs"):
         raise VocabMoveError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-    if not data.strip():
+    if not data.strip() and len(data) != first:
         raise VocabMoveError(
             f"{path} is truncated or was never filled: it is empty. Download or save it again."
         )

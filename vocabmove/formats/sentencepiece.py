@@ -2,13 +2,22 @@
 
 import base64
 import re
+import warnings
+from collections import Counter, defaultdict
+from itertools import islice
 from typing import Any
 
-from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.formats import engine
 from vocabmove.formats.pipelines import FUSE, any_of, bpe_model, new_spec, replace, split
 from vocabmove.formats.spec import SPLIT_BEFORE_SPACES, Spec, added_token
 from vocabmove.formats.tiktoken_ranks import every_merge
+
+START = re.compile(rb"\n[\x03-\x7f]\n[\x01-\x7d]")  # the first piece of the list, and then its text
+_RULES = (
+    "split_digits split_by_unicode_script split_by_number split_by_whitespace allow_whitespace_only_pieces"
+)
+_MOST_TIES_TO_TRY = 5_000
 
 
 def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
@@ -66,7 +75,37 @@ def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
     spec["added_tokens"] = [added_token(token, id) for token, id in specials.items()]
     roles = {"bos_token": trainer.bos_piece, "eos_token": trainer.eos_piece, "pad_token": trainer.pad_piece}
     config = {key: token for key, token in roles.items() if token in specials}
-    return engine.with_defaults(spec), config | {"unk_token": unknown, "split_special_tokens": True}
+    rules = {rule: getattr(trainer, rule) for rule in _RULES.split()}
+    config["token_rules"] = rules | {"max_token_length": trainer.max_sentencepiece_length}
+    spec = engine.with_defaults(spec)
+    if trainer.model_type == trainer.BPE:
+        _warn_of_ties({token: proto.pieces[id].score for token, id in ordinary.items()}, spec, data, name)
+    return spec, config | {"unk_token": unknown, "split_special_tokens": True}
+
+
+def _warn_of_ties(scores: dict[str, float], spec: Spec, data: bytes, name: str) -> None:
+    """Of two merges with one score, SentencePiece takes the leftmost. A list of merges cannot say that."""
+    from sentencepiece import SentencePieceProcessor
+
+    merged = {token: score for token, score in scores.items() if len(token) > 1}
+    uses = Counter(merged.values())
+    tied = [token for token, score in merged.items() if uses[score] > 1]
+    by_first_letter = defaultdict(list)
+    for token in tied:
+        by_first_letter[token[0]].append(token)
+    overlaps = (left + right[1:] for left in tied for right in by_first_letter[left[-1]][:20])
+    texts = [text.replace("▁", " ") for text in islice(overlaps, _MOST_TIES_TO_TRY)]
+    if not texts:
+        return
+    ours = engine.Engine(spec, split_special_tokens=True).encode_all(texts)
+    cuts = zip(texts, ours, SentencePieceProcessor(model_proto=data).encode(texts), strict=True)
+    if example := next((text for text, mine, theirs in cuts if mine != theirs), None):
+        warnings.warn(
+            f"{name} has {len(tied):,} pieces whose scores tie, as appended pieces do. Where they overlap, "
+            f"as in {example!r}, a text is cut otherwise than by SentencePiece. Distinct scores avoid that.",
+            VocabMoveWarning,
+            stacklevel=2,
+        )
 
 
 def _normalisers(rules: Any) -> list[Spec]:

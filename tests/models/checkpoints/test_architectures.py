@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from native_tokenizers import CLASS_OF, behaviour, native_tokenizer, other_layouts
 from safetensors.numpy import save_file
 from tiny_models import (
     NEW_TEXT,
@@ -20,7 +21,7 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoints import configs, families
+from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.source import open_source
 from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.checkpoints.writing import write_model
@@ -42,25 +43,28 @@ def usual(model_type):
 
 
 def outputs(folder, auto, texts=TEXTS):
-    """A padded batch's logits by token, whatever the tokens' ids, and the tokens of a greedy generation."""
+    """A padded batch's logits by token, whatever the tokens' ids, and greedy text, in it and alone."""
     import torch
 
     model, tokenizer = load_model(folder, auto)
     batch = tokenizer(texts, padding=True, return_tensors="pt")
     with torch.no_grad():
         logits = model(**batch, **({"labels": batch["input_ids"]} if auto == SEQ2SEQ else {})).logits
-        generated = (
-            model.generate(**batch, max_new_tokens=3, do_sample=False)[0] if model.can_generate() else []
-        )
+        prompts = [batch, tokenizer(texts[-1], return_tensors="pt")] if model.can_generate() else []
+        generated = [
+            ids for prompt in prompts for ids in model.generate(**prompt, max_new_tokens=3, do_sample=False)
+        ]
     if auto != CLASSIFIER:
         logits = logits[batch["attention_mask"].bool()][
             :, [id for _, id in sorted(tokenizer.get_vocab().items())]
         ]
-    return logits.numpy(), tokenizer.convert_ids_to_tokens(generated)
+    return logits.numpy(), list(map(tokenizer.convert_ids_to_tokens, generated))
 
 
 def assert_same_outputs(source, moved, auto):
-    (before, wrote_before), (after, wrote_after) = outputs(source, auto), outputs(moved, auto)
+    """`source` is a folder, or its outputs."""
+    before, wrote_before = source if isinstance(source, tuple) else outputs(source, auto)
+    after, wrote_after = outputs(moved, auto)
     np.testing.assert_allclose(after, before, atol=1e-5)
     assert wrote_after == wrote_before
 
@@ -75,18 +79,24 @@ def plain_qwen2(folder):
 
 @pytest.mark.filterwarnings("ignore:The model's padding id must stay")
 @pytest.mark.parametrize("model_type", sorted(families.TESTED))
-def test_shuffling_the_ids_and_then_untying_changes_no_output(tmp_path, model_type):
+def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path, model_type):
     auto, style = usual(model_type)
+    if model_type in CLASS_OF:
+        style = native_tokenizer(CLASS_OF[model_type], chat=auto == CAUSAL)
     source = save_model(tmp_path / "source", model_type, auto, style, tie_word_embeddings=True)
-    if model_type == "qwen2":
-        plain_qwen2(source)
     if model_type in ("bloom", "gpt2"):  # their published files were saved from the model's body alone
         tensors = {name.removeprefix("transformer."): values for name, values in read_tensors(source).items()}
         save_file(tensors, source / "model.safetensors", metadata={"format": "pt"})
-    moved = models.move_model(
-        source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved", method="mean"
-    )
-    assert_same_outputs(source, moved.folder, auto)
+    for layout in (*other_layouts(source), source):
+        same = models.move_model(layout, vm.load(layout), tmp_path / f"{layout.name}-moved")
+        assert behaviour(same.folder) == behaviour(layout), layout.name
+        assert vm.load(same).encode_batch(TEXTS) == same.vocabulary.encode_batch(TEXTS)
+    expected = outputs(source, auto)
+    assert_same_outputs(expected, same.folder, auto)
+
+    new = shuffled_tokenizer(source, tmp_path / "new")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
+    assert_same_outputs(expected, moved.folder, auto)
 
     opened = open_source(moved)
     assert opened.tied and opened.can_untie == (auto != SEQ2SEQ)
@@ -94,9 +104,7 @@ def test_shuffling_the_ids_and_then_untying_changes_no_output(tmp_path, model_ty
         old = opened.tables()
         untied = Tables(old.input, -old.input, None if old.bias is None else -old.bias)
         write_model(opened, opened.vocabulary, untied, tmp_path / "untied", record={})
-        np.testing.assert_allclose(
-            outputs(tmp_path / "untied", auto)[0], -outputs(source, auto)[0], atol=1e-5
-        )
+        np.testing.assert_allclose(outputs(tmp_path / "untied", auto)[0], -expected[0], atol=1e-5)
 
 
 @pytest.mark.parametrize("model_type", ["bart", "bert", "gpt2", "llama", "roberta"])
@@ -209,7 +217,6 @@ def test_qwen2s_own_pipeline_needs_no_auto_map(tmp_path):
 
     source = save_model(tmp_path / "source", "qwen2", CAUSAL, "chat")
     Qwen2Tokenizer.from_pretrained(source).save_pretrained(source)
-    assert configs.QWEN2_PATTERN in repr(read_json(source / "tokenizer.json")).replace("\\\\", "\\")
     new = vm.fit([NEW_TEXT] * 2, like=vm.load(source), size=280)
     moved = models.move_model(source, new, tmp_path / "moved")
     tokenizer = load_model(moved.folder, CAUSAL)[1]

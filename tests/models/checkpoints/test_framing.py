@@ -45,7 +45,10 @@ def test_the_ids_are_the_new_vocabularys_and_the_frame_is_the_models(vocabularie
     old_ids, segments = framing_of(old)
     assert framing_of(framed) == ([counterparts[id] for id in old_ids], segments)
     assert len(set(counterparts.values())) == len(counterparts)
-    assert all(framed.roles[role] == counterparts[id] for role, id in old.roles.items() if role != "unk")
+    roles = {role: counterparts[id] for role, id in old.roles.items() if role != "unk"}
+    if (old_style, new_style) == ("gpt", "chat"):  # it has the model's token, and chose others for its roles
+        roles = {role: new.roles[role] for role in roles}
+    assert roles.items() <= framed.roles.items()
     assert framed.backend.settings["model_input_names"] == old.backend.settings["model_input_names"]
     assert (len(framed) > len(new)) == any(note.startswith("Added") for note in framing.notes)
 
@@ -81,14 +84,15 @@ def test_a_mask_is_matched_in_text_and_leaves_no_stray_space(vocabularies):
         assert framed.encode("the [MASK]") == [*framed.encode("the"), framed.roles["mask"]]
 
 
-def test_the_chat_template_belongs_to_the_model(vocabularies):
+def test_the_models_template_stays_and_a_model_with_none_takes_the_new_one(vocabularies):
     kept = frame(vocabularies["old", "chat"], vocabularies["new", "bert"]).vocabulary
     assert kept.backend.settings["chat_template"] == TEMPLATE and kept.encode("<|im_end|>") == [
         kept.roles["eos"]
     ]
     assert (kept.backend.settings["padding_side"], kept.backend.settings["model_max_length"]) == ("left", 48)
     borrowed = frame(vocabularies["old", "gpt"], vocabularies["new", "chat"]).vocabulary
-    assert not {"chat_template", "padding_side", "model_max_length"} & borrowed.backend.settings.keys()
+    assert not {"padding_side", "model_max_length"} & borrowed.backend.settings.keys()
+    assert borrowed.backend.settings["chat_template"] == TEMPLATE
 
 
 def test_a_templates_token_is_still_matched_inside_a_word_under_a_prepending_normaliser(tmp_path):

@@ -66,6 +66,8 @@ def refused(tmp_path):
             {"tensors": lambda height: {"decoder.embed_tokens.weight": (height, 8)}},
             "several different token tables",
         ),
+        ({"tensors": lambda height: {"model.embed_tokens_per_layer.weight": (99, 4)}}, "second token table"),
+        ({"tensors": lambda height: {"model.more": (99, 4)}, "vocab_size_more": 99}, "second token table"),
         ({"tie_word_embeddings": False}, "no tensor has a known name for a head"),
         ({"spare": -20}, "do not belong together"),
         ({"decoder_start_token_id": 280}, "decoder_start_token_id is the ordinary token"),
@@ -152,6 +154,8 @@ def test_what_is_not_a_model(tmp_path, source, refused):
         {"pad_to_multiple_of": 10**12},
         {"seed": -1},
         {"revision": "v2"},
+        {"subfolder": "../source"},
+        {"keep_tied": "false"},
     ],
 )
 def test_a_bad_option(source, refused, options):
@@ -276,3 +280,17 @@ def test_a_process_that_dies_midway_leaves_the_old_output_or_none(tmp_path, sour
     assert subprocess.run([sys.executable, "-c", script, source, source, output]).returncode == 9
     assert (fingerprint(output) if output.exists() else None) == before
     assert models.move_model(source, source, output, overwrite=True).folder == output
+
+
+def test_an_adapter_beside_full_weights(source, refused):
+    write_json(source / "adapter_config.json", {"base_model_name_or_path": "some/base"})
+    refused(source, "adapter beside its weights.*merge_and_unload")
+
+
+def test_weights_that_may_not_be_read_are_not_called_truncated(monkeypatch, source):
+    def refuse(*args):
+        raise PermissionError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(type(source), "open", refuse)
+    with pytest.raises(vm.VocabMoveError, match=r"Could not read .*: Permission denied"):
+        weights.read_header(source / "model.safetensors")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.core.vocabulary import Vocabulary, load
 from vocabmove.models.checkpoints.framing import framing_tokens
 from vocabmove.models.checkpoints.source import Source, open_source
 from vocabmove.models.checkpoints.stored_ids import stored_ids
@@ -16,7 +16,7 @@ PROBE = "The 12 quick foxes,\n  déjà vu: Привет, 世界! 🙂"
 
 def check_folder(folder: Path, source: Source, vocabulary: Vocabulary, rewritten: set[str]) -> None:
     """Read the folder back as a stranger would, before it takes its name."""
-    written = open_source(folder)
+    written = open_source(folder, tokenizer=load(folder))
     read_back = written.vocabulary
     probe = " ".join([PROBE, *(vocabulary.tokens[index] for index in vocabulary.roles.values())])
     _require(read_back.tokens == vocabulary.tokens, "its tokenizer reads back with other tokens")
@@ -32,7 +32,7 @@ def check_folder(folder: Path, source: Source, vocabulary: Vocabulary, rewritten
     _require(height >= len(vocabulary), f"it has {height} rows for {len(vocabulary)} tokens")
     for config in (written.config, written.generation_config or {}):
         for key, index in stored_ids(config):
-            limit = height if "suppress" in key else len(vocabulary)
+            limit = height if "suppress" in key or not rewritten else len(vocabulary)
             _require(0 <= index < limit, f"{key} is {index}, and there are {len(vocabulary)} tokens")
 
     for name, before in source.stored.items():

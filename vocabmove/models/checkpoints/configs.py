@@ -1,11 +1,9 @@
-"""The JSON files of a moved model: its configs, and a tokenizer that AutoTokenizer reads as it is written."""
+"""The configs of a moved model."""
 
 import json
 from collections.abc import Collection
 from typing import Any
 
-from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.source import Source
 from vocabmove.models.checkpoints.stored_ids import Config, Remapper, stored_ids
 
@@ -14,27 +12,23 @@ GENERATION_KEYS = (
     "do_sample early_stopping length_penalty max_length min_length no_repeat_ngram_size num_beams "
     "repetition_penalty temperature top_k top_p"
 )
-QWEN2_PATTERN = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*"
-    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-PLAIN_TOKENIZER = '''\
-"""Reads tokenizer.json as it is. Used only with trust_remote_code=True, which this folder does not need."""
-
-from transformers import PreTrainedTokenizerFast
-
-
-class PlainTokenizer(PreTrainedTokenizerFast):
-    pass
-'''
+# What transformers 4 calls the base of the rotary positions, their share of a head, and a local layer's base.
+ROPE_KEYS = {
+    "gpt_neox": ("rotary_emb_base", "rotary_pct", None),
+    "modernbert": ("global_rope_theta", None, "local_rope_theta"),
+}
+USUAL_ROPE_KEYS = ("rope_theta", "partial_rotary_factor", "rope_local_base_freq")
 
 
 def model_config(source: Source, remapper: Remapper, *, height: int, untie: bool) -> Config:
     config: Config = remapper.remap(source.config) | {"vocab_size": height}
-    # A key left unsaid brings back its class's default, which is an id of the old vocabulary.
-    for role in ("bos", "eos", "pad"):
-        old_id = None if (role, source.kind) == ("pad", "causal") else source.vocabulary.roles.get(role)
-        config.setdefault(f"{role}_token_id", None if old_id is None else remapper.ids.get(old_id))
+    if remapper.old.tokens != remapper.new.tokens:
+        # A key left unsaid brings back its class's default, which is an id of the old vocabulary.
+        for role in ("bos", "eos", "pad"):
+            old_id = None if (role, source.kind) == ("pad", "causal") else source.vocabulary.roles.get(role)
+            config.setdefault(f"{role}_token_id", None if old_id is None else remapper.ids.get(old_id))
+    config |= _reassigned(remapper, config)
+    config |= {key: value for key, value in _rope_for_version_4(config).items() if key not in config}
     for key in ("tokenizer_class", "_name_or_path"):
         config.pop(key, None)
     if untie:
@@ -57,48 +51,56 @@ def generation_config(
         generation = {key: value for key, value in config.items() if key in keys}
     else:
         return None
+    stops = _stops(remapper, generation)
+    generation |= _reassigned(remapper, generation)
+    if len(stops) > 1:
+        generation["eos_token_id"] = stops
     if suppressed := {*(generation.pop("suppress_tokens", None) or ()), *suppress}:
         generation["suppress_tokens"] = sorted(suppressed)
     return generation
-
-
-def tokenizer_files(source: Source, vocabulary: Vocabulary, notes: list[str]) -> dict[str, str]:
-    files = dict(vocabulary.backend.files())
-    settings = json.loads(files["tokenizer_config.json"])
-    model_type = source.config.get("model_type")
-    if model_type in families.OWN_TOKENIZER_CLASS:
-        for role in ("unk", "eos", "pad"):  # that class would add a token of its own for a role left unsaid
-            settings.setdefault(f"{role}_token", None)
-        if model_type != "qwen2" or not _is_qwen2_pipeline(vocabulary.backend.spec):
-            # With an auto_map, AutoTokenizer goes back to `tokenizer_class`, without running the file.
-            settings["auto_map"] = {"AutoTokenizer": [None, "tokenization_plain.PlainTokenizer"]}
-            files["tokenization_plain.py"] = PLAIN_TOKENIZER
-            notes.append(
-                f"AutoTokenizer would cut this vocabulary's texts by {model_type}'s own rules, so "
-                "tokenizer_config.json has an `auto_map` that stops it. Loading needs no `trust_remote_code`."
-            )
-    return files | {"tokenizer_config.json": as_json(settings)}
 
 
 def as_json(contents: Any) -> str:
     return json.dumps(contents, indent=2, ensure_ascii=False) + "\n"
 
 
-def _is_qwen2_pipeline(spec: Config) -> bool:
-    model = spec["model"]
-    options = (
-        "unk_token",
-        "continuing_subword_prefix",
-        "end_of_word_suffix",
-        "byte_fallback",
-        "ignore_merges",
-    )
-    match spec.get("normalizer"), spec.get("pre_tokenizer"):
-        case {"type": "NFC"}, {
-            "pretokenizers": [
-                {"pattern": {"Regex": pattern}, "behavior": "Isolated", "invert": False},
-                {"type": "ByteLevel", "add_prefix_space": False, "use_regex": False},
-            ]
-        }:
-            return pattern == QWEN2_PATTERN and "merges" in model and not any(map(model.get, options))
-    return False
+def _reassigned(remapper: Remapper, config: Config) -> Config:
+    """The ids of the roles that the new tokenizer gave to other tokens."""
+    found = {}
+    for role in {"bos", "eos", "pad"} & remapper.new.roles.keys():
+        key, old_id, new_id = f"{role}_token_id", remapper.old.roles.get(role), remapper.new.roles[role]
+        is_first_pad = role == "pad" and config.get(key) is None
+        if is_first_pad if old_id is None else remapper.ids.get(old_id) != new_id:
+            found[key] = new_id
+    return dict(sorted(found.items()))
+
+
+def _stops(remapper: Remapper, generation: Config) -> list[int]:
+    """With a new end token, the old ones still stop a generation, since they are what the model writes."""
+    old_end, end = remapper.ids.get(remapper.old.roles.get("eos", -1)), remapper.new.roles.get("eos")
+    if end is None or end == old_end:
+        return []
+    stated = [index for key, index in stored_ids(generation) if key == "eos_token_id"]
+    return list(dict.fromkeys([end, *stated, *([] if old_end is None else [old_end])]))
+
+
+def _rope_for_version_4(config: Config) -> Config:
+    """Version 5 saves `rope_parameters`, which version 4 ignores in favour of its defaults."""
+    stated = config.get("rope_parameters")
+    if not isinstance(stated, dict):
+        return {}
+    rope = dict(stated.get("full_attention") or stated)
+    values = [
+        rope.pop("rope_theta", None),
+        rope.pop("partial_rotary_factor", None),
+        (stated.get("sliding_attention") or {}).get("rope_theta"),
+    ]
+    keys = ROPE_KEYS.get(config.get("model_type", ""), USUAL_ROPE_KEYS)
+    found: Config = {key: value for key, value in zip(keys, values, strict=True) if key and value is not None}
+    if config.get("model_type") == "phi3" and rope.get("rope_type") == "longrope":  # it takes no other key
+        found["rope_scaling"] = {"type": "longrope"} | {
+            key: rope[key] for key in ("short_factor", "long_factor")
+        }
+    elif rope.get("rope_type", "default") != "default":
+        found["rope_scaling"] = rope
+    return found

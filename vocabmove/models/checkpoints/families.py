@@ -33,6 +33,3 @@ UNMOVABLE = {
     "plbart": "its tokenizer class frames each text with a language code",
     "whisper": "it reads timestamps and languages from ranges of ids",
 }
-
-# For these, AutoTokenizer ignores `tokenizer_class` and rebuilds the pipeline from the type's own class.
-OWN_TOKENIZER_CLASS = _types("qwen2 qwen3_5 qwen3_5_moe qwen3_5_moe_text qwen4_exp")

@@ -12,6 +12,7 @@ from vocabmove.models.checkpoints.weights import Stored, same_values
 INPUT = re.compile(
     r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|tokens_embed|shared|embeddings)\.weight$"
 )
+OTHER_TABLE = re.compile(r"(^|\.)(embed_tokens|word_embeddings|wte)\w*\.weight$(?<!layernorm\.weight)")
 _HEAD = r"(lm_head|embed_out|vocab_projector|generator_lm_head|output_projection|decoder)"
 OUTPUT = re.compile(rf"(^|\.){_HEAD}\.weight$")
 BIAS = re.compile(rf"(^|\.)({_HEAD}\.bias|predictions\.bias|final_logits_bias)$")
@@ -105,9 +106,15 @@ def _require_no_others(tensors: Mapping[str, Stored], known: set[str], config: d
     sizes = {size for key, size in config.items() if type(size) is int and not re.search("vocab|token", key)}
     sizes |= {width // heads for width in sizes for heads in sizes if heads > 0 and width % heads == 0}
     is_a_width = any(height == size * factor for size in sizes for factor in sizes | {1, 2, 3, 4})
+    other_heights = {
+        size for key, size in config.items() if key.startswith("vocab_size_") and type(size) is int
+    }
+    other_heights -= {height, *sizes}
     for name, tensor in tensors.items():
         if name not in known and height in tensor.shape and not (is_a_width and BODY.search(name)):
             raise _unidentified(f"{name} has the shape {tensor.shape}, so it may hold one entry a token")
+        if name not in known and (OTHER_TABLE.search(name) or other_heights & set(tensor.shape[:1])):
+            raise _unidentified(f"{name} is a second token table, of the shape {tensor.shape}")
 
 
 def _repeats(tensors: Mapping[str, Stored], names: list[str]) -> bool:

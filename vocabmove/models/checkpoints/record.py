@@ -17,7 +17,7 @@ class HubModel(NamedTuple):
 
 def read_record(files: Repository) -> dict[str, Any] | None:
     """The folder's record, or None if vocabmove did not write the folder."""
-    return files.optional_json(RECORD)
+    return files.optional_json(RECORD, dispensable=True)
 
 
 def method(files: Repository) -> str | None:
@@ -34,9 +34,10 @@ def hub_original(files: Repository) -> HubModel | None:
     first = read_record(files) or {}
     while first.get("earlier"):
         first = first["earlier"]
-    return HubModel(first["source"], first["revision"]) if first.get("revision") else None
+    is_whole_repository = first.get("revision") and not first.get("subfolder")
+    return HubModel(first["source"], first["revision"]) if is_whole_repository else None
 
 
 def saved_move(files: Repository) -> Move | None:
-    path = files.find(MOVE)
+    path = files.find(MOVE, dispensable=True)
     return None if path is None else load_move(path)

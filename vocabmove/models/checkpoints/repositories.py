@@ -1,13 +1,10 @@
 """The files of a model, in a folder or on the hub. They are only ever read."""
 
-import os
-import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.formats.files import read_json
-from vocabmove.formats.hub import locate
+from vocabmove.formats.hub import Place
 from vocabmove.models.checkpoints.weights import Stored, read_header
 
 WEIGHTS = "model.safetensors"
@@ -16,38 +13,28 @@ INDEX = "model.safetensors.index.json"
 SENTENCE_MODULES = ("Pooling", "Normalize", "Dense", "LayerNorm", "Dropout", "WeightedLayerPooling")
 
 
-class Repository:
-    def __init__(self, name: str | os.PathLike[str], revision: str | None = None) -> None:
-        self.name = name
-        self.revision = revision
-        self.is_local = Path(name).expanduser().is_dir()
-        if self.is_local and revision is not None:
-            raise VocabMoveError(f"revision= applies to a hub name, and {name} is a folder. Leave it out.")
-        if Path(name).expanduser().is_file():
-            raise VocabMoveError(f"{name} is a file. Pass the model's folder, which holds its config.json.")
-        path = self.find("config.json")
-        if path is None:
+class Repository(Place):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if Path(self.name).expanduser().is_file():
+            raise VocabMoveError(
+                f"{self.name} is a file. Pass the model's folder, which holds its config.json."
+            )
+        if self.find("config.json") is None:
             self._refuse_adapter()
             raise VocabMoveError(
-                f"{name} has no config.json, so it is not a transformers model. "
+                f"{self.name} has no config.json, so it is not a transformers model. "
                 "Pass a hub name, or a folder written by save_pretrained."
             )
-        self.folder = path.parent
-        if not self.is_local and re.fullmatch("[0-9a-f]{40}", self.folder.name):
-            self.revision = self.folder.name  # every later file comes from the same commit
 
-    def find(self, filename: str, *, last_try: bool = False) -> Path | None:
-        parts = PurePosixPath(filename)
-        if parts.is_absolute() or ".." in parts.parts or "\\" in filename:
+    def refuse_applied_adapter(self) -> None:
+        """from_pretrained applies an adapter that lies beside the weights, and a move would lose it."""
+        if self.find("adapter_config.json", dispensable=True):
             raise VocabMoveError(
-                f"{self.name} names the file {filename!r}, which lies outside it. Save it again."
+                f"{self.name} holds an adapter beside its weights, which from_pretrained applies. Merge it "
+                "with PEFT's merge_and_unload() and move the result. Or move a copy without the adapter's "
+                "files, and then the adapter with models.move_adapter."
             )
-        return locate(self.name, filename, revision=self.revision, last_try=last_try)
-
-    def optional_json(self, filename: str, expected: type = dict) -> Any:
-        """The contents of a JSON file, or None if there is no such file."""
-        path = self.find(filename)
-        return None if path is None else read_json(path, expected)
 
     def shards(self) -> dict[str, dict[str, Stored]]:
         """The tensors of each weights file."""
@@ -56,7 +43,6 @@ class Repository:
         index = self.optional_json(INDEX)
         if index is None:
             self._refuse_adapter()
-            self.find(WEIGHTS, last_try=True)  # offline, this says so
             raise VocabMoveError(
                 f"{self.name} has no {WEIGHTS}. If its weights are a pickle (pytorch_model.bin), they are "
                 "not opened, because a pickle can run code. If you trust them, load the model with "
@@ -75,15 +61,18 @@ class Repository:
                 )
         return shards
 
-    def companions(self, config: dict[str, Any]) -> dict[str, Path]:
+    def companions(self, config: dict[str, Any], *, has_head: bool) -> dict[str, Path]:
         """The files that are copied as they are. Anything else may describe the old vocabulary."""
-        names = ["LICENSE", "NOTICE", *self._sentence_files()]
+        names = self._sentence_files(has_head)
         if self.is_local and "auto_map" in config:
             names += [path.name for path in self.folder.glob("*.py")]
-        return {name: path for name in names if (path := self.find(name))}
+        found = {name: self.find(name, dispensable=True) for name in ("LICENSE", "NOTICE")}
+        found |= {name: self.find(name) for name in names}
+        return {name: path for name, path in found.items() if path}
 
-    def _sentence_files(self) -> list[str]:
-        modules = self.optional_json("modules.json", list)
+    def _sentence_files(self, has_head: bool) -> list[str]:
+        # transformers never asks for this file, so the cache of a plain language model knows nothing of it.
+        modules = self.optional_json("modules.json", list, dispensable=has_head)
         if modules is None:
             return []
         if not all(isinstance(module, dict) for module in modules):
@@ -98,18 +87,20 @@ class Repository:
                     f"The sentence-transformers module {kind} in {path!r} may depend on the vocabulary. "
                     "Move the transformer alone, and build the other modules round the result."
                 )
-            if kind != "Normalize" and not self.find(f"{path}/config.json", last_try=True):
+            if kind != "Normalize" and not self.find(f"{path}/config.json"):
                 raise VocabMoveError(f"The module {path} has no config.json. Download or save it again.")
-            if kind in ("Dense", "LayerNorm", "WeightedLayerPooling") and not self.find(f"{path}/{WEIGHTS}"):
+            has_weights = kind in ("Dense", "LayerNorm", "WeightedLayerPooling")
+            if has_weights and not self.find(f"{path}/{WEIGHTS}"):
                 raise VocabMoveError(
                     f"The module {path} has no {WEIGHTS}, and a pickle is not copied. "
                     "If you trust it, load the model with sentence-transformers and pass that object."
                 )
-            names += [f"{path}/config.json", f"{path}/{WEIGHTS}"]
+            if kind != "Normalize" or self.find(f"{path}/config.json", dispensable=True):
+                names += [f"{path}/config.json", *[f"{path}/{WEIGHTS}"] * has_weights]
         return names
 
     def _read_shard(self, file: str) -> dict[str, Stored]:
-        path = self.find(file, last_try=True)
+        path = self.find(file)
         if path is None:
             raise VocabMoveError(f"{self.name} is missing its shard {file}. Download or save it again.")
         return read_header(path)

@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import copy
+import dataclasses
 import os
 import re
 import shutil
 import tempfile
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.vocabulary import VocabularySource, load
+from vocabmove._support.garbage_collection import collector_paused
+from vocabmove._support.outputs import PathLike
+from vocabmove.core.vocabulary import Vocabulary, VocabularySource
+from vocabmove.formats import loading
+from vocabmove.formats.configured import TokenizerClass
+from vocabmove.formats.hub import Place
+from vocabmove.formats.live import auto_tokenizer
 from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.layouts import find_layout
 from vocabmove.models.checkpoints.repositories import Repository
@@ -52,8 +60,11 @@ class Source:
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
         _require_unquantised(self.stored)
         self.tensor_names = tuple(self.stored)
-        self.generation_config: dict[str, Any] | None = files.optional_json("generation_config.json")
-        self.companions = files.companions(self.config)
+        plain_kind = _kind(self.config, is_sentence=False)
+        self.generation_config: dict[str, Any] | None = files.optional_json(
+            "generation_config.json", dispensable=plain_kind not in ("causal", "seq2seq")
+        )
+        self.companions = files.companions(self.config, has_head=plain_kind != "encoder")
         self.kind = _kind(self.config, is_sentence="modules.json" in self.companions)
         self.layout = find_layout(self.stored, self.config, self.kind)
 
@@ -66,7 +77,7 @@ class Source:
                 "Cannot identify this model's vocabulary tensors: its config says that the head is untied, "
                 "and no tensor has a known name for a head. Load it and save it again with save_pretrained."
             )
-        self.vocabulary = load(files.name, revision=files.revision) if tokenizer is None else load(tokenizer)
+        self.vocabulary, self.tokenizer_class = self._read_tokenizer(tokenizer)
         self._require_rows_for_tokens()
 
     def tensor(self, name: str) -> np.ndarray:
@@ -80,6 +91,24 @@ class Source:
             self._one_row_a_token(self.tensor(layout.outputs[0])) if layout.outputs else None,
             self._one_row_a_token(self.tensor(layout.biases[0]).reshape(-1)) if layout.biases else None,
         )
+
+    @collector_paused()
+    def _read_tokenizer(self, tokenizer: VocabularySource | None) -> tuple[Vocabulary, TokenizerClass]:
+        if isinstance(tokenizer, Vocabulary):
+            return tokenizer, TokenizerClass()
+        where = {"token": self.files.token, "cache_dir": self.files.cache_dir}
+        spec, settings, found = loading.read(
+            self.files if tokenizer is None else tokenizer, for_a_model=True, **where
+        )
+        is_untested = self.config.get("model_type") not in families.TESTED
+        if is_untested and tokenizer is None and found.witness is None:
+            with suppress(
+                VocabMoveError
+            ):  # nothing that it states is unknown, so this is only a second opinion
+                found = dataclasses.replace(found, witness=auto_tokenizer(self.files, "", ""))
+        vocabulary = Vocabulary(spec, settings)
+        vocabulary.encode("")  # a broken file should fail here
+        return vocabulary, found
 
     def _one_row_a_token(self, table: np.ndarray) -> np.ndarray:
         missing = len(self.vocabulary) - len(table)
@@ -98,30 +127,50 @@ class Source:
 
 
 def open_source(
-    model: ModelSource, *, revision: str | None = None, tokenizer: VocabularySource | None = None
+    model: ModelSource,
+    *,
+    revision: str | None = None,
+    tokenizer: VocabularySource | None = None,
+    subfolder: str | None = None,
+    token: str | bool | None = None,
+    cache_dir: PathLike | None = None,
 ) -> Source:
     """Open a hub name, a folder, or a transformers or sentence-transformers model in memory."""
     if isinstance(model, str | os.PathLike):
-        return Source(Repository(model, revision), tokenizer)
+        return Source(Repository(model, revision, subfolder, token, cache_dir), tokenizer)
     if not hasattr(model, "save_pretrained") or not hasattr(model, "state_dict"):
         raise VocabMoveError(
             f"The model must be a hub name, a folder or a transformers model, not {type(model).__name__}."
         )
-    if revision is not None:
-        raise VocabMoveError("revision= applies to a hub name, not to a model in memory.")
+    loading.refuse_unused("a hub name or a folder", revision=revision, subfolder=subfolder)
     if tokenizer is None:
-        tokenizer = getattr(model, "tokenizer", None) or getattr(model, "name_or_path", None)
-    if not tokenizer:
+        tokenizer = getattr(model, "tokenizer", None)
+    origin = getattr(model, "name_or_path", None) if tokenizer is None else None
+    if tokenizer is None and not origin:
         raise VocabMoveError("This model does not say where its tokenizer is. Pass it as tokenizer=.")
     snapshot = tempfile.mkdtemp(prefix="vocabmove-")
     try:
         _save_live(model, snapshot)
-        source = Source(Repository(snapshot), tokenizer, live=model)
+        source = Source(
+            Repository(snapshot, token=token, cache_dir=cache_dir), origin or tokenizer, live=model
+        )
+        if origin and source.layout.height > len(source.vocabulary):
+            _refuse_resized(source, Place(origin, token=token, cache_dir=cache_dir))
     except BaseException:
         shutil.rmtree(snapshot, ignore_errors=True)
         raise
     weakref.finalize(source, shutil.rmtree, snapshot, ignore_errors=True)
     return source
+
+
+def _refuse_resized(source: Source, origin: Place) -> None:
+    """Rows that were added in memory belong to tokens that the saved tokenizer knows nothing of."""
+    height = source.layout.height
+    if (origin.optional_json("config.json") or {}).get("vocab_size", height) != height:
+        raise VocabMoveError(
+            f"The model was resized to {height:,} rows, and the tokenizer in {origin.name} has only "
+            f"{len(source.vocabulary):,} tokens. So that no trained row is lost, pass yours as tokenizer=."
+        )
 
 
 def _save_live(model: Any, folder: str) -> None:

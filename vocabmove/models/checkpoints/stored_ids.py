@@ -95,7 +95,7 @@ class Remapper:
         )
 
     def _survives(self, key: str, index: int) -> bool:
-        if index not in self.ids:
+        if index not in self.ids and index < len(self.old):  # a padding row is no token
             self._note(f"Dropped the entries of `{key}` whose tokens do not survive.")
         return index in self.ids
 

@@ -64,10 +64,12 @@ class Stored:
 def read_header(path: Path) -> dict[str, Stored]:
     """The tensors of one file, in the order in which they are stored."""
     try:
-        with safe_open(path, "numpy"), path.open("rb") as file:
+        with path.open("rb") as file, safe_open(path, "numpy"):
             (length,) = struct.unpack("<Q", file.read(8))
             header = json.loads(file.read(length))
-    except (SafetensorError, OSError) as error:
+    except OSError as error:
+        raise VocabMoveError(f"Could not read {path}: {error.strerror or error}.") from error
+    except SafetensorError as error:
         raise VocabMoveError(
             f"{path} is truncated or is not a safetensors file ({error}). Download or save it again; "
             "in a git clone, run `git lfs pull`."

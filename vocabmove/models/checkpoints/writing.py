@@ -13,12 +13,14 @@ from vocabmove.core.moving import Move
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoints import configs, tensors, weights
 from vocabmove.models.checkpoints.checking import check_folder
+from vocabmove.models.checkpoints.choices import listing
 from vocabmove.models.checkpoints.destination import check_destination
 from vocabmove.models.checkpoints.record import MOVE, RECORD, RECORD_FORMAT, read_record
 from vocabmove.models.checkpoints.repositories import INDEX, WEIGHTS
 from vocabmove.models.checkpoints.source import Source
 from vocabmove.models.checkpoints.stored_ids import Config, Remapper, stored_ids
 from vocabmove.models.checkpoints.tables import Tables
+from vocabmove.models.checkpoints.tokenizer_files import tokenizer_files
 
 
 def write_model(
@@ -38,6 +40,7 @@ def write_model(
     `ids` gives the new id of each old token that survives `move`. By default, no id changes.
     """
     check_destination(source, output, overwrite=overwrite)
+    source.files.refuse_applied_adapter()
     notes = list(record.get("notes", ()))
     size = len(vocabulary)
     same_tokens = vocabulary.tokens == source.vocabulary.tokens
@@ -49,26 +52,32 @@ def write_model(
     rewritten = tensors.vocabulary_tensors(source, tables, tokens=size, height=height)
     if same_tokens and size < height == source.layout.height and tensors.is_unchanged(source, tables):
         rewritten = {}  # so that even the padding rows keep their logits
-    remapper = Remapper(
-        source.vocabulary, vocabulary, {index: index for index in range(size)} if ids is None else ids
-    )
+    ids = {index: index for index in range(size)} if ids is None else ids
+    kept_padding = {} if rewritten else {index: index for index in range(size, height)}
+    remapper = Remapper(source.vocabulary, vocabulary, {**ids, **kept_padding})
     config = configs.model_config(
         source, remapper, height=height, untie=source.tied and tables.output is not None
     )
     padding = range(size, height if rewritten else size)
     rewritten |= tensors.shift_positions(source, config, notes)
-    suppress = [*padding, *_twins_of_the_end(source, move, config, notes)]
+    suppress = [*padding, *_twins_of_the_end(source, move, config, ids, notes)]
     generation = configs.generation_config(source, remapper, config, suppress)
-    texts = configs.tokenizer_files(source, vocabulary, notes) | {"config.json": configs.as_json(config)}
+    texts = {"config.json": configs.as_json(config)}
+    texts |= tokenizer_files(source, vocabulary, texts["config.json"], ids, notes)
     if generation is not None:
         texts["generation_config.json"] = configs.as_json(generation)
     notes += [*remapper.notes, *_describe_heights(source, size, height, padding)]
+    earlier_record = read_record(source.files)
+    earlier_move = source.files.find(MOVE) if earlier_record and move is None else None
+    if unreached := sorted(set(source.files.unreached)):
+        notes.append(f"The hub could not be asked for {listing(unreached, 9)}. Any that exist are left out.")
 
     record = {
         "format": RECORD_FORMAT,
         "vocabmove": version("vocabmove"),
         "source": type(source.live).__name__ if source.folder is None else _short_name(source),
         "revision": source.files.revision,
+        **({"subfolder": source.files.subfolder} if source.files.subfolder else {}),
         "kind": source.kind,
         "tokens": {"old": len(source.vocabulary), "new": size},
         "rows": {"old": source.layout.height, "new": height},
@@ -76,7 +85,7 @@ def write_model(
         "ids": {"old": _ids_by_key(source.config), "new": _ids_by_key(config)},
         **record,
         "notes": notes,
-        "earlier": read_record(source.files),
+        "earlier": earlier_record,
     }
     with staged_folder(output, overwrite=overwrite) as folder:
         for name, path in source.companions.items():
@@ -86,8 +95,8 @@ def write_model(
             (folder / name).write_bytes(text.encode())
         if move is not None:
             move.save(folder / MOVE)
-        elif earlier := source.files.find(MOVE):
-            shutil.copyfile(earlier, folder / MOVE)
+        elif earlier_move:
+            shutil.copyfile(earlier_move, folder / MOVE)
         _write_weights(source, rewritten, folder)
         check_folder(folder, source, vocabulary, set(rewritten))
     return record
@@ -112,16 +121,18 @@ def _write_weights(source: Source, rewritten: dict[str, np.ndarray], folder: Pat
         (folder / INDEX).write_bytes(configs.as_json(index).encode())
 
 
-def _twins_of_the_end(source: Source, move: Move | None, config: Config, notes: list[str]) -> list[int]:
+def _twins_of_the_end(
+    source: Source, move: Move | None, config: Config, ids: Mapping[int, int], notes: list[str]
+) -> list[int]:
     """Special tokens seeded by the end of text, which could be generated in its place without stopping."""
     end = source.vocabulary.roles.get("eos")
     if move is None or end is None or source.kind not in ("causal", "seq2seq"):
         return []
-    stops = {*_ids_by_key(config).get("eos_token_id", ()), move.new.roles["eos"]}
+    stops = {*_ids_by_key(config).get("eos_token_id", ()), move.new.roles["eos"], ids.get(end)}
     twins = [index for index, rows in enumerate(move.sources) if rows == (end,) and index not in stops]
     twins = [index for index in twins if move.new.pieces[index].role is not None]
     if twins:
-        listed = ", ".join(f"`{move.new.tokens[index]}`" for index in twins[:5]) + ", ..." * (len(twins) > 5)
+        listed = listing(move.new.tokens[index] for index in twins)
         notes.append(f"Generation suppresses the other tokens that share the end of text's row: {listed}.")
     return twins
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats.files import read_json
-from vocabmove.formats.hub import locate
+from vocabmove.formats.hub import Place
 from vocabmove.models.checkpoints.layouts import BIAS, INPUT, OUTPUT
 from vocabmove.models.checkpoints.weights import Stored, read_header
 
@@ -87,7 +87,8 @@ def open_adapter(adapter: AdapterSource) -> Iterator[Adapter]:
 def _read(source: str | os.PathLike[str]) -> Adapter:
     if Path(source).expanduser().is_file():
         raise VocabMoveError(f"{source} is a file. Pass the adapter's folder, which holds its {CONFIG}.")
-    path = locate(source, CONFIG, last_try=True)
+    place = Place(source)
+    path = place.find(CONFIG)
     if path is None:
         raise VocabMoveError(
             f"{source} has no {CONFIG}, so it is not a PEFT adapter. "
@@ -96,7 +97,7 @@ def _read(source: str | os.PathLike[str]) -> Adapter:
     config = read_json(path)
     if not isinstance(config.get("peft_type"), str):
         raise VocabMoveError(f"{path} names no peft_type. Save the adapter again with peft.")
-    weights = locate(source, WEIGHTS, last_try=True)
+    weights = place.find(WEIGHTS)
     if weights is None:
         raise VocabMoveError(
             f"{source} has no {WEIGHTS}. If its weights are a pickle (adapter_model.bin), they are not "
