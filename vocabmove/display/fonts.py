@@ -30,7 +30,7 @@ def _characters(path: str) -> frozenset[int]:
     except (OSError, RuntimeError):  # removed since matplotlib listed it, or unreadable
         return frozenset()
     # Colour emoji fonts list characters that matplotlib cannot draw.
-    flags = getattr(font.face_flags, "value", font.face_flags)  # a plain int before matplotlib 3.10
+    flags: Any = getattr(font.face_flags, "value", font.face_flags)  # a plain int before matplotlib 3.10
     drawn = font.scalable and not flags & _COLOUR_FACE
     return frozenset(font.get_charmap() if drawn else ())
 

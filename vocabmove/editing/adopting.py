@@ -66,7 +66,8 @@ def _reach(old: Vocabulary, wanted: list[str]) -> tuple[list[str], list[Pair]]:
     """
     markers = old.markers
     ranks = {pair: (rank, markers.glue(*pair)) for rank, pair in enumerate(old.merges)}
-    known, merges = {*old.tokens, *wanted}, []
+    known = {*old.tokens, *wanted}
+    merges: list[Pair] = []
     bridges: dict[str, None] = {}
     for token in sorted(wanted, key=lambda token: len(markers.letters_of(token))):
         parts = markers.letters_of(token)

@@ -65,7 +65,7 @@ def extend(
         )
     old, roles = load(vocabulary), {} if roles is None else roles
     check_roles(roles)
-    other = load(tokens) if _is_vocabulary(tokens) else None  # type: ignore[arg-type]
+    other = load(tokens) if _is_vocabulary(tokens) else None
     terms = read_terms(tokens, "tokens") if other is None else []  # type: ignore[arg-type]
     specials = read_terms(special, "special")
     if add is None and other is None and not (terms or specials or roles or rename):
