@@ -75,6 +75,7 @@ def trim_curve(
     if width is not None:
         require_count("width", width, 1)
     old, mixture = load(vocabulary), weigh(texts, weights)
+    measured: Sequence[tuple[Texts, float]]
     if held_out is None:
         parts = [(split_corpus(corpus), weight) for corpus, weight in mixture]
         mixture, measured = ([(halves[at], weight) for halves, weight in parts] for at in (0, 1))

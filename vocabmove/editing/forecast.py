@@ -6,6 +6,7 @@ The idea is Good and Turing's: what was seen once is the best guide to what has 
 """
 
 from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -46,8 +47,7 @@ def forecast(texts: Sequence[str], ids: np.ndarray, words: Words, size: int) -> 
     """For the tokens with these texts and ids, of `size` in all, a chance that more text will use each."""
     hidden = np.random.RandomState(0).random(len(words.counts)) * words.counts < _HIDDEN
     used_in_shown, used_in_hidden = (
-        count_ids([words.readings[at] for at in np.flatnonzero(part)], size)[ids] > 0
-        for part in (~hidden, hidden)
+        count_ids(list(compress(words.readings, part)), size)[ids] > 0 for part in (~hidden, hidden)
     )
     found = used_in_hidden & ~used_in_shown
     unused = np.flatnonzero(~used_in_hidden & ~used_in_shown)

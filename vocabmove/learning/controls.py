@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vocabmove._support.errors import VocabMoveError, require_flag
 from vocabmove.formats.backend import Backend
@@ -46,7 +46,10 @@ class Controls(NamedTuple):
 
     def rules(self, template: Backend) -> Rules:
         """The template's rules, with those that the user has set."""
-        chosen = {"split_digits": self.split_digits, "max_token_length": self.max_token_length}
+        chosen: dict[str, Any] = {
+            "split_digits": self.split_digits,
+            "max_token_length": self.max_token_length,
+        }
         rules = rules_of(template)._asdict() | {
             name: value for name, value in chosen.items() if value is not None
         }
