@@ -29,7 +29,7 @@ class Classes:
 
     def of(self, text: str) -> np.ndarray:
         """The class of each character."""
-        codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
+        codes = np.array([text]).view(np.uint32)[: len(text)]  # much quicker than encoding the surrogates
         classes = self._of_code.take(codes)
         if classes.all():
             return classes

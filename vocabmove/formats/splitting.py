@@ -57,4 +57,4 @@ def characters_in(atom: str, characters: str) -> str:
 
 @lru_cache(1024)
 def _keeping_only(atom: str) -> normalizers.Replace:
-    return normalizers.Replace(Regex(rf"(?!{atom})[\s\S]"), "")
+    return normalizers.Replace(Regex(rf"(?:(?!{atom})[\s\S]){{1,999}}"), "")

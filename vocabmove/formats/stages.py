@@ -199,6 +199,8 @@ def _by_table(normalise: Callable[[str], str]) -> Rewrite:
         stretches = [text] if len(text) <= 2**16 else _STRETCH.findall(text)
         return "".join(map(normalise, map(require_short, stretches)))
 
+    if images == list(map(chr, range(128))):
+        return lambda texts: [text if text.isascii() and "\r" not in text else slowly(text) for text in texts]
     return lambda texts: [
         # "\r\n" is the one cluster of two ASCII characters.
         text.encode().translate(table, deleted).decode()
@@ -241,5 +243,5 @@ def _pre_tokeniser(step: Spec) -> Sequence[Rewrite | Split | LibrarySplit]:
 
 
 def _name_bytes(texts: list[str]) -> list[str]:
-    data = b"\xff".join(map(str.encode, texts))
+    data = SEPARATOR.join(texts).encode(errors="surrogateescape")
     return charmap_decode(data, "strict", _BYTE_NAMES)[0].split(SEPARATOR)

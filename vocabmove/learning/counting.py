@@ -23,7 +23,7 @@ TALLY_BYTES = 2**27  # of distinct chunks that may wait to be split into words
 SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
-Shard = tuple[Counter[str], Tally]  # the words that a worker counted, and the chunks that it left unsplit
+Shard = tuple[dict[str, int], Tally]  # the words that a worker counted, and the chunks that it left unsplit
 
 
 def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> dict[str, int]:
@@ -68,7 +68,7 @@ class _WordCounter:
 
     def __init__(self, spec: Spec) -> None:
         self._library = LibrarySplit(spec)
-        self._words: Counter[str] = Counter()
+        self._words: dict[str, int] = {}
         self._chunks = Tally()
         self._stages: Stages | None = None
         with suppress(Unreadable):
@@ -76,7 +76,7 @@ class _WordCounter:
             self._cutter = Cutter(self._stages)
 
     def add(self, texts: Iterable[str], progress: Progress | None = None) -> None:
-        for batch in text_batches(texts, BATCH_CHARACTERS):
+        for batch in _batches(texts, BATCH_CHARACTERS):
             if self._stages:
                 self._cutter.count(self._stages.prepare(batch), self._chunks)
                 self._split_chunks(beyond=TALLY_BYTES)
@@ -86,19 +86,20 @@ class _WordCounter:
                 progress.update(sum(map(len, batch)))
 
     def add_counted(self, counted: Mapping[str, int]) -> None:
-        for batch in text_batches(track(counted, "Splitting words", unit="text"), LIBRARY_CHARACTERS):
+        for batch in _batches(track(counted, "Splitting words", unit="text"), LIBRARY_CHARACTERS):
             words, owners = self._library(batch)
             self._add_words(words, [counted[batch[owner]] for owner in owners.tolist()])
 
     def add_shard(self, shard: Shard) -> None:
-        self._words.update(shard[0])
-        self._chunks.update(shard[1])
+        words, chunks = shard
+        self._add_words(words, words.values())
+        self._chunks.update(chunks)
         self._split_chunks(beyond=TALLY_BYTES)
 
     def as_shard(self) -> Shard:
         return self._words, self._chunks.pack()
 
-    def finish(self) -> Counter[str]:
+    def finish(self) -> dict[str, int]:
         self._split_chunks(beyond=0)
         require_short(max(self._words, key=len, default=""), "a word")
         return self._words
@@ -113,7 +114,7 @@ class _WordCounter:
             self._add_words(words, counts[owners].tolist())
         self._words.pop("", None)
 
-    def _add_words(self, words: list[str], counts: list[int]) -> None:
+    def _add_words(self, words: Iterable[str], counts: Iterable[int]) -> None:
         total = self._words
         for word, count in zip(words, counts, strict=True):
             total[word] = total.get(word, 0) + count
@@ -127,18 +128,13 @@ def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
 
 
 def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter: _WordCounter) -> None:
-    """Workers read a corpus's files themselves. One file's texts, and any others, are sent in batches."""
-    shards: Iterable[Iterable[str]]
-    if isinstance(texts, Sharded) and len(texts.files) > 1:
-        shards = texts.shards()
-    else:
-        shards = text_batches(texts, SHARD_CHARACTERS)
+    """Workers read a corpus's files themselves. Texts that come in no parts are sent in batches."""
+    parts = texts.shards() if isinstance(texts, Sharded) else []
+    shards: Iterable[Iterable[str]] = parts if len(parts) > 1 else _batches(texts, SHARD_CHARACTERS)
     pending: deque[tuple[Iterable[str], Future | None]] = deque()
     waiting: Iterator[Iterable[str]] = iter(shards)
     recounted = 0
-    with Progress(
-        "Counting words", total=len(shards) if isinstance(shards, list) else None, unit="shard"
-    ) as bar:
+    with Progress("Counting words", total=len(parts) if shards is parts else None, unit="shard") as bar:
         try:
             while True:
                 for shard in islice(waiting, SHARDS_IN_FLIGHT - len(pending)):
@@ -175,7 +171,7 @@ def _result(future: Future | None) -> Shard | None:
     return None
 
 
-def text_batches(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
+def _batches(texts: Iterable[str], characters: int) -> Iterator[list[str]]:
     batch, size = [], 0
     for text in as_texts(texts):
         batch.append(text)

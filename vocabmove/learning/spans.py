@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vocabmove.formats.matching import EDGE, SEPARATOR, Classes, certain_cuts
+from vocabmove.formats.matching import SEPARATOR, Classes, certain_cuts
 from vocabmove.formats.patterns import ANY
 from vocabmove.formats.stages import Stages
 
 WIDTHS = (8, 16, 32, 64)  # in bytes: a chunk is counted as a row of the first width that holds it
-PROBES = 4  # a row that finds this many slots taken by others is counted in a dict
+PROBES = 6  # a row that has no slot after this many passes is counted in a dict
 BLOCK = 2**18  # bytes that are worked on at once, so that the arrays stay in the processor's cache
 FILLER = b"\xff"  # ends each text and pads each row. It never occurs in UTF-8.
 
@@ -24,27 +24,35 @@ class Cutter:
         self._splits = stages.splits
         self._classes = Classes([ANY, *(atom for split in self._splits for atom in split.pattern.atoms)])
         letters = "".join(map(chr, range(128)))
-        classes = self._classes.of(stages.swap([letters])[0] if stages.swap else letters)
-        self._of_byte = bytes(classes.tolist() + [EDGE] * 128)
-        self._cuts = np.zeros((0, 0), bool)
+        self._ascii = self._classes.of(stages.swap([letters])[0] if stages.swap else letters)
+        self._tabulate()
 
     def edges(self, data: bytes) -> np.ndarray:
         """The places inside the data at which a chunk starts."""
         raw = np.frombuffer(data, np.uint8)
-        classes = np.frombuffer(data.translate(self._of_byte), np.uint8).astype(np.uint32)
         wide = np.flatnonzero(raw.view(np.int8) < -1)
         parts = raw.take(wide)
-        is_lead = parts >= 0xC0
-        classes[wide] = self._classes.of(parts.tobytes().decode()).take(is_lead.cumsum() - 1)
-        if len(self._cuts) != len(self._classes):
-            self._cuts = certain_cuts(self._splits, self._classes)
-            self._cuts[:, EDGE], self._cuts[EDGE] = False, True  # a text's end passes for padding
-        pairs = classes[:-1] * len(self._cuts)
-        pairs += classes[1:]
-        starts = np.zeros(len(data), bool)
-        self._cuts.take(pairs, out=starts[1:], mode="clip")
-        starts[wide] &= is_lead
-        return np.flatnonzero(starts)
+        classes, is_lead = self._classes.of(parts.tobytes().decode()), parts >= 0xC0
+        if len(self._bits) < len(self._classes):
+            self._tabulate()
+        masks, bits = (np.frombuffer(bytearray(data).translate(table), np.uint8) for table in self._by_byte)
+        masks[wide] = self._masks.take(classes).take(is_lead.cumsum() - 1)
+        bits[wide[is_lead]] = self._bits.take(classes)
+        # No cut comes before a text's end, which passes for padding.
+        return np.flatnonzero((masks[:-1] & bits[1:] != 0) | (raw[:-1] == FILLER[0])) + 1
+
+    def _tabulate(self) -> None:
+        """Give each class a bit, and a mask of the bits before which it is cut off.
+
+        Classes that are cut off from the same others share a bit. A ninth kind gets none, which only makes
+        chunks longer.
+        """
+        cuts = certain_cuts(self._splits, self._classes)
+        kinds: dict[bytes, int] = {}
+        numbers = [kinds.setdefault(cut.tobytes(), len(kinds)) if cut.any() else 8 for cut in cuts.T]
+        self._bits = np.array([1 << number & 0xFF for number in numbers], np.uint8)
+        self._masks = np.bitwise_or.reduce(cuts * self._bits, axis=1)
+        self._by_byte = [table[self._ascii].tobytes() + bytes(128) for table in (self._masks, self._bits)]
 
     def count(self, texts: list[str], tally: "Tally") -> None:
         data = FILLER.join([*map(str.encode, texts), FILLER * WIDTHS[-1]])  # padded, so that any row fits
@@ -99,7 +107,10 @@ class Tally:
         """The chunks and their counts, about `size` bytes at a time. A chunk may come more than once."""
         for table in self._tables:
             rows, counts = table.filled()
-            step = max(size // table.width, 1)
+            # Words that come nearly in order are quicker to add up and to sort.
+            heads = rows.view(np.uint8).reshape(-1, table.width)[:, :16] + np.uint8(1)  # padding comes first
+            order = np.lexsort(heads.view(">u8").T[::-1].astype(np.uint64))
+            rows, counts, step = rows.take(order), counts.take(order), max(size // table.width, 1)
             for at in range(0, len(rows), step):
                 yield _decoded(rows[at : at + step].tolist()), counts[at : at + step]
         chunks, counts = list(self._others), np.fromiter(self._others.values(), np.int64)
@@ -109,8 +120,10 @@ class Tally:
             yield _decoded(chunks[start:stop]), counts[start:stop]
 
     def _insert(self, table: "_Table", rows: np.ndarray, counts: np.ndarray | None = None) -> None:
-        if len(table.rows) < (needed := 2 * table.used + len(rows)):
-            self._insert(table, *table.empty_into(needed))
+        if not len(rows):
+            return
+        if not table.has_room(len(rows)):
+            self._insert(table, *table.start_again(len(rows)))
         rows, counts = table.insert(rows, np.ones(len(rows), np.int64) if counts is None else counts)
         for row, count in zip(rows.tolist(), counts.tolist(), strict=True):
             self._others[row] += count
@@ -126,38 +139,45 @@ class _Table:
 
     def read(self, data: bytes, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         rows = np.ndarray(len(data) - self.width + 1, self.rows.dtype, data, strides=(1,))[starts]
-        rows.view(np.uint8)[:] |= self._padding.view(rows.dtype).take(lengths).view(np.uint8)
+        words = rows.view(np.uint64)
+        words |= self._padding.view(rows.dtype).take(lengths).view(np.uint64)
         return rows
 
     def insert(self, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Add the counts, and return those for which there was no room."""
+        """Add the counts, which are overwritten, and return those for which there was no room."""
         words = rows.view(np.uint64).reshape(-1, self.width // 8)
         words = words ^ words >> np.uint64(29)
         hashes = words @ _MIXERS[: words.shape[1]] if self.width > 8 else words[:, 0] * _MIXERS[0]
         shift = np.uint64(65 - len(self.rows).bit_length())
         for _ in range(PROBES):
-            if not len(rows):
-                break
             slots = (hashes >> shift).view(np.int64)
-            free = np.flatnonzero(self.counts.take(slots) == 0)
-            self.rows[slots.take(free)] = rows.take(free)  # where several want one slot, one gets it
             differs = self.rows.take(slots).view(np.uint64) != rows.view(np.uint64)
             lost = np.flatnonzero(differs.view(f"u{self.width // 8}") != 0)
+            owed = counts.take(lost)
+            counts[lost] = 0
             np.add.at(self.counts, slots, counts)
-            rows, counts, hashes = rows.take(lost), counts.take(lost), hashes.take(lost) * _MIXERS[0]
-            np.subtract.at(self.counts, slots.take(lost), counts)
-            self.used += len(free)
-        if 2 * self.used > len(self.rows) // 2:  # so far it is only a bound
-            self.used = int(np.count_nonzero(self.counts))
+            rows, counts, hashes, slots = rows.take(lost), owed, hashes.take(lost), slots.take(lost)
+            if not len(rows):
+                break
+            # Where several rows want one free slot, one of them gets it, and the next pass shows which.
+            is_free = self.counts.take(slots) == 0
+            self.rows[slots[is_free]] = rows[is_free]
+            hashes[~is_free] *= _MIXERS[0]
+            self.used += int(np.count_nonzero(is_free))
         return rows, counts
+
+    def has_room(self, more: int) -> bool:
+        if 2 * self.used + more > len(self.rows):
+            self.used = int(np.count_nonzero(self.counts))  # until now it was only a bound
+        return 2 * self.used + more <= len(self.rows)
 
     def filled(self) -> tuple[np.ndarray, np.ndarray]:
         slots = np.flatnonzero(self.counts != 0)
         return self.rows.take(slots), self.counts.take(slots)
 
-    def empty_into(self, slots: int) -> tuple[np.ndarray, np.ndarray]:
-        """Start again with at least this many slots, and return what it held."""
-        held, slots = self.filled(), 2 << slots.bit_length()
+    def start_again(self, more: int) -> tuple[np.ndarray, np.ndarray]:
+        """Become empty and large enough for what it held and this many more. Returns what it held."""
+        held, slots = self.filled(), 1 << (3 * self.used + more).bit_length()
         self.rows, self.counts, self.used = np.zeros(slots, self.rows.dtype), np.zeros(slots, np.int64), 0
         return held
 
