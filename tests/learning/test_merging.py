@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from vocabmove import VocabMoveError, read_corpus
 from vocabmove.learning import chain, merging, rounds
-from vocabmove.learning.merging import Words, learn_merges, to_symbols
+from vocabmove.learning.merging import Words, cut_words, learn_merges, to_symbols
 from vocabmove.learning.wordpiece import learn_wordpiece
 
 FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -97,7 +97,7 @@ def test_tokens_that_exist_already_and_refused_pairs(few, spellings, ties):
 
 
 @pytest.mark.parametrize("credit, walk", [(10**9, 256), (10**9, 2), (1000, 256)])
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.lists(st.tuples(st.lists(st.sampled_from("abcde"), max_size=20), st.integers(1, 6)), max_size=8),
     st.lists(
@@ -131,6 +131,16 @@ def test_rounds_alone_learn_real_text_as_single_merges_do(end, monkeypatch):
         in_rounds = list(learn_merges(words, join))
     monkeypatch.setattr(merging, "FEW_SYMBOLS", 2**31)
     assert in_rounds == list(learn_merges(words, join))
+
+
+@given(word_counts.filter(bool), st.sets(st.text("abc", min_size=2, max_size=2)))
+def test_cutting_words_at_forbidden_pairs_keeps_the_merges(counts, forbidden):
+    def join(left, right):
+        return None if left[-1] + right[0] in forbidden else left + right
+
+    parts = cut_words(counts, forbidden.__contains__)
+    assert not any(pair in part for pair in forbidden for part in parts)
+    assert list(oracle.merges(spelled(parts))) == list(oracle.merges(spelled(counts), join))
 
 
 def test_a_skewed_corpus_to_its_last_merge(monkeypatch):

@@ -1,6 +1,6 @@
 """Byte-pair encoding: merge the most frequent pair, again and again."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -14,6 +14,7 @@ from vocabmove.learning.rounds import Join, Rounds
 T = TypeVar("T")
 
 FEW_SYMBOLS = 10_000  # below this many, merging in rounds does not repay its fixed costs
+MAX_CUT_ALPHABET = 2**14  # cutting words takes a byte for each two letters
 FIRST_SURVEY = 2048  # pairs
 SURVEY_GROWTH = 2
 # Each merge along a long repeated word stores a longer prefix of it, which takes quadratic memory.
@@ -80,6 +81,33 @@ def to_symbols(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> 
     symbol_of = np.zeros(len(seen), np.int32)
     symbol_of[list(spellings)] = [index[name] for name in spellings.values()]
     return Words(symbol_of[codes], lengths, np.fromiter(counts.values(), np.int64, len(counts)), names)
+
+
+def cut_words(counts: Mapping[str, int], is_forbidden: Callable[[str], bool]) -> dict[str, int]:
+    """The words, cut between each two characters that no token may hold side by side.
+
+    The merges stay the same, and there is much less to learn them from.
+    """
+    words, joined = to_symbols(counts), "".join(counts)
+    width, stops = len(words.names), words.lengths.cumsum()
+    if width > MAX_CUT_ALPHABET:
+        return dict(counts)
+    pairs = words.symbols[:-1] * width + words.symbols[1:]
+    is_cut = np.zeros(width**2, bool)
+    is_cut[pairs] = True
+    seen = np.flatnonzero(is_cut)
+    is_cut[seen] = [
+        is_forbidden(words.names[pair // width] + words.names[pair % width]) for pair in seen.tolist()
+    ]
+    is_edge = np.concatenate([[True], is_cut[pairs], [True]])
+    is_edge[stops] = True
+    edges = np.flatnonzero(is_edge)
+    repeats = words.counts.repeat(np.diff(edges.searchsorted(stops), prepend=0))
+    parts: dict[str, int] = {}
+    for (start, stop), count in zip(pairwise(edges.tolist()), repeats.tolist(), strict=False):
+        part = joined[start:stop]
+        parts[part] = parts.get(part, 0) + count
+    return parts
 
 
 def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "smallest") -> Iterator[Merge]:

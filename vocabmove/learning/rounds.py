@@ -41,7 +41,8 @@ class Rounds:
         self._names, self._known = np.array(names, object), len(names)  # by symbol, with room to grow
         self._is_settled = [True] * len(names)  # by symbol: whether its merge has been given out
         self._left, self._right = np.zeros((2, 1), np.int32)  # by pair, with room to grow
-        self._count, self._is_refused, self._pairs = np.zeros(1, np.int64), np.zeros(1, bool), 1
+        self._is_asked, self._is_refused = np.zeros((2, 1), bool)
+        self._count, self._pairs = np.zeros(1, np.int64), 1
         self._credit, self._characters = CREDIT_PER_PLACE * len(symbols), 0
         self.is_finished = False
 
@@ -70,7 +71,9 @@ class Rounds:
                 pairs = self._pair.take(places)
                 kept = np.flatnonzero(self._count.take(pairs) >= floor)
                 places, pairs = places.take(kept), pairs.take(kept).astype(np.intp)
-                if self._is_refused.take(pairs).all():
+                if (refused := self._is_refused.take(pairs)).any():
+                    places, pairs = self._without_dead_runs(places, pairs, refused, join)
+                if not len(places):
                     break
                 self._credit -= ROUND_COST + len(places)
                 leading = self._leaders(places, pairs)
@@ -114,6 +117,24 @@ class Rounds:
         reaches, blocks = counts >= floor, range(0, len(self._pair), 2**16)
         found = [np.flatnonzero(reaches.take(self._pair[at : at + 2**16], mode="clip")) + at for at in blocks]
         return floor, np.concatenate(found)
+
+    def _without_dead_runs(
+        self, places: np.ndarray, pairs: np.ndarray, refused: np.ndarray, join: Join
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Without the runs of neighbouring places in which no pair may merge."""
+        # Where refusals are common, learning of each only at its turn would hold up its neighbours.
+        if 8 * np.count_nonzero(refused) > len(refused):
+            asked = _distinct(pairs.take(np.flatnonzero(~refused)), self._pairs)[0]
+            asked = asked[~self._is_asked.take(asked)]
+            spelled = (self._names.take(half.take(asked)).tolist() for half in (self._left, self._right))
+            self._is_refused[asked] = [token is None for token in map(join, *spelled)]
+            self._is_asked[asked] = True
+            refused = self._is_refused.take(pairs)
+        runs = np.append(0, (self._after.take(places[:-1]) != places[1:]).cumsum())
+        is_live = np.zeros(runs[-1] + 1, bool)
+        is_live[runs[~refused]] = True
+        kept = np.flatnonzero(is_live.take(runs))
+        return places.take(kept), pairs.take(kept)
 
     def _leaders(self, places: np.ndarray, pairs: np.ndarray) -> np.ndarray:
         """Which of the places hold a pair that no other merge can reach before its own turn."""
@@ -227,6 +248,7 @@ class Rounds:
             _with_room(table, new.stop) for table in tables
         )
         self._left[new], self._right[new] = np.divmod(keys.take(frequent), self._known)
+        self._is_asked = _with_room(self._is_asked, new.stop)
         self._count[new] = counts.take(frequent)
 
 
