@@ -90,7 +90,7 @@ def cut_words(counts: Mapping[str, int], is_forbidden: Callable[[str], bool]) ->
     """
     words, joined = to_symbols(counts), "".join(counts)
     width, stops = len(words.names), words.lengths.cumsum()
-    if width > MAX_CUT_ALPHABET:
+    if not 0 < width <= MAX_CUT_ALPHABET:
         return dict(counts)
     pairs = words.symbols[:-1] * width + words.symbols[1:]
     is_cut = np.zeros(width**2, bool)
