@@ -132,7 +132,7 @@ def _read(old: Vocabulary, texts: Sequence[str]) -> list[list[int]]:
 def _row_bytes(source: VocabularySource) -> float:
     """The bytes in one row of the embedding matrix, if a model's config says."""
     is_model = isinstance(source, str | os.PathLike) and not Path(source).expanduser().is_file()
-    path = hub.locate(source, "config.json") if is_model else None  # type: ignore[arg-type]
+    path = hub.Place(source).find("config.json") if is_model else None  # type: ignore[arg-type]
     config = read_json(path, dict) if path else {}
     config |= config.get("text_config") or {}
     width = next((config[key] for key in _WIDTH_KEYS if isinstance(config.get(key), int)), np.nan)
