@@ -10,7 +10,8 @@ from functools import partial
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
 from vocabmove._support.garbage_collection import collector_paused
 from vocabmove._support.texts import Texts
-from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
+from vocabmove.core.vocabulary import Vocabulary, VocabularySource
+from vocabmove.formats import loading
 from vocabmove.formats.backend import Backend
 from vocabmove.formats.dropping import Unwanted, warn_of_reserved
 from vocabmove.formats.term_lists import Terms
@@ -111,8 +112,12 @@ def fit_sizes(
     return [Vocabulary(fitted.spec, fitted.settings) for fitted in fits], material.corpus
 
 
+@collector_paused()
 def _files_of(like: VocabularySource | None) -> Backend | None:
-    return None if like is None else load(like).backend
+    if like is None or isinstance(like, Vocabulary):
+        return None if like is None else like.backend
+    loaded = loading.read(like)  # `load` would also build its encoder, which is slow and never used
+    return Backend(loaded.spec, loaded.settings)
 
 
 def _count(texts: Texts, plan: Plan, executor: Executor | None) -> Material:

@@ -10,12 +10,12 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.formats.backend import Backend
 from vocabmove.formats.engine import pipeline
 from vocabmove.formats.fences import without_fences
+from vocabmove.formats.settings import LISTED, NAMED
 from vocabmove.formats.spec import RESERVED, markers_of, tokens_of, unknown_of, without_prefix_space
 from vocabmove.formats.term_lists import Terms, read_terms
 
 Unwanted = Terms | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
-_SPECIAL_LISTS = ("additional_special_tokens", "extra_special_tokens")
 _MOST_RESERVED = 0.1  # of a vocabulary's rows
 
 
@@ -76,7 +76,7 @@ class Dropped:
     def _why_needed(self, token: str) -> str:
         markers, settings = self._markers, self._backend.settings
         named = [value for key, value in settings.items() if key.endswith("_token")]
-        if isinstance(extras := settings.get("extra_special_tokens"), Mapping):
+        if isinstance(extras := settings.get(NAMED), Mapping):
             named += extras.values()
         if token in named or token == unknown_of(self._backend.spec):
             return "it is a special token with a role"
@@ -100,7 +100,7 @@ def without_tokens(backend: Backend, dropped: Collection[str]) -> Backend:
     spec = backend.spec | {"added_tokens": [t for t in backend.added_tokens if t["content"] not in dropped]}
     lists = {
         key: [token for token in listed if token not in dropped]
-        for key in _SPECIAL_LISTS
+        for key in (LISTED, NAMED)
         if isinstance(listed := backend.settings.get(key), list)
     }
     return Backend(*Backend(spec, backend.settings | lists).with_tokens(tokens, merges, None))
