@@ -2,7 +2,6 @@
 
 import re
 import string
-from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +16,7 @@ from vocabmove.formats.backend import Backend
 from vocabmove.formats.dropping import Dropped, reserved_advice
 from vocabmove.formats.pipelines import any_of
 from vocabmove.formats.spec import Pair, listed_symbols, markers_of, tokens_of
-from vocabmove.learning.merging import Merge, Words, to_symbols
+from vocabmove.learning.merging import Merge, Words, cut_words, to_symbols
 from vocabmove.learning.rules import Rules, text_of
 from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
 
@@ -57,16 +56,25 @@ class Material:
 
     @cached_property
     def counts(self) -> Mapping[str, int]:
+        """The words to learn from, cut where the rules let no token cross."""
+        counts, markers = self._without_given(), self.markers
+        if markers.space != "▁" or not (self.rules.split_digits or self.rules.split_by_unicode_script):
+            return counts
+        return cut_words(counts, lambda two: two != "▁▁" and not self.rules.allow(text_of(two, markers)))
+
+    def _without_given(self) -> Mapping[str, int]:
         """The corpus without what the given tokens will read, and with runs of spaces cut as they will be."""
         symbols = set(listed_symbols(self.template.spec))
         if not (symbols or self._runs or self._spaces_merge_last):
             return self.corpus
         before_last_space = "(?<=▁)(?=▁[^▁])" if self._spaces_merge_last else "(?!)"
         cut = re.compile(any_of(self._runs) or before_last_space).split
-        counts: Counter[str] = Counter()
+        counts: dict[str, int] = {}
+        space = self.markers.space
         for word, count in self.corpus.items():
-            for part in () if word in symbols else filter(None, cut(word)):
-                counts[part] += count
+            if word not in symbols:
+                for part in filter(None, cut(word)) if space in word[1:] else (word,):
+                    counts[part] = counts.get(part, 0) + count
         return counts
 
     @cached_property

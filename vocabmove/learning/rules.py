@@ -8,6 +8,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Mapping
+from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -62,6 +63,8 @@ class Rules(NamedTuple):
         return join
 
     def _mixes_scripts(self, text: str) -> bool:
+        if text.isascii() and text.lstrip(" ").isalpha():
+            return False
         scripts = [
             None if letter.isdecimal() and not self.split_by_number else _script_family(letter)
             for letter in text
@@ -103,6 +106,8 @@ def with_rules(backend: Backend, rules: Rules) -> Backend:
 
 def text_of(token: str, markers: Markers) -> str:
     """A token's characters, with a leading space where it spells one. Part of a character counts as one."""
+    if markers.space == "▁" and not markers.is_fallback(token):  # a fit asks this of many thousands
+        return token.replace("▁", " ")
     piece = markers.read(token)
     return (piece.spaced if markers.space else piece.data).decode(errors="replace")
 
@@ -130,7 +135,7 @@ def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
     texts = [
-        markers.to_text(token)
+        text_of(token, markers)
         for token in tokens_of(spec)
         if token not in given and not markers.is_fallback(token) and not RESERVED.fullmatch(token)
     ]
@@ -153,6 +158,7 @@ def _shown(backend: Backend) -> Rules:
     )
 
 
+@cache
 def _script_family(letter: str) -> str:
     """Japanese mixes three scripts and a length mark in one word, so SentencePiece takes them for one."""
     script = script_of(letter)
