@@ -24,6 +24,7 @@ from vocabmove.corpora.finding import (
     is_source_code,
     why_left_out,
 )
+from vocabmove.corpora.parts import parts_of
 from vocabmove.corpora.plain import UNITS, cut_texts
 from vocabmove.corpora.records import read_arrow, read_json_texts, read_parquet
 
@@ -67,17 +68,30 @@ class Corpus:
         """The columns that are read from each table. This opens every table."""
         return {table.path: tuple(table.chosen) for table in self._tables()}
 
-    def shards(self) -> list[Corpus]:
-        """Runs of neighbouring files: enough to keep workers busy, yet long enough to be worth sending."""
+    def shards(self) -> list[Iterable[str]]:
+        """Runs of files, or parts of one: enough to keep workers busy, yet each worth sending."""
         sizes = [path.stat().st_size if path.exists() else 0 for path in self.files]
         target = min(sum(sizes) / MIN_SHARDS, SHARD_BYTES)
-        shards, start, size = [], 0, 0
+        shards: list[Iterable[str]] = []
+        start = size = 0
         for end, file_size in enumerate(sizes, 1):
             size += file_size
             if size >= target or end == len(sizes):
-                shards.append(replace(self, files=self.files[start:end], skipped={}))
+                shards += replace(self, files=self.files[start:end], skipped={})._parts(target)
                 start, size = end, 0
         return shards
+
+    def _parts(self, part_bytes: float) -> list[Iterable[str]]:
+        path, *others = self.files
+        if (
+            not others
+            and format_of(path) == "plain"
+            and self._unit == "line"
+            and self._encoding in (None, "utf-8")
+        ):
+            with suppress(*READ_ERRORS):  # reading reports it
+                return parts_of(path, self, part_bytes)
+        return [self]
 
     def _tables(self) -> Iterator[Reading]:
         readings = (self._begin(path) for path in self.files if format_of(path) != "plain")

@@ -1,0 +1,57 @@
+"""Parts of one large plain file, so that several workers can read it at once."""
+
+import codecs
+import io
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.corpora.decoding import open_bytes, read_blocks
+from vocabmove.corpora.plain import cut_texts
+
+MIN_PART_BYTES = 2**22
+_WINDOW = 2**20  # bytes in which a part's first line must begin
+# A line that starts with a printable ASCII character or a letter of two to four bytes, so is not indented.
+_TEXT_START = re.compile(rb"\n(?=[!-~\xc3-\xe0\xe4-\xed\xf0]|\xe3[^\x80])")
+
+
+@dataclass(frozen=True)
+class Part:
+    """The texts, by line, between two bytes of a UTF-8 file."""
+
+    path: Path
+    start: int
+    stop: int
+    whole: Iterable[str]  # all the file's texts
+
+    def __iter__(self) -> Iterator[str]:
+        try:
+            with self.path.open("rb") as file:
+                file.seek(self.start)
+                # The mark keeps a line from being taken for the signature of some other kind of file.
+                data = codecs.BOM_UTF8 * (self.start > 0) + file.read(self.stop - self.start)
+            yield from cut_texts(read_blocks(io.BytesIO(data), self.path, None), self.path, "line")
+        except (OSError, VocabMoveError):
+            for _ in self.whole:  # only a reading from the start can name the line
+                pass
+            raise
+
+
+def parts_of(path: Path, whole: Iterable[str], part_bytes: float) -> list[Iterable[str]]:
+    """Parts of about this size, or else the whole: a compressed file can only be read from its start."""
+    size, starts = path.stat().st_size, [0]
+    parts = int(size / max(part_bytes, MIN_PART_BYTES) + 0.5)
+    if parts < 2:
+        return [whole]
+    with open_bytes(path) as file:
+        if type(file) is not io.BufferedReader or re.match(rb"\xff\xfe|(\0\0)?\xfe\xff", file.read(4)):
+            return [whole]
+        for part in range(1, parts):
+            at = file.seek(size * part // parts)
+            if not (found := _TEXT_START.search(file.read(min(_WINDOW, size // parts)))):
+                return [whole]
+            starts.append(at + found.end())
+    return [Part(path, start, stop, whole) for start, stop in pairwise([*starts, size])]
