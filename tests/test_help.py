@@ -25,6 +25,7 @@ NAMES = {
     "plots": plots,
     "pd": pd,
 }
+EXTRAS = {"vocabmove.models:move_adapter": ["peft"], "vocabmove.models:move_gguf": ["gguf"]}
 
 
 def with_marks(name):
@@ -44,6 +45,8 @@ def test_each_argument_has_a_type_and_a_line(name):
 
 @pytest.mark.parametrize("name", map(with_marks, CALLS))
 def test_the_example_runs(name, tmp_path, monkeypatch):
+    for extra in EXTRAS.get(name, ()):
+        pytest.importorskip(extra)
     monkeypatch.chdir(tmp_path)
     example = doctest.DocTestParser().get_doctest(inspect.getdoc(CALLS[name]), dict(NAMES), name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)

@@ -14,6 +14,7 @@ from vocabmove._support.bundled import bundled_folder
 # Some notebooks also run without torch, but then they print less than is stored.
 USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
 HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
+EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
 
 
 def needs(path):
@@ -32,6 +33,8 @@ def needs(path):
     ],
 )
 def test_stored_outputs_still_hold(notebook, tmp_path):
+    for extra in EXTRAS.get(notebook.stem, ()):
+        pytest.importorskip(extra)
     shutil.copy(notebook, tmp_path)
     command = [
         sys.executable,
