@@ -1,4 +1,4 @@
-"""The programs that fit_speed.ipynb and corpus_scale.ipynb time. Each imports only what it needs."""
+"""The programs that the notebooks about fitting time. Each imports only what it needs."""
 
 import time
 
@@ -27,13 +27,19 @@ def tokenizers(path, size):
     return {"rows": tokenizer.get_vocab_size()}
 
 
-def rustbpe(path, size):
+def rustbpe(path, size, pattern=GPT2_PATTERN):
     from rustbpe import Tokenizer
 
     tokenizer = Tokenizer()
     with open(path, encoding="utf-8") as lines:
-        tokenizer.train_from_iterator(lines, size, pattern=GPT2_PATTERN)
+        tokenizer.train_from_iterator(lines, size, pattern=pattern)
     return {"rows": tokenizer.vocab_size}
+
+
+def gigabpe(path, size):
+    from gigabpe import train_bpe
+
+    return {"rows": len(train_bpe([path], vocab_size=size, pretokenizer="bytelevel", threads=1)[0])}
 
 
 def one_size_or_many(path, sizes):
@@ -79,10 +85,26 @@ def encode(folder, path, texts, batch):
 def in_processes(path, size, workers):
     from concurrent.futures import ProcessPoolExecutor
 
+    with ProcessPoolExecutor(workers) as executor:
+        return timed_fit(path, size, executor)
+
+
+def on_dask(path, size, workers):
+    from distributed import Client
+
+    with Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        return timed_fit(path, size, client.get_executor())
+
+
+def timed_fit(path, size, executor=None):
+    """The wall seconds of the call alone, and a checksum of its merges."""
+    from zlib import crc32
+
     import vocabmove as vm
 
-    with ProcessPoolExecutor(workers) as executor:
-        return {"rows": len(vm.fit(vm.read_corpus(path), size=size, scheme="byte-bpe", executor=executor))}
+    started = time.perf_counter()
+    fitted = vm.fit(vm.read_corpus(path), size=size, scheme="byte-bpe", executor=executor)
+    return {"fit_s": time.perf_counter() - started, "merges": crc32(repr(fitted.merges).encode())}
 
 
 def longest_deaf_spell(path, size):

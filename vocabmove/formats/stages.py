@@ -9,9 +9,10 @@ from codecs import charmap_decode
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile
-from typing import NamedTuple
+from typing import cast
 
 import numpy as np
 
@@ -34,18 +35,20 @@ _LOCAL = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormal
 _STRETCH = re.compile(r".{1,65536}[!-~](?=[ -~])|.+?[!-~](?=[ -~])|.+", re.DOTALL)  # ends between clusters
 
 
-class Swap(NamedTuple):
+@dataclass(frozen=True)
+class Swap:
     """Replaces one string with another."""
 
     old: str
     new: str
 
     def __call__(self, texts: list[str]) -> list[str]:
-        old, new = self
+        old, new = self.old, self.new
         return [text.replace(old, new) for text in texts]
 
 
-class Prefix(NamedTuple):
+@dataclass(frozen=True)
+class Prefix:
     """Starts each text with a mark, unless it is empty or starts with one of `unless` already."""
 
     mark: str
@@ -53,7 +56,7 @@ class Prefix(NamedTuple):
     only_first: bool = False  # and not after an added token
 
     def __call__(self, texts: list[str]) -> list[str]:
-        mark, unless, _ = self
+        mark, unless = self.mark, self.unless
         return [text if not text or text.startswith(unless) else mark + text for text in texts]
 
 
@@ -95,7 +98,8 @@ class Stages:
         if normalisers and _can_wait(normalisers[-1]) and not (self._prefix or self._tokens):
             later.insert(0, normalisers.pop())
         self.swap = later[0] if isinstance(later[0], Swap) and _can_wait(later[0]) else None
-        self.splits = list(takewhile(lambda stage: isinstance(stage, Split), later[bool(self.swap) :]))
+        leading = takewhile(lambda stage: isinstance(stage, Split), later[bool(self.swap) :])
+        self.splits = cast(list[Split], list(leading))
         self._normalisers, self._later = normalisers, later
 
     def prepare(self, texts: list[str]) -> list[str]:

@@ -97,7 +97,8 @@ class Rounds:
 
     def _in_order(self, made: list[_Made]) -> Iterator[tuple[str, str, str, int]]:
         """By rank, except that no merge comes before those that made its halves."""
-        is_settled, waiting = self._is_settled, defaultdict(list)
+        is_settled = self._is_settled
+        waiting: dict[int, list[_Made]] = defaultdict(list)
         for first in sorted(made):
             ready = [first]
             while ready:
