@@ -34,8 +34,8 @@ KINDS = {
         "Lora",
         {"target_modules": ["v_proj"], "modules_to_save": TABLES, "ensure_weight_tying": True},
     ),
-    "tokens": ("tied", "Lora", {"target_modules": ["v_proj"], "trainable_token_indices": [*LAST, 1, 86]}),
-    "tokens alone": ("tied", "TrainableTokens", {"token_indices": [*LAST, 1, 86]}),
+    "tokens": ("tied", "Lora", {"target_modules": ["v_proj"], "trainable_token_indices": [*LAST, 0, 86]}),
+    "tokens alone": ("tied", "TrainableTokens", {"token_indices": [*LAST, 0, 86]}),
     "dora": ("tied", "Lora", {"target_modules": TABLES, "use_dora": True, "alpha_pattern": {"lm_head": 3}}),
     "padded dora": ("padded", "Lora", {"target_modules": TABLES, "use_dora": True, "use_rslora": True}),
     "padded bias": ("padded", "Lora", {"target_modules": ["lm_head"], "lora_bias": True, "bias": "all"}),
@@ -215,6 +215,14 @@ def test_the_original_is_asked_for_only_if_it_is_needed_and_not_found(shop, tmp_
     given = models.move_adapter(adapter, untied, tmp_path / "out", original=shop.base("tied"))
     beside = models.move_adapter(adapter, shop.moved("tied", "untied"), tmp_path / "beside")
     np.testing.assert_equal(read_tensors(given.folder), read_tensors(beside.folder))
+
+
+def test_a_renamed_slot_keeps_its_trained_row(shop, tmp_path):
+    source = shop.base("tied")
+    new = vm.extend(source, rename={"<|endoftext|>": "<|turn|>"})
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
+    result = models.move_adapter(shop.adapter("tokens"), moved, tmp_path / "out")
+    np.testing.assert_equal(read_tensors(result.folder), read_tensors(shop.adapter("tokens")))
 
 
 def test_the_ids_that_activate_an_adapter_are_cut_again(shop, tmp_path):

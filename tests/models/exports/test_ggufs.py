@@ -70,7 +70,7 @@ def error(tensor, rows):
     return np.linalg.norm(gguf.dequantize(tensor.data, tensor.tensor_type) - rows, axis=1)
 
 
-@pytest.mark.parametrize("kind", ["bf16", "q8_0", "q4_k", "q6_k"])
+@pytest.mark.parametrize("kind", ["bf16", "q8_0", "q4_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"])
 def test_unchanged_rows_keep_their_bytes_and_the_rest_are_the_folders(
     source, original, untied, kind, tmp_path
 ):
@@ -275,6 +275,15 @@ def test_vocabularies_that_llama_cpp_would_cut_differently(source, original, tmp
         refused(original, moved, f"cut text differently.*{match}", tmp_path)
 
 
+def test_an_earlier_move_that_only_filled_padding_rows_is_not_missed(source, original, tmp_path):
+    def moved_twice(name, **added):
+        once = models.move_model(source, vm.extend(source, **added), tmp_path / f"{name}-1", method="mean")
+        return models.move_model(once, vm.trim(once, ["the team"], size=290), tmp_path / f"{name}-2")
+
+    for name, added in [("term", {"tokens": ["cardio"]}), ("special", {"special": ["<|tool|>"]})]:
+        refused(original, moved_twice(name, **added), "moved more than once", tmp_path)
+
+
 def test_a_sentencepiece_token_that_no_merge_makes_is_refused(tmp_path):
     folder = tmp_path / "source"
     size = sentencepiece_model(folder, "bpe")
@@ -306,7 +315,8 @@ def test_smollm2_has_the_same_ids_and_answers_and_stops(tmp_path):
     for file in ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors"):
         folder = Path(hf_hub_download(name, file)).parent
     file = convert(folder, tmp_path / "original.gguf", pre="smollm")
-    question = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n<|im_start|>assistant\n"
+    question = "What is the capital of France? Answer in one sentence."
+    question = f"<|im_start|>user\n{question}<|im_end|>\n<|im_start|>assistant\n"
     new = vm.extend(vm.trim(name, [question, "The capital of France is Paris."], size=16_000), [CODE], add=50)
     moved = models.move_model(name, new, tmp_path / "moved", method="mean")
     result = models.move_gguf(file, moved, tmp_path / "moved.gguf")

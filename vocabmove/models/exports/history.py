@@ -91,7 +91,7 @@ class History:
         for now, (rows, route) in enumerate(zip(self.move.sources, self.move.routes, strict=True)):
             if len(rows) == 1 and old.tokens[rows[0]] == new.tokens[now]:
                 found[rows[0]] = now
-            elif len(rows) == 1 and route == "copied":
+            elif len(rows) == 1 and (route == "copied" or rows[0] == now):  # or a slot that was renamed
                 found.setdefault(rows[0], now)
         return found
 

@@ -101,8 +101,7 @@ class Rebuilder:
         if not self.history.rows_are_means:
             # In this order, a row that the move left alone stays exactly the adapter's.
             return rows + (now - self._change(key, self._old_table(table)))
-        adapted = [index for index, route in enumerate(self.move.routes) if route in ("copied", "reread")]
-        adapted += self.history.survivors.values()
+        adapted = [index for index, sources in enumerate(self.move.sources) if sources]
         now[adapted] = rows[adapted]
         return now
 
@@ -131,7 +130,9 @@ class Rebuilder:
         config = self.adapter.config
         patterns = (config.get("alpha_pattern") or {}).items()
         alphas = (alpha for pattern, alpha in patterns if re.match(rf"(.*\.)?({pattern})$", module))
-        return next(alphas, config["lora_alpha"]) / (math.sqrt(rank) if config.get("use_rslora") else rank)
+        return next(alphas, config.get("lora_alpha", 8)) / (
+            math.sqrt(rank) if config.get("use_rslora") else rank
+        )
 
     def _factor(self, module: str, part: str) -> str:
         if key := self.adapter.key(module, part):

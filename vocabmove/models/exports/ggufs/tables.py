@@ -71,7 +71,8 @@ def _rebuild(old: Tensor, rows: np.ndarray, history: History) -> tuple[Tensor, i
     sources = np.array([ids[0] if len(ids) == 1 else -1 for ids in history.move.sources])
     sources[sources >= len(old.data)] = -1
     data, copied = old.data[sources], np.zeros(len(rows), bool)
-    if history.rows_are_means:
+    # After an earlier move or calibration, the file may have the right tokens and older rows.
+    if history.rows_are_means and not history.record.get("earlier"):
         copied[list(history.survivors.values())] = True
         copied &= sources >= 0
     writable = quantising.can_write(old.type)

@@ -47,6 +47,11 @@ def require_same_tokens(file: File, history: History) -> None:
         raise VocabMoveError("The GGUF has the moved vocabulary already. Pass the original model's.")
     if difference:
         raise of_another_model(difference, history)
+    if history.was_moved_before:  # the first move may have added no more tokens than there are padding rows
+        types = file.get(KEYS.TOKEN_TYPE, [])
+        for index in sorted(old.fixed_ids):
+            if index >= len(listed) or types[index : index + 1] == [TokenType.UNUSED]:
+                raise of_another_model(f"it lacks {old.tokens[index]!r}", history)
 
 
 def new_metadata(file: File, history: History, notes: list[str]) -> Metadata:
