@@ -1,6 +1,6 @@
 """Checks that moved folders load alike in another version of transformers. It is run by hand:
 
-    python tests/old_transformers.py path/to/the/other/python
+    python tests/old_transformers.py path/to/the/other/python [model_type ...]
 
 The other environment needs torch and transformers, and not vocabmove.
 """
@@ -22,8 +22,9 @@ SCALED = {
 }
 
 
-def write_folders(root):
+def write_folders(root, model_types):
     """Each tested type, from memory: trimmed under its own class, and on a new fit."""
+    import torch
     from native_tokenizers import CLASS_OF, native_tokenizer
     from tiny_models import NEW_TEXT, OLD_TEXT, load_model, save_model
     from transformers import AutoConfig
@@ -33,7 +34,7 @@ def write_folders(root):
     from vocabmove.models.checkpoints import families
 
     fitted, autos = vm.fit([NEW_TEXT, *TEXTS] * 2, scheme="byte-bpe"), {}
-    for model_type in sorted(families.TESTED):
+    for model_type in model_types or sorted(families.TESTED):
         is_causal, is_masked = model_type in families.CAUSAL, model_type in families.MASKED
         auto = f"AutoModelFor{'CausalLM' if is_causal else 'MaskedLM' if is_masked else 'Seq2SeqLM'}"
         style = "chat" if is_causal else "bert"
@@ -46,6 +47,8 @@ def write_folders(root):
             options = {"rope_parameters": rope, "initializer_range": 0.5}
         source = save_model(root / model_type, model_type, auto, style, **options)
         model, old = load_model(source, auto)[0], vm.load(source)
+        if model_type == "mt5":  # it is published with a head of its own
+            model.lm_head.weight = torch.nn.Parameter(-model.shared.weight.detach())
         for job, new in {"trimmed": vm.trim(old, [OLD_TEXT], size=len(old) - 3), "fitted": fitted}.items():
             autos[str(models.move_model(model, new, root / f"{model_type}-{job}", method="mean"))] = auto
     (root / "autos.json").write_text(json.dumps(autos))
@@ -59,8 +62,9 @@ def read_folders(root):
     for folder, auto in json.loads((root / "autos.json").read_text()).items():
         try:
             tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-            model = getattr(transformers, auto).from_pretrained(folder).eval()
-            batch = tokenizer(TEXTS, padding=True, return_tensors="pt")
+            model = getattr(transformers, auto).from_pretrained(folder, attn_implementation="eager").eval()
+            # The two versions pad even Mistral's and Phi-3's own folders on different sides.
+            batch = tokenizer(TEXTS, padding=True, padding_side="right", return_tensors="pt")
             labels = {"labels": batch["input_ids"]} if model.config.is_encoder_decoder else {}
             with torch.no_grad():
                 logits = model(**batch, **labels).logits[batch["attention_mask"].bool()]
@@ -84,9 +88,9 @@ def difference(here, there):
     return f"logits differ by {gap:.4f}" if gap > 1e-3 else None
 
 
-def compare(other_python):
+def compare(other_python, *model_types):
     with tempfile.TemporaryDirectory() as root:
-        write_folders(Path(root))
+        write_folders(Path(root), model_types)
         here = read_folders(Path(root))
         there = json.loads(subprocess.check_output([other_python, __file__, "--read", root]).splitlines()[-1])
     versions = f"transformers {here.pop('version')} and {there.pop('version')}"
@@ -104,4 +108,4 @@ if __name__ == "__main__":
     if sys.argv[1] == "--read":
         print(json.dumps(read_folders(Path(sys.argv[2]))))
     else:
-        sys.exit(compare(sys.argv[1]))
+        sys.exit(compare(*sys.argv[1:]))

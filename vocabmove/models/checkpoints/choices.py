@@ -114,7 +114,7 @@ class Choices:
         is_own = self.old.fixed_ids and all(
             self.old.tokens[id] in self.new.ids for id in self.old.roles.values()
         )
-        sides = {}
+        sides: Settings = {}
         for key in SIDES:
             was = self.old.backend.settings.get(key, "right")
             asked = self.new.backend.settings.get(key, was)

@@ -31,7 +31,9 @@ def model_config(source: Source, remapper: Remapper, *, height: int, untie: bool
     config |= {key: value for key, value in _rope_for_version_4(config).items() if key not in config}
     for key in ("tokenizer_class", "_name_or_path"):
         config.pop(key, None)
-    if untie:
+    # Version 5 calls every T5 tied, and version 4 would then discard a head of its own.
+    is_unscaled = config.get("model_type") == "mt5" or config.get("scale_decoder_outputs") is False
+    if untie or (is_unscaled and source.layout.outputs):
         config["tie_word_embeddings"] = False
     if "auto_map" in config and not source.files.is_local:
         config["auto_map"] = {

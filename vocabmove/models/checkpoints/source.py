@@ -96,7 +96,7 @@ class Source:
     def _read_tokenizer(self, tokenizer: VocabularySource | None) -> tuple[Vocabulary, TokenizerClass]:
         if isinstance(tokenizer, Vocabulary):
             return tokenizer, TokenizerClass()
-        where = {"token": self.files.token, "cache_dir": self.files.cache_dir}
+        where: dict[str, Any] = {"token": self.files.token, "cache_dir": self.files.cache_dir}
         spec, settings, found = loading.read(
             self.files if tokenizer is None else tokenizer, for_a_model=True, **where
         )
