@@ -125,6 +125,23 @@ def test_scripts_choose_the_alphabets(name, source):
     assert greek <= listed and not cyrillic & listed
 
 
+def test_a_rare_letter_gives_way_only_when_the_used_tokens_do_not_fit(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(["[UNK]", "a", "##a", "b", "##b", "z", "ab", "ba"]))
+    counts = {"ab": 50_000, "ba": 50_000, "z": 1}
+    old = vm.load(tmp_path)
+    assert vm.trim(old, counts, scripts="seen", size=7).tokens == (
+        "[UNK]",
+        "a",
+        "##a",
+        "b",
+        "##b",
+        "ab",
+        "ba",
+    )
+    assert "z" in vm.trim(old, counts, scripts="seen").ids
+    assert "z" in vm.trim(old, counts, size=7).ids
+
+
 def test_spare_rows_go_to_the_corpus_script_and_a_quotation_is_not_a_script(source):
     old = source("sp-unigram")
     corpus = [*ENGLISH * 9, "ы"]

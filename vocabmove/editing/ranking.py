@@ -7,7 +7,7 @@ import string
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +16,11 @@ from vocabmove._support.scripts import COMMON, INHERITED, is_written_in, script_
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.editing.forecast import Words, forecast
 from vocabmove.formats.spec import RESERVED, listed_symbols
-from vocabmove.learning.merging import replay_merges
+from vocabmove.learning.merging import replay_merges, to_symbols
 from vocabmove.learning.uses import count_ids
 
 _SEEN = 0.001  # a script with a smaller share of a corpus's letters is only quoted there
+_ORDINARY = 1e-4  # a letter with this share of a corpus's characters stays at any size
 _NAME = 0.6  # what a use in a capitalised word counts for
 _ROWS_PER_LETTER = 3  # one spare row in so many goes to a letter that the corpus has not used
 
@@ -52,6 +53,13 @@ class Needs:
             corpus.weight / max(length, 1) for corpus, length in zip(corpora, lengths, strict=True)
         ]
         self.uses = np.dot(self.scales, [self._useful_uses(words) for words in self.words])
+        self._essential = self._needed()
+        if scripts == "seen" and not (vocabulary.markers.byte_level or vocabulary.markers.byte_fallback):
+            rare = self._rare_letters(corpora)
+            self._essential.difference_update(rare)
+            self.uses[rare] += (
+                min(self.scales) / 100
+            )  # they count as used, so they go only when rows run short
 
     def rank(self, kept: Collection[int], dropped: Collection[int], *, with_spare: bool) -> Ranking:
         """Without `with_spare`, the whole alphabets of the corpora's scripts stay, and no guess is made."""
@@ -218,8 +226,17 @@ class Needs:
             and not RESERVED.fullmatch(token)
         ]
 
-    @cached_property
-    def _essential(self) -> set[int]:
+    def _rare_letters(self, corpora: Sequence[Corpus]) -> list[int]:
+        """The needed letters that no corpus has often, at the position that their spelling claims."""
+        vocabulary, ordinary = self.vocabulary, {self.vocabulary.markers.space}
+        for corpus in corpora:
+            words = to_symbols(corpus.counts, end=vocabulary.markers.end, inner=vocabulary.markers.inner)
+            uses = np.bincount(words.symbols, np.repeat(words.counts, words.lengths), len(words.names))
+            ordinary.update(compress(words.names, uses >= _ORDINARY * uses.sum()))
+        letters = self._essential.intersection(self._alphabet) - vocabulary.fixed_ids
+        return [id for id in letters if vocabulary.tokens[id] not in ordinary]
+
+    def _needed(self) -> set[int]:
         vocabulary, alphabet = self.vocabulary, self._alphabet
         if self.scripts != "all" and not (vocabulary.markers.byte_level or vocabulary.markers.byte_fallback):
             needed = set(string.printable).union(*self._characters)
