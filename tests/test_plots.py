@@ -69,7 +69,7 @@ def test_tiles_show_every_token_of_a_small_vocabulary(ax, grow):
 
 @pytest.mark.parametrize("scheme", ["bpe", "byte-bpe"])
 def test_tiles_sample_a_large_one(ax, grow, scheme):
-    moved = vm.move(grow.old, vm.fit(SCRIPTS * 2, scheme=scheme))
+    moved = vm.move(grow.old, vm.fit(SCRIPTS * 2, scheme=scheme, pattern="marks"))
     plots.tiles(moved, ax)
     assert len(ax.texts) == 156 and ax.get_title().startswith(f"156 of the {len(moved.new)} ")
     with pytest.raises(vm.VocabMoveError, match="use plots"):
