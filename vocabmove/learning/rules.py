@@ -116,11 +116,13 @@ def warn_of_cut_marks(counts: Mapping[str, int], markers: Markers, *, stacklevel
     """Warn if many words begin with a combining mark, which means that the splitter cut them there."""
     # Marks begin at U+0300. In UTF-8 their first byte is 0xCC or more, and is named by its Latin-1 letter.
     low, high = ("\xcc", "\xf5") if markers.byte_level else ("\u0300", "\U0010ffff")
-    cut = sum(
-        count
-        for word, count in counts.items()
-        if low <= word < high and unicodedata.category(text_of(word[:4], markers)[0])[0] == "M"
-    )
+
+    @cache  # many words begin alike
+    def is_mark(start: str) -> bool:
+        return unicodedata.category(text_of(start, markers)[0])[0] == "M"
+
+    width = 4 if markers.byte_level else 1
+    cut = sum(count for word, count in counts.items() if low <= word < high and is_mark(word[:width]))
     if cut and (share := cut / sum(counts.values())) > _MOST_CUT_WORDS:
         warnings.warn(
             f"The splitting pattern cuts words at combining marks, such as Hindi's vowel signs: {share:.0%} "
