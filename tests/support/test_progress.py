@@ -29,6 +29,14 @@ def test_a_long_job_shows_a_bar_with_its_total():
     assert "Working:  20%" in long_job()
 
 
+def test_a_job_known_to_be_long_shows_its_time_left_at_once(capsys, monkeypatch):
+    monkeypatch.delenv("TQDM_DISABLE", raising=False)
+    with progress.Progress("Teaching", total=10, is_long=True) as bar:
+        bar.update(0)
+        shown = capsys.readouterr().err
+    assert "Teaching" in shown and "left" in shown
+
+
 def test_the_bar_can_be_turned_off_before_tqdm_has_a_say(monkeypatch):
     monkeypatch.setenv("TQDM_DISABLE", "1")
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)

@@ -16,14 +16,19 @@ class Progress:
     """A bar that appears once the job has run for a few seconds, and goes away when it ends.
 
     Until then tqdm is not even imported, so a short job leaves no trace in a notebook. As with any
-    tqdm bar, the environment variable TQDM_DISABLE=1 turns it off.
+    tqdm bar, the environment variable TQDM_DISABLE=1 turns it off. A job that `is_long` shows its bar
+    at the first update, with the time left in place of the counts.
     """
 
-    def __init__(self, description: str, *, total: int | None = None, unit: str = "it") -> None:
+    def __init__(
+        self, description: str, *, total: int | None = None, unit: str = "it", is_long: bool = False
+    ) -> None:
         self._options: dict[str, Any] = {"desc": description, "total": total, "unit": unit}
+        if is_long:
+            self._options |= {"bar_format": "{l_bar}{bar}| {elapsed} spent, {remaining} left", "smoothing": 0}
         # tqdm reads this variable too, but its notebook widget ignores it.
         is_off = os.environ.get("TQDM_DISABLE", "") not in ("", "0")
-        self._due = math.inf if is_off else time.monotonic() + QUIET_SECONDS
+        self._due = math.inf if is_off else time.monotonic() + (0 if is_long else QUIET_SECONDS)
         self._done = 0
         self._bar: Any = None
 

@@ -72,6 +72,9 @@ def move_model(
     tokenizer: VocabularySource | None = None,
     donor: ModelSource | None = None,
     keep_tied: bool = False,
+    freeze_old: bool = False,
+    minutes: float | None = None,
+    device: str | None = None,
     pad_to_multiple_of: int | None = None,
     seed: int = 0,
     overwrite: bool = False,
@@ -91,6 +94,9 @@ def move_model(
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
         donor: A model that already has rows for `new`.
         keep_tied: Never untie the head from the input table, which would add parameters.
+        freeze_old: Keep every copied row exactly, even the output rows of the new tokens' first pieces.
+        minutes: The most time to teach the new rows for. Loading and writing add a little.
+        device: The torch device to teach on. By default a CUDA GPU if there is one, and otherwise the CPU.
         pad_to_multiple_of: Round the height of the tables up to a multiple of this.
         seed: For the methods that draw random numbers.
         overwrite: Replace an earlier output.
@@ -99,7 +105,7 @@ def move_model(
         cache_dir: Where downloads are kept. By default, the hub's own cache.
 
     >>> name = "distilbert/distilgpt2"
-    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved")
+    >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved", method="mean")
     >>> len(moved.vocabulary), moved.method
     (50259, 'mean')
     """
@@ -138,7 +144,18 @@ def move_model(
     move, specials = find_new_specials(
         moving.move(model.vocabulary, framing.vocabulary, via=via, overrides=overrides)
     )
-    rows = build_rows(model, move, method=method, corpus=corpus, donor=donor, keep_tied=keep_tied, seed=seed)
+    rows = build_rows(
+        model,
+        move,
+        method=method,
+        corpus=corpus,
+        donor=donor,
+        keep_tied=keep_tied,
+        freeze_old=freeze_old,
+        minutes=minutes,
+        device=device,
+        seed=seed,
+    )
     rows = with_distinct_rows(rows, move, specials, int(seed))
     record = write_model(
         model,

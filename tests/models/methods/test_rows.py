@@ -17,7 +17,6 @@ from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.methods import neighbours, rows
 from vocabmove.models.methods.features import find_features
 from vocabmove.models.methods.first_piece import first_piece_tables
-from vocabmove.models.methods.head_fit import Observed, fit_head
 
 INPUT = "model.embed_tokens.weight"
 
@@ -67,7 +66,7 @@ def test_noise_is_seeded_and_has_the_tables_spread(source, move):
         ({"corpus": CORPUS[:2]}, "mean", "too short to count"),
         ({"corpus": CORPUS[:100]}, "first-piece", "too short to fit"),
         ({"corpus": CORPUS}, "first-piece", "`models` extra"),
-        ({"corpus": CORPUS, "keep_tied": True}, "mean", "keep_tied"),
+        ({"corpus": CORPUS, "keep_tied": True}, "mean", "`models` extra"),
     ],
 )
 def test_auto_says_what_it_chose_and_why(source, move, options, method, reason):
@@ -80,6 +79,21 @@ def test_auto_does_not_run_a_large_model(source, move, monkeypatch):
     monkeypatch.setattr(rows, "can_run", lambda: True)
     monkeypatch.setattr(rows, "MOST_PARAMETERS_TO_RUN", 100)
     assert "is large" in rows.build_rows(source, move, method="auto", corpus=CORPUS).notes[0]
+
+
+def test_auto_keeps_a_small_extension_tied_without_torch(source):
+    small = vm.move(source.vocabulary, vm.extend(source.vocabulary, CORPUS, add=5))
+    built = rows.build_rows(source, small, method="auto", corpus=CORPUS)
+    assert built.method == "mean" and built.tables.output is None and "`models` extra" in built.notes[0]
+
+
+@pytest.mark.parametrize("method", ["noise", "text-mean", "mean", "first-piece", "similar"])
+def test_no_method_changes_a_row_that_the_user_chose(source, move, method):
+    chosen = vm.move(move.old, move.new, overrides={"Ġbaker": ["Ġteam", "Ġlate"]})
+    tables = rows.build_rows(source, chosen, method=method, corpus=CORPUS).tables
+    wanted = source.tables().input[[move.old.ids["Ġteam"], move.old.ids["Ġlate"]]].mean(axis=0)
+    for table in (tables.input, tables.input if tables.output is None else tables.output):
+        assert table[move.new.ids["Ġbaker"]] == pytest.approx(wanted)
 
 
 def test_untying_is_announced_with_its_cost(source, move):
@@ -117,29 +131,6 @@ def test_an_input_row_leans_to_the_last_piece_and_keeps_their_length(source, mov
     wanted = 0.6 * first + last
     wanted *= (np.linalg.norm(first) + np.linalg.norm(last)) / 2 / np.linalg.norm(wanted)
     assert first_piece_tables(old, move, np.ones(330)).input[id] == pytest.approx(wanted, abs=1e-5)
-
-
-@pytest.mark.parametrize("has_bias", [True, False])
-def test_the_fit_tells_apart_tokens_that_began_with_one_row(has_bias):
-    random = np.random.default_rng(0)
-    truth = random.normal(size=(12, 6))
-    states = (random.normal(size=(9000, 6)) * [1, 1, 1, 1, 1, 0.01] + [0, 0, 0, 0, 0, 1]).astype(np.float32)
-    targets = (states @ truth.T + random.gumbel(size=(9000, 12))).argmax(axis=1)
-    start = Tables(
-        random.normal(size=(12, 6)), truth[np.arange(12) // 2 * 2], np.zeros(12) if has_bias else None
-    )
-    counts = np.bincount(targets[:6000], minlength=12) * (np.arange(12) != 0)
-    parts = (Observed(states[part], targets[part]) for part in (slice(6000), slice(6000, 7000)))
-    fitted = fit_head(start, *parts, counts)
-
-    def loss(output, bias):
-        logits = states[7000:] @ output.T + (0 if bias is None else bias)
-        return -log_softmax(logits)[np.arange(2000), targets[7000:]].mean()
-
-    best = loss(truth, None)
-    assert loss(fitted.output, fitted.bias) - best < 0.15 * (loss(start.output, start.bias) - best)
-    assert np.array_equal(fitted.output[0], start.output[0].astype(np.float32))  # it has no count
-    assert (fitted.bias is not None) == has_bias
 
 
 def test_after_layer_norm_a_bias_can_be_folded_into_the_rows():
@@ -204,6 +195,9 @@ def test_a_donor_that_is_a_linear_image_of_the_model_gives_the_true_rows(folder,
         ({"method": "auto", "corpus": "corpus.txt"}, "read_corpus"),
         ({"method": "donor"}, "needs donor="),
         ({"method": "mean", "donor": "some/model"}, "would ignore donor="),
+        ({"method": "mean", "minutes": 0}, "minutes must be"),
+        ({"method": "mean", "minutes": float("nan")}, "minutes must be"),
+        ({"method": "mean", "freeze_old": "false"}, "True or False"),
         ({"method": "best"}, "not one of"),
     ],
 )
@@ -227,7 +221,6 @@ model, output, texts = {str(folder)!r}, {str(tmp_path / "out")!r}, ["some text"]
 for call in (
     lambda: models.evaluate(model, texts),
     lambda: models.calibrate(model, texts, output),
-    lambda: models.verdict(model, model, texts),
     lambda: models.generate(model, texts),
     lambda: models.damage(model, model, texts),
     lambda: models.move_model(model, model, output, texts, "fitted"),
@@ -240,4 +233,4 @@ for call in (
     printed = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     ).stdout
-    assert printed.count("vocabmove[models]") == 6
+    assert printed.count("vocabmove[models]") == 5

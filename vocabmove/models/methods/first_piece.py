@@ -18,7 +18,7 @@ LOGIT_MARGIN = 11.0
 def first_piece_tables(old: Tables, move: Move, counts: np.ndarray) -> Tables:
     """Untied tables. New tokens with one first piece share its probability in proportion to `counts`."""
     head = (old.input if old.output is None else old.output).astype(np.float32)
-    output, prior = move.apply(head, combine="first"), _log_shares(move, counts)
+    output, prior = move.apply(head, combine="first"), log_shares(move, counts + PSEUDO_COUNT)
     if old.bias is not None:
         bias = move.apply(old.bias.astype(np.float32), combine="first") + prior
         return Tables(_late_weighted(old.input, move), output, bias)
@@ -28,13 +28,16 @@ def first_piece_tables(old: Tables, move: Move, counts: np.ndarray) -> Tables:
     return Tables(_late_weighted(old.input, move), output)
 
 
-def _log_shares(move: Move, counts: np.ndarray) -> np.ndarray:
-    """Special tokens keep their whole probability: a corpus says nothing of how often a text ends."""
+def log_shares(move: Move, weights: np.ndarray) -> np.ndarray:
+    """The log of each token's share of the weight of all those that begin with its first piece.
+
+    Special tokens keep their whole probability: a corpus says nothing of how often a text ends.
+    """
     sharing = np.flatnonzero([route in ("copied", "reread") for route in move.routes])
+    sharing = sharing[~np.isin(sharing, list(move.overridden))]
     first = np.array([move.sources[index][0] for index in sharing], np.int64)
-    weights = counts[sharing] + PSEUDO_COUNT
-    shares = np.zeros(len(counts), np.float32)
-    shares[sharing] = np.log(weights / np.bincount(first, weights)[first])
+    shares = np.zeros(len(weights), np.float32)
+    shares[sharing] = np.log(weights[sharing] / np.bincount(first, weights[sharing])[first])
     return shares
 
 

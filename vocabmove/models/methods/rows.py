@@ -4,67 +4,31 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
-from vocabmove._support.errors import VocabMoveError, require_choice
+from vocabmove._support.errors import VocabMoveError, require_choice, require_flag
 from vocabmove._support.texts import as_texts
-from vocabmove.core import moving
 from vocabmove.core.moving import Move
-from vocabmove.learning.uses import count_ids
 from vocabmove.models.checkpoints.source import ModelSource, Source, open_source
 from vocabmove.models.checkpoints.tables import Rows, Tables
 from vocabmove.models.methods import neighbours
+from vocabmove.models.methods.change import with_rows_from
+from vocabmove.models.methods.distilled import CannotTeach, distilled_rows
 from vocabmove.models.methods.first_piece import first_piece_tables
-from vocabmove.models.methods.fitted import fitted_tables
-from vocabmove.models.running.loading import can_run, require_torch
-from vocabmove.models.running.passages import sample
+from vocabmove.models.methods.job import Job, each_table
+from vocabmove.models.methods.teaching.budget import require_minutes
+from vocabmove.models.running.loading import can_run
 
-Method = Literal["auto", "noise", "text-mean", "mean", "first-piece", "fitted", "similar", "donor"]
+Method = Literal[
+    "auto", "noise", "text-mean", "mean", "first-piece", "distilled", "fitted", "similar", "donor"
+]
 
-# What `auto` asks for. With fewer tokens, counts say less than the mean of a token's pieces does.
-TOKENS_PER_BUILT_ROW = 4
-LEAST_TOKENS_TO_FIT = 4_096
 MOST_PARAMETERS_TO_RUN = 600_000_000
-
-
-@dataclass
-class Job:
-    """What the methods draw on. The corpus is read only if one asks for it."""
-
-    source: Source
-    move: Move
-    corpus: Iterable[str] | None
-    donor: ModelSource | None
-    keep_tied: bool
-    seed: int
-
-    @cached_property
-    def old(self) -> Tables:
-        return self.source.tables()
-
-    @cached_property
-    def readings(self) -> list[list[int]]:
-        if self.corpus is None:
-            raise VocabMoveError('This method needs corpus=, the texts to count. Without any, use "mean".')
-        return self.move.new.encode_batch(sample(self.corpus))
-
-    @cached_property
-    def counts(self) -> np.ndarray:
-        return count_ids(self.readings, len(self.move.new))
-
-    @cached_property
-    def why_no_own_head(self) -> str | None:
-        if self.source.kind != "causal":
-            return f"this is a {self.source.kind} model, not a causal one"
-        if self.source.tied and self.keep_tied:
-            return "keep_tied=True forbids output rows of their own"
-        if self.source.tied and not self.source.can_untie:
-            return "this model's head cannot be untied"
-        return None
+# With more of the old tokens lost than this allows, made-up contexts cannot stand in for a corpus.
+LEAST_KEPT_WITHOUT_CORPUS = 0.9
 
 
 def build_rows(
@@ -75,14 +39,27 @@ def build_rows(
     corpus: Iterable[str] | None = None,
     donor: ModelSource | None = None,
     keep_tied: bool = False,
+    freeze_old: bool = False,
+    minutes: float | None = None,
+    device: str | None = None,
     seed: int = 0,
 ) -> Rows:
     require_choice("method", method, METHODS)
+    require_flag("freeze_old", freeze_old)
+    require_minutes(minutes)
     if donor is not None and method not in ("auto", "donor"):
         raise VocabMoveError(f'method={method!r} would ignore donor=. Use method="donor".')
-    job = Job(source, move, None if corpus is None else as_texts(corpus), donor, keep_tied, seed)
+    texts = None if corpus is None else as_texts(corpus)
+    job = Job(source, move, texts, donor, keep_tied, freeze_old, minutes, device, seed)
     rows = _auto(job) if method == "auto" else _BUILDERS[method](job)
-    return Rows(rows.tables, rows.method, (*rows.notes, *untying_notes(source, rows.tables)))
+    tables = rows.tables
+    if rows.method not in ("mean", "text-mean"):
+        fixed = job.change.fixed(freeze_old=freeze_old)
+        if rows.method == "noise" and not freeze_old:  # a special token's counterpart was no one's choice
+            fixed = fixed[np.isin(fixed, job.change.built)]
+        tables = with_rows_from(tables, job.mean, fixed)
+    method = rows.method if method == "auto" else method
+    return Rows(tables, method, (*rows.notes, *untying_notes(source, tables)))
 
 
 def untying_notes(source: Source, tables: Tables) -> list[str]:
@@ -98,37 +75,41 @@ def _auto(job: Job) -> Rows:
     method, reason = _choose(job)
     try:
         rows = _BUILDERS[method](job)
-    except VocabMoveError as error:
-        if method != "fitted":
-            raise
-        rows, reason = _first_piece(job), f"the head could not be fitted ({str(error).rstrip('.')})"
-    return Rows(rows.tables, rows.method, (f"auto chose `{rows.method}`, because {reason}.", *rows.notes))
+    except CannotTeach as error:
+        method, reason = (
+            _without_running(job),
+            f"the model could not be taught ({' '.join(str(error).split()).rstrip('.')})",
+        )
+        rows = _BUILDERS[method](job)
+    return replace(rows, notes=(f"auto chose `{rows.method}`, because {reason}.", *rows.notes))
 
 
 def _choose(job: Job) -> tuple[str, str]:
-    built = job.move.routes.count("reread")
+    built = sum(job.move.routes[id] == "reread" for id in job.change.taught)
     if not built:
         return "mean", "no token is read again, so the old rows serve as they are"
-    plain = "mean" if job.donor is None else "donor"
-    if job.why_no_own_head:
-        return plain, job.why_no_own_head
-    if job.corpus is None:
-        return plain, "there is no corpus; with corpus= it can do better"
-    tokens = int(job.counts.sum())
-    if tokens < TOKENS_PER_BUILT_ROW * built:
-        return plain, f"a corpus of {tokens:,} tokens is too short to count {built:,} new ones in"
-    if tokens < LEAST_TOKENS_TO_FIT:
-        return "first-piece", f"a corpus of {tokens:,} tokens is too short to fit the head on"
+    plain = _without_running(job)
+    if plain == "donor":
+        return plain, "a donor was given"
+    if job.change.kept_share < LEAST_KEPT_WITHOUT_CORPUS:
+        if job.corpus is None:
+            return plain, "there is no corpus; with corpus= it can do better"
+        if not job.can_count:
+            return plain, f"a corpus of {job.tokens:,} tokens is too short to count {built:,} new ones in"
+        if not job.can_teach_head and plain == "first-piece":
+            return plain, f"a corpus of {job.tokens:,} tokens is too short to fit the head on"
     if not can_run():
-        return "first-piece", "torch is not installed; with the `models` extra it can do better"
-    if sum(math.prod(tensor.shape) for tensor in job.source.stored.values()) > MOST_PARAMETERS_TO_RUN:
-        return "first-piece", 'the model is large; method="fitted" runs it anyway'
-    return "fitted", "there is a corpus and the model can be run"
+        return plain, "torch is not installed; with the `models` extra it can do better"
+    parameters = sum(math.prod(tensor.shape) for tensor in job.source.stored.values())
+    if parameters > MOST_PARAMETERS_TO_RUN and job.minutes is None and job.device is None:
+        return plain, 'the model is large; minutes=, device= or method="distilled" runs it anyway'
+    return "distilled", "the original can be run, to teach the new rows"
 
 
-def _each(tables: Tables, build: Callable[[np.ndarray], np.ndarray]) -> Tables:
-    output, bias = (None if table is None else build(table) for table in (tables.output, tables.bias))
-    return Tables(build(tables.input), output, bias)
+def _without_running(job: Job) -> str:
+    if job.wants_own_head and job.can_count:
+        return "first-piece"
+    return "mean" if job.donor is None else "donor"
 
 
 def _noise(job: Job) -> Rows:
@@ -139,25 +120,16 @@ def _noise(job: Job) -> Rows:
         noise = random.standard_normal((len(job.move.new), *table.shape[1:]), np.float32)
         return values.mean(axis=0) + noise * values.std(axis=0)
 
-    return Rows(_each(job.old, draw), "noise", ("Every row is random, so the model needs training.",))
-
-
-def by_text(move: Move) -> Move:
-    """The move that `text-mean` makes. The special tokens keep the rows that the model needs them to have."""
-    if move.via == "text":
-        return move
-    kept: moving.Overrides = {
-        index: move.sources[index] for index, route in enumerate(move.routes) if route == "special"
-    }
-    return moving.move(move.old, move.new, via="text", overrides=kept)
+    return Rows(each_table(job.old, draw), "noise", ("Every row is random, so the model needs training.",))
 
 
 def _text_mean(job: Job) -> Rows:
-    return Rows(_each(job.old, by_text(job.move).apply), "text-mean")
+    """`move_model` has already read the tokens as text, so that the saved move names the rows in use."""
+    return Rows(job.mean, "text-mean")
 
 
 def _mean(job: Job) -> Rows:
-    return Rows(_each(job.old, job.move.apply), "mean")
+    return Rows(job.mean, "mean")
 
 
 def _first_piece(job: Job) -> Rows:
@@ -166,25 +138,18 @@ def _first_piece(job: Job) -> Rows:
     return Rows(first_piece_tables(job.old, job.move, job.counts), "first-piece")
 
 
-def _fitted(job: Job) -> Rows:
-    require_torch()
-    tables, read = fitted_tables(job.source, job.move.new, _first_piece(job).tables, job.readings)
-    note = f"The head was fitted on {read:,} tokens of the corpus, so it leans towards such text."
-    return Rows(tables, "fitted", (note,))
-
-
 def _similar(job: Job) -> Rows:
     vectors, known = neighbours.company(job.readings, len(job.move.new))
     blend = neighbours.Blend(job.move, vectors, known, neighbours.sparsemax_of_cosines)
     note = f"{len(blend.built):,} rows blend those of tokens that keep like company. Rarer ones are means."
-    return Rows(_each(_mean(job).tables, blend.apply), "similar", (note,))
+    return Rows(each_table(job.mean, blend.apply), "similar", (note,))
 
 
 def _donor(job: Job) -> Rows:
     if job.donor is None:
         raise VocabMoveError('method="donor" needs donor=, a model that has rows for the new vocabulary.')
     donor = open_source(job.donor)
-    ids, theirs, mean = donor.vocabulary.ids, donor.tables(), _mean(job).tables
+    ids, theirs, mean = donor.vocabulary.ids, donor.tables(), job.mean
     known = np.flatnonzero([token in ids for token in job.move.new.tokens])
     if 2 * len(known) < len(job.move.new):
         raise VocabMoveError(
@@ -208,7 +173,8 @@ _BUILDERS: dict[str, Callable[[Job], Rows]] = {
     "text-mean": _text_mean,
     "mean": _mean,
     "first-piece": _first_piece,
-    "fitted": _fitted,
+    "distilled": distilled_rows,
+    "fitted": distilled_rows,  # the released name of the best method
     "similar": _similar,
     "donor": _donor,
 }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.models.methods.fitted import ordinary_counts
+from vocabmove.learning.uses import count_ids
 from vocabmove.models.running import scoring, windows
 from vocabmove.models.running.passages import PASSAGE_LENGTH
 from vocabmove.models.running.runner import Runner
@@ -40,7 +40,9 @@ class Objective:
         self.runner, self.teacher, self.random = runner, teacher, random.Random(seed)
         self.passages, aside = set_aside(passages)
         readings = runner.vocabulary.encode_batch(self.passages)
-        self.counts = ordinary_counts(runner.vocabulary, readings)
+        # Special tokens count as unseen, because their rows are never learned.
+        is_ordinary = [piece.role is None for piece in runner.vocabulary.pieces]
+        self.counts = count_ids(readings, len(is_ordinary)) * is_ordinary
         self._texts: dict[tuple[int, ...], str] = {}
         every = list(self._windows(aside))
         length = sum(len(window.ids) for window in every)

@@ -1,132 +1,139 @@
-"""The calibration loop: Adam on the input rows and, between stages, a closed-form fit of an untied head."""
+"""Calibrating on a model's own task: Adam on the input rows, and lessons for an untied head in between."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.progress import Progress
-from vocabmove.models.checkpoints import record
 from vocabmove.models.checkpoints.tables import Tables
-from vocabmove.models.methods.fitted import has_linear_head, observe
-from vocabmove.models.methods.head_fit import Observed, fit_head
+from vocabmove.models.methods.change import Change, head_of
+from vocabmove.models.methods.teaching.budget import Budget
+from vocabmove.models.methods.teaching.descent import Descent
+from vocabmove.models.methods.teaching.groups import find_groups
+from vocabmove.models.methods.teaching.head import Observed, joined, observe, teach_head
+from vocabmove.models.methods.teaching.trained_rows import TrainedRows, standardised
 from vocabmove.models.running.windows import Window
-from vocabmove.models.tuning.adjusting import Adjustment
-from vocabmove.models.tuning.objectives import Objective
+from vocabmove.models.tuning.further import was_taught
+from vocabmove.models.tuning.keeping import Keeper
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 STEP_TOKENS = 256
 STAGE_TOKENS = 16_384  # between checks, at most
-WARM_UP_STEPS = 4
+HEAD_COST = 0.4  # of the head's lesson, against the stage that it follows
+# Adam's step sizes. Those for rows are in units of the table's own spread.
+ROW_RATE = 0.03
+MAP_RATE = 0.01
+BIAS_RATE = 0.02
+# In a tied head every row gets a tiny gradient at every step, which Adam must not blow up to a full step.
+TIED_ROWS = {"lr": 0.01, "eps": 1e-4}
 
 
 class Training:
-    """`best` holds the tables with the lowest validation loss so far, in the dtypes that are stored."""
+    """Only the input rows in `active` change. With `own_head`, a causal model's head is untied and taught."""
 
-    def __init__(self, objective: Objective, budget: int, *, keep_tied: bool) -> None:
-        self.objective, self.runner, self.budget = objective, objective.runner, budget
-        source = self.runner.source
-        self.best = self.stored = start = source.tables()
-        self.runner.use(start)
-        self.spent, self.history = 0, [(0, objective.validate())]
-        if not math.isfinite(self.history[0][1]):
-            raise VocabMoveError("The model's loss is not a finite number. Check its weights for NaN.")
+    def __init__(
+        self,
+        keeper: Keeper,
+        change: Change,
+        active: np.ndarray,
+        tokens: int,
+        *,
+        own_head: bool,
+        freeze_old: bool,
+    ) -> None:
+        self.keeper, self.objective, self.runner = keeper, keeper.objective, keeper.objective.runner
+        self.change, self.active, self.tokens = change, active, tokens
+        self.own_head, self.freeze_old, self.spent = own_head, freeze_old, 0
+        start = keeper.best
+        self.start = replace(start, output=head_of(start)) if own_head else start
+        self.is_tied = self.runner.head is not None and self.start.output is None
+        # A tied head needs every row at every step, which the shared map would make slow.
+        traits = np.zeros((len(active), 0)) if self.is_tied else _traits(self.start, active, change.built)
+        self.rows = TrainedRows(self.runner, start.input, active, traits)
+        self.bias = self.runner.tensor(np.zeros(len(active))).requires_grad_()
+        self.windows = self.objective.training()
 
-        self.fits_head = (
-            self.runner.kind == "causal"
-            and (not source.tied or (source.can_untie and not keep_tied))
-            and has_linear_head(self.runner, objective.validation[0])
+    def run(self, budget: Budget, seed: int) -> None:
+        own, shared = self.rows.rates(ROW_RATE, MAP_RATE)
+        descent = Descent(
+            [own | TIED_ROWS if self.is_tied else own, shared, {"params": [self.bias], "lr": BIAS_RATE}]
         )
-        if self.fits_head and source.tied:
-            start = replace(start, output=start.input)
-        move = record.saved_move(source.files)
-        routes = move.routes if move else ["copied"] * len(start.input)
-        built = np.isin(routes, ("reread", "nothing"))
-        self.adjustment = Adjustment(self.runner, start, np.flatnonzero(objective.counts), built)
-        self.windows = objective.training()
+        # Left as it is, an untaught head's errors would be trained into the input rows.
+        first = min(self.tokens // 4, STAGE_TOKENS) * (self.own_head and not was_taught(self.runner.source))
+        ends = np.linspace(first, self.tokens, math.ceil((self.tokens - first) / STAGE_TOKENS) + 1)
+        costs = {"rows 0": first / 2, "head 0": first * HEAD_COST}
+        for stage, size in enumerate(np.diff(ends), 1):
+            costs |= {f"rows {stage}": size, f"head {stage}": size * HEAD_COST * self.own_head}
+        budget.plan(costs)
+        for stage, end in enumerate(ends):
+            seen: list[Observed] = []
+            with self._training():
+                for done in budget.steps(f"rows {stage}", math.ceil((end - self.spent) / STEP_TOKENS)):
+                    if (batch := self._take(STEP_TOKENS)) and stage:
+                        descent.step(partial(self._loss, batch, seen), (stage - 1 + done) / (len(ends) - 1))
+                    elif batch:
+                        seen.append(observe(self.runner, batch))
+            if seen:
+                self._teach_head(joined(seen), budget, seed, stage)
+            if stage == len(ends) - 1 or (stage and budget.is_over):
+                budget.cut_short |= stage < len(ends) - 1
+                return
+            if self.spent:
+                self.keeper.check(self.tables, self.spent)
 
-    def run(self) -> None:
-        import torch
+    @property
+    def tables(self) -> Tables:
+        bias = None if self.start.bias is None else self.start.bias.astype(np.float32)
+        if bias is not None:
+            bias[self.active] += self.bias.detach().cpu().numpy()
+        return Tables(self.rows.rows().detach().cpu().numpy(), self.start.output, bias)
 
-        optimiser = torch.optim.Adam(self.adjustment.groups, betas=(0.9, 0.99))
-        rates = [group["lr"] for group in optimiser.param_groups]
-        with Progress("Calibrating", total=self.budget, unit="token") as progress, _flushing_subnormals():
-            files = self.runner.source.files
-            is_fitted = record.method(files) == "fitted" or record.is_calibrated(files)
-            if (
-                self.fits_head
-                and not is_fitted
-                and (first := self._take(min(self.budget // 4, STAGE_TOKENS)))
-            ):
-                # Left as it is, the head's errors would be trained into the input rows.
-                self._fit_head(observe(self.runner, first))
-                self.check()
-                progress.update(self.spent)
-            begun, stages = self.spent, math.ceil((self.budget - self.spent) / STAGE_TOKENS)
-            for end in np.linspace(begun, self.budget, stages + 1)[1:]:
-                seen: list[Observed] = []
-                with self.adjustment:
-                    while self.spent < end and (batch := self._take(STEP_TOKENS)):
-                        left = (self.budget - self.spent + STEP_TOKENS) / (self.budget - begun)
-                        pace = min(1, (self.spent - begun) / (WARM_UP_STEPS * STEP_TOKENS), 1.5 * left)
-                        for group, rate in zip(optimiser.param_groups, rates, strict=True):
-                            group["lr"] = rate * pace
-                        self._step(optimiser, batch, seen)
-                        progress.update(sum(len(window.ids) for window in batch))
-                if seen:
-                    self._fit_head(Observed(*map(np.concatenate, zip(*seen, strict=True))))
-                self.check()
-
-    def check(self) -> None:
-        """Validate the present state, rounded as it would be written, and keep it if it is the best."""
-        tables, stored = self.adjustment.tables(), self.stored
-        head = stored.input if stored.output is None else stored.output
-        with np.errstate(over="ignore"):  # an overflow makes the loss infinite
-            rounded = Tables(
-                tables.input.astype(stored.input.dtype),
-                None if tables.output is None else tables.output.astype(head.dtype),
-                None if tables.bias is None or stored.bias is None else tables.bias.astype(stored.bias.dtype),
+    @contextmanager
+    def _training(self) -> Iterator[None]:
+        def add_to_logits(_: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
+            extra = inputs[0] @ self.rows.changes().T
+            return logits.index_add(
+                -1, self.rows.active, extra if self.start.bias is None else extra + self.bias
             )
-        self.runner.use(rounded)
-        loss = self.objective.validate()
-        if loss < min(earlier for _, earlier in self.history):
-            self.best = rounded
-        if math.isfinite(loss):
-            self.history.append((self.spent, loss))
 
-    def _step(self, optimiser: Any, batch: list[Window], seen: list[Observed]) -> None:
-        import torch
+        self.runner.use(self.start)
+        with self.rows.read_by(self.runner.embedding), ExitStack() as hooks:
+            if self.is_tied and self.runner.head is not None:
+                hooks.enter_context(self.runner.head.register_forward_hook(add_to_logits))
+            yield
 
-        targets = np.concatenate([window.targets for window in batch])
-
-        def keep(states: torch.Tensor) -> torch.Tensor:
+    def _loss(self, batch: list[Window], seen: list[Observed]) -> Tensor:
+        def keep(states: Tensor) -> Tensor:
+            targets = np.concatenate([window.targets for window in batch])
             seen.append(Observed(states.detach().cpu().numpy(), targets))
             return states
 
-        with torch.enable_grad():
-            losses = self.runner.losses(batch, keep) if self.fits_head else self.objective.losses(batch)
-            optimiser.zero_grad()
-            losses.mean().backward()
-        torch.nn.utils.clip_grad_norm_([group["params"][0] for group in optimiser.param_groups], 1.0)
-        optimiser.step()
+        return (self.runner.losses(batch, keep) if self.own_head else self.objective.losses(batch)).mean()
 
-    def _fit_head(self, learn: Observed) -> None:
+    def _teach_head(self, learn: Observed, budget: Budget, seed: int, stage: int) -> None:
         """The states that training has already computed serve a second time here."""
-        tables = self.adjustment.tables()
+        tables, counts = self.tables, self.objective.counts
         self.runner.use(tables)
         checked = observe(self.runner, self.objective.validation)
+        groups = find_groups(self.change, tables, counts, counts, is_fresh=False, freeze_old=self.freeze_old)
         if np.isfinite(learn.states).all() and np.isfinite(checked.states).all():
-            fitted = fit_head(tables, learn, checked, self.objective.counts)
-            self.adjustment.start = replace(fitted, input=self.adjustment.start.input)
+            self.start = teach_head(
+                self.runner, tables, groups, learn, checked, None, budget, seed, f"head {stage}"
+            )
 
     def _take(self, tokens: int) -> list[Window]:
-        """The next windows, with about that many tokens, and never past the budget."""
+        """The next windows, with about that many tokens, and never past the total."""
         batch, until = [], self.spent + tokens
         while self.spent < until and (window := next(self.windows, None)):
-            room = self.budget - self.spent
+            room = self.tokens - self.spent
             if len(window.ids) > room and self.runner.kind == "causal" and room:
                 window = Window(window.ids[:room], window.targets[:room])
             if len(window.ids) > room:
@@ -136,14 +143,8 @@ class Training:
         return batch
 
 
-@contextmanager
-def _flushing_subnormals() -> Iterator[None]:
-    """A softmax's gradient is full of subnormal numbers, which make a CPU many times slower."""
-    import torch
-
-    was_flushing = (torch.tensor(1e-40) * 1).item() == 0
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(was_flushing)
+def _traits(start: Tables, active: np.ndarray, built: np.ndarray) -> np.ndarray:
+    """Each input row; for a built token, also that row again and its output row (its first piece's)."""
+    is_built = np.isin(active, built)[:, None]
+    tables = [standardised(table[active]) for table in (start.input, start.output) if table is not None]
+    return np.column_stack([tables[0], *(table * is_built for table in tables if is_built.any())])
