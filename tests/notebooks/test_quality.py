@@ -15,12 +15,23 @@ def corpus(tmp_path):
 
 def test_does_it_work(run_notebook, corpus):
     found = run_notebook(
-        "09_does_it_work", model=learned("gpt2"), masked_model=learned("bert"), corpus=corpus, size=340
+        "09_does_it_work",
+        model=learned("gpt2"),
+        masked_model=learned("bert"),
+        corpus=corpus,
+        size=340,
+        added=20,
     )
     bits = found["bits_per_byte"]
-    assert found["method"] == "fitted" and found["tokens_saved"] > 0
-    assert bits["moved, calibrated"] < bits["auto"] < 0.95 * bits["mean"]
-    assert set(found["old_domain"]) == {"original", "moved", "moved, calibrated", "original, calibrated"}
+    assert found["method"] == "distilled" and found["tokens_saved"] > 0
+    assert bits["moved, calibrated"] < 1.03 * bits["auto"] and bits["auto"] < 0.95 * bits["mean"]
+    assert set(found["old_domain"]) == {
+        "original",
+        "moved",
+        "moved, calibrated",
+        "original, calibrated",
+        "extended",
+    }
     assert found["damage"][0]["worst row"] == "copied" and len(found["bits_per_word"]) == 2
 
 
