@@ -101,12 +101,16 @@ def other_layouts(source):
     yield copy("version-4", older)
 
     model_type, model = read_json(source / "config.json")["model_type"], spec["model"]
-    if model_type not in CLASS_OF or model_type in WITH_NO_CLASS.split():
+    if model_type not in CLASS_OF:
         return
     # As GPT-2 and BERT are published: the type alone says what the class is.
     yield copy("unsaid", {key: config[key] for key in config.keys() & {"do_lower_case", "extra_ids"}})
 
-    if model["type"] != "Unigram" and not model.get("byte_fallback"):
+    if (
+        model_type not in WITH_NO_CLASS.split()
+        and model["type"] != "Unigram"
+        and not model.get("byte_fallback")
+    ):
         folder = copy("lists", config | {"add_bos_token": CLASS_OF[model_type] == "GPT2"})
         Tokenizer.from_file(str(folder / "tokenizer.json")).model.save(str(folder))
         (folder / "tokenizer.json").unlink()

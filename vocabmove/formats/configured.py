@@ -70,7 +70,7 @@ def configure(
         spec = _with_frame(rules, spec, kept, states_pipeline)
     found = TokenizerClass(
         name or GENERIC_CLASS,
-        stated if name else GENERIC_CLASS,
+        stated if name or model_type else GENERIC_CLASS,
         model_type,
         options,
         unsaid,

@@ -9,7 +9,7 @@ from vocabmove.formats.classes import CLASSES, GENERIC_CLASS, Rules
 from vocabmove.formats.configured import frame_of
 from vocabmove.formats.engine import pipeline
 from vocabmove.formats.live import PROBES
-from vocabmove.formats.settings import ROLE_KEYS, SENTINEL, Settings
+from vocabmove.formats.settings import GUESSED, ROLE_KEYS, SENTINEL, Settings
 from vocabmove.models.checkpoints import witness
 from vocabmove.models.checkpoints.configs import as_json
 from vocabmove.models.checkpoints.source import Source
@@ -163,6 +163,13 @@ def _generic(source: Source, vocabulary: Vocabulary, settings: Settings) -> tupl
         settings = settings | {
             key: value for key, value in found.options.items() if key != "add_prefix_space"
         }
+        if _stated_class(source) is None and vocabulary.tokens == source.vocabulary.tokens:
+            # Roles that were only guessed from their spellings stay unsaid, as the class does.
+            guessed = source.vocabulary.backend.settings.get(GUESSED, {})
+            settings = {
+                key: value for key, value in settings.items() if key not in guessed or guessed[key] != value
+            }
+            del settings["tokenizer_class"]
     elif dropped := [f"`{key}`" for key, value in found.options.items() if value is not None]:
         notes.append(
             f"Dropped the options from which the source's class built its pipeline: {', '.join(dropped)}."
