@@ -21,6 +21,7 @@ def test_does_it_work(run_notebook, corpus):
         corpus=corpus,
         size=340,
         added=20,
+        minutes=None,
     )
     bits = found["bits_per_byte"]
     assert found["method"] == "distilled" and found["tokens_saved"] > 0

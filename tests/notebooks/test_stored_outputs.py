@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 
@@ -35,7 +34,12 @@ def needs(path):
 def test_stored_outputs_still_hold(notebook, tmp_path):
     for extra in EXTRAS.get(notebook.stem, ()):
         pytest.importorskip(extra)
-    shutil.copy(notebook, tmp_path)
+    copy = nbformat.read(notebook, 4)
+    for cell in copy.cells:
+        if "parameters" in cell.metadata.get("tags", ()):
+            # Teaching is bounded by the clock, so the outputs that follow from it are never compared.
+            cell.source = re.sub(r"(?m)^minutes = \S+", "minutes = 0.05", cell.source)
+    nbformat.write(copy, tmp_path / notebook.name)
     command = [
         sys.executable,
         "-m",

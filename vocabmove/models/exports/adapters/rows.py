@@ -41,8 +41,11 @@ class Rebuilder:
         match name.table, name.part:
             case None, _:
                 return None
-            case ("input", "lora_embedding_B") | ("output", "lora_A"):
-                self.require_width(key, values.shape[0 if name.table == "input" else -1], name.table)
+            case "input", "lora_embedding_B":
+                self.require_width(key, values.shape[0], "input")
+                return None
+            case "output", "lora_A":
+                self.require_width(key, values.shape[-1], "output")
                 return None
             case "input", "lora_embedding_A":
                 rebuilt = self._change(key, values.T).T

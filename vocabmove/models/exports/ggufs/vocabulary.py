@@ -169,12 +169,12 @@ def _ids(file: File, history: History, notes: list[str]) -> dict[str, int]:
 
     for index in _further_ends(history, survivors.get(file.get(KEYS.EOS_ID, assumed.get(KEYS.EOS_ID)))):
         if index not in map(ids.get, ENDS):
-            key = next((key for key in ENDS if key not in ids), None)
-            if key is None:
+            spare = next((key for key in ENDS if key not in ids), None)
+            if spare is None:
                 raise VocabMoveError(
                     f"llama.cpp could not stop at `{new.tokens[index]}`: a GGUF names at most three ends."
                 )
-            ids[key] = index
+            ids[spare] = index
             notes.append(f"llama.cpp also stops at `{new.tokens[index]}`.")
     return ids
 
