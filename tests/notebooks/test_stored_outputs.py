@@ -13,6 +13,8 @@ from vocabmove._support.bundled import bundled_folder
 # Some notebooks also run without torch, but then they print less than is stored.
 USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
 HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
+# The verdict of 07 samples both models for minutes, and its output is not compared.
+SHORTER = {"07_move_your_model": ("verdict_characters = 8000", "verdict_characters = 0")}
 EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
 
 
@@ -39,6 +41,7 @@ def test_stored_outputs_still_hold(notebook, tmp_path):
         if "parameters" in cell.metadata.get("tags", ()):
             # Teaching is bounded by the clock, so the outputs that follow from it are never compared.
             cell.source = re.sub(r"(?m)^minutes = \S+", "minutes = 0.05", cell.source)
+            cell.source = cell.source.replace(*SHORTER.get(notebook.stem, ("", "")))
     nbformat.write(copy, tmp_path / notebook.name)
     command = [
         sys.executable,

@@ -63,7 +63,7 @@ def to_stored(spec: Spec) -> Spec:
     if markers.inner:
         splitters.append(_MARK_START)
         added = {*names, *(token["content"] for token in spec["added_tokens"])}
-        # The library decodes a normalised added token as its normaliser wrote it, perhaps in plain lower case.
+        # The library decodes a normalised added token as its normaliser wrote it, perhaps in lower case.
         lowered = {token["content"].lower() for token in spec["added_tokens"] if token["normalized"]}
         added |= lowered | set(map(_without_accents, lowered))
         whole = "".join(rf"|{re.escape(token)}\z" for token in sorted(added))
