@@ -43,7 +43,7 @@ def test_each_argument_has_a_type_and_a_line(name):
             assert re.search(rf"^    \**{argument}: \S", inspect.getdoc(CALLS[name]), re.MULTILINE), argument
 
 
-@pytest.mark.parametrize("name", map(with_marks, CALLS))
+@pytest.mark.parametrize("name", [with_marks(name) for name in CALLS])
 def test_the_example_runs(name, tmp_path, monkeypatch):
     for extra in EXTRAS.get(name, ()):
         pytest.importorskip(extra)

@@ -1,4 +1,3 @@
-import functools
 import re
 import string
 import unicodedata
@@ -7,41 +6,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
+from edited import DOMAIN, SOURCES, WORDS, reloaded
 from hypothesis import given
 from hypothesis import strategies as st
-from sample_texts import CODE, FOUR_WORDS, MIXED, SCRIPTS, TOKENIZERS, published, train_sentencepiece
+from sample_texts import CODE, FOUR_WORDS, SCRIPTS, TOKENIZERS, published
 from tokenizers import Tokenizer, models
 
 import vocabmove as vm
 
-OURS = ["bpe", "wordpiece", "byte-bpe", "stream-bpe"]
-SOURCES = [
-    *OURS,
-    "sp-bpe",
-    "sp-unigram",
-    *(pytest.param(name, marks=pytest.mark.hub) for name in TOKENIZERS[1:-1]),
-]
-DOMAIN = [*vm.read_corpus("pastry"), *vm.read_corpus("reports"), *SCRIPTS[:4]] * 3
 ENGLISH = list(vm.read_corpus("pastry"))
-WORDS = st.lists(st.text("abc", min_size=1, max_size=8), min_size=3, max_size=25)
-
-
-@pytest.fixture(scope="module")
-def source(tmp_path_factory):
-    @functools.cache
-    def make(name):
-        if name.startswith("sp-"):
-            path = tmp_path_factory.mktemp("sp") / "sp.model"
-            return vm.load(train_sentencepiece(path, model_type=name[3:], byte_fallback=name == "sp-bpe"))
-        return vm.fit(MIXED, scheme=name, size=900) if name in OURS else published(name)
-
-    return make
-
-
-def reloaded(vocabulary, folder):
-    """The library refuses a file with a dangling merge."""
-    vocabulary.save(folder)
-    return Tokenizer.from_file(str(folder / "tokenizer.json"))
 
 
 def written_in(script, tokens):

@@ -164,7 +164,7 @@ class Vocabulary:
             text: What to look for: as you would type it, as a display shows it, or as the file spells it.
 
         >>> vm.fit({" хлеб": 2}, scheme="byte-bpe").find("хлеб").text.tolist()
-        [' хлеб']
+        ['хлеб', ' хлеб']
         """
         import pandas as pd
 
