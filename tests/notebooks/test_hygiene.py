@@ -29,6 +29,7 @@ def test_it_ran_cleanly_from_top_to_bottom(path):
     assert [cell.execution_count for cell in code] == list(range(1, len(code) + 1))
     for output in (output for cell in code for output in cell.outputs):
         assert output.output_type != "error" and output.get("name") != "stderr", output
+        assert "application/vnd.jupyter.widget-view+json" not in output.get("data", {}), "a progress bar"
 
 
 @every_notebook
