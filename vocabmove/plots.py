@@ -78,7 +78,7 @@ def token_ticks(axis: Axis, tokens: Iterable[str | bytes]) -> None:
 
     >>> plots.token_ticks(plots.axes().xaxis, [" the", "$x$"])
     """
-    _ticks(axis, list(map(visible, tokens)))
+    text_ticks(axis, list(map(visible, tokens)))
 
 
 def routes(move: Move, ax: Axes | None = None) -> Axes:
@@ -156,7 +156,7 @@ def sources(move: Move, ax: Axes | None = None) -> Axes:
         areas, colour = 150 * uses / max(len(old_ids), 1), OUTCOME_COLOURS[outcome]
         ax.scatter(columns, [id] * len(columns), areas, colour, edgecolors="#333", label=outcome, zorder=2)
     for axis, vocabulary in ((ax.xaxis, move.old), (ax.yaxis, move.new)):
-        _ticks(axis, [_label(vocabulary, id) for id in range(len(vocabulary))])
+        text_ticks(axis, [_label(vocabulary, id) for id in range(len(vocabulary))])
     keys = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
     ax.legend(keys.values(), keys, loc="upper right", fontsize=9)
     ax.tick_params("x", labelrotation=90)
@@ -267,7 +267,7 @@ def _bars(frame: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
     for entry in legend.get_texts():
         text, font = drawable(entry.get_text())
         entry.set(text=text, **font)
-    _ticks(ax.yaxis, list(map(str, frame.index)))
+    text_ticks(ax.yaxis, list(map(str, frame.index)))
     ax.yaxis.set_inverted(True)
     ax.set(xlabel=unit, xlim=(0, 1.15 * max(frame.max(axis=None), 1)))
     ax.locator_params("x", nbins=6, integer=True)
@@ -278,7 +278,8 @@ def _label(vocabulary: Vocabulary, id: int) -> str:
     return "".join(token_parts(vocabulary, id))
 
 
-def _ticks(axis: Axis, labels: Sequence[str]) -> None:
+def text_ticks(axis: Axis, labels: Sequence[str]) -> None:
+    """Label the positions 0, 1, 2, ... with text that is never mathtext, in any script."""
     from vocabmove.display.fonts import drawable
 
     drawn = list(map(drawable, labels))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.plots import COLOURS, axes
+from vocabmove.plots import COLOURS, axes, text_ticks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     bars = ax.barh(range(len(moved)), change, color=colours, xerr=_reach(moved), capsize=3)
     ax.bar_label(bars, [f"{value:+.1%}" for value in change], padding=4)
     ax.axvline(0, color="black", linewidth=0.8)
-    _name_ticks(ax, moved.index)
+    text_ticks(ax.yaxis, list(map(str, moved.index)))
     ax.yaxis.set_inverted(True)
     ax.xaxis.set_major_formatter("{x:+.0%}")
     ax.margins(x=0.15)
@@ -94,15 +94,6 @@ def _moved_rows(frame: pd.DataFrame) -> pd.DataFrame:
     if not needed <= set(getattr(frame, "columns", ())) or frame.index.isin(["original"]).all():
         raise VocabMoveError("Expected the result of models.compare, with at least one moved model in it.")
     return frame.drop(index="original", errors="ignore")
-
-
-def _name_ticks(ax: Axes, names: Iterable[object]) -> None:
-    from vocabmove.display.fonts import drawable
-
-    drawn = [drawable(str(name)) for name in names]
-    ax.set_yticks(range(len(drawn)), [text for text, _ in drawn])
-    for tick, (_, font) in zip(ax.get_yticklabels(), drawn, strict=True):
-        tick.set(**font)
 
 
 def _as_plain_text(labels: Iterable[Text]) -> None:
