@@ -34,3 +34,15 @@ def test_a_fault_in_a_part_is_reported_by_its_line_in_the_file(tmp_path, monkeyp
     (tmp_path / "a.txt").write_bytes(b"line\n" * 100_000 + b"caf\xe9 au lait\n")
     with pytest.raises(vm.VocabMoveError, match="line 100001"):
         list(vm.read_corpus(tmp_path / "a.txt").shards()[-1])
+
+
+@pytest.mark.parametrize("sizes", [[40_000], [4_000] * 10, [100] * 400, [30_000, 100, 100, 9_800]])
+def test_shards_are_few_and_even(tmp_path, monkeypatch, sizes):
+    monkeypatch.setattr(parts, "MIN_PART_BYTES", 100)
+    monkeypatch.setattr(parts.os, "cpu_count", lambda: 2)
+    for number, size in enumerate(sizes):
+        (tmp_path / f"{number:03}.txt").write_text(f"file {number:04}\n" * (size // 10))
+    corpus = vm.read_corpus(tmp_path)
+    shards = ["".join(shard) for shard in corpus.shards()]
+    assert "".join(shards) == "".join(corpus)
+    assert list(map(len, shards)) == pytest.approx([10_000] * 4, rel=0.15)

@@ -8,7 +8,7 @@ from concurrent.futures import Executor
 from functools import partial
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
-from vocabmove._support.garbage_collection import collector_paused
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource
 from vocabmove.formats import loading

@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vocabmove._support.errors import VocabMoveError, require_choice
-from vocabmove._support.garbage_collection import collector_paused
 from vocabmove._support.html import as_html
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_text
 from vocabmove.core.combining import Combine, Fill, build_table
 from vocabmove.core.finding import readable

@@ -1,11 +1,13 @@
-"""Parts of one large plain file, so that several workers can read it at once."""
+"""Sharing a corpus out among workers: large plain files are cut into parts, and parts make up shards."""
 
 import codecs
 import io
+import math
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 
 from vocabmove._support.errors import VocabMoveError
@@ -13,6 +15,9 @@ from vocabmove.corpora.decoding import open_bytes, read_blocks
 from vocabmove.corpora.plain import cut_texts
 
 MIN_PART_BYTES = 2**22
+SHARD_BYTES = 2**26
+PARTS_PER_SHARD = 8
+MOST_CORES = 8
 _WINDOW = 2**20  # bytes in which a part's first line must begin
 # A line that starts with a printable ASCII character or a letter of two to four bytes, so is not indented.
 _TEXT_START = re.compile(rb"\n(?=[!-~\xc3-\xe0\xe4-\xed\xf0]|\xe3[^\x80])")
@@ -55,3 +60,27 @@ def parts_of(path: Path, whole: Iterable[str], part_bytes: float) -> list[Iterab
                 return [whole]
             starts.append(at + found.end())
     return [Part(path, start, stop, whole) for start, stop in pairwise([*starts, size])]
+
+
+@dataclass(frozen=True)
+class Shard:
+    parts: Sequence[Iterable[str]]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(self.parts)
+
+
+def count_shards(size: int) -> int:
+    """Two for each core, unless they would be too large. Every shard sends the common words back again."""
+    cores = min(os.cpu_count() or 1, MOST_CORES)
+    return cores * max(2, math.ceil(size / SHARD_BYTES / cores))
+
+
+def in_shards(parts: Sequence[tuple[Iterable[str], float]], count: int) -> list[Iterable[str]]:
+    """Up to `count` runs of the parts, which come with their sizes. Each part joins the run at its middle."""
+    runs: dict[int, list[Iterable[str]]] = {}
+    total, before = sum(size for _, size in parts) + 1, 0.0
+    for part, size in parts:
+        runs.setdefault(int(count * (before + size / 2) / total), []).append(part)
+        before += size
+    return [Shard(run) for run in runs.values()]

@@ -24,14 +24,12 @@ from vocabmove.corpora.finding import (
     is_source_code,
     why_left_out,
 )
-from vocabmove.corpora.parts import parts_of
+from vocabmove.corpora.parts import PARTS_PER_SHARD, count_shards, in_shards, parts_of
 from vocabmove.corpora.plain import UNITS, cut_texts
 from vocabmove.corpora.records import read_arrow, read_json_texts, read_parquet
 
 Source = str | os.PathLike[str]
 
-MIN_SHARDS = 16
-SHARD_BYTES = 2**26
 MOST_SHOWN = 3
 _NO_TABLE = "no table of texts"
 
@@ -69,17 +67,19 @@ class Corpus:
         return {table.path: tuple(table.chosen) for table in self._tables()}
 
     def shards(self) -> list[Iterable[str]]:
-        """Runs of files, or parts of one: enough to keep workers busy, yet each worth sending."""
+        """The texts in order, in shards of about one size, for workers to read."""
         sizes = [path.stat().st_size if path.exists() else 0 for path in self.files]
-        target = min(sum(sizes) / MIN_SHARDS, SHARD_BYTES)
-        shards: list[Iterable[str]] = []
+        count = count_shards(sum(sizes))
+        part_bytes = sum(sizes) / count / PARTS_PER_SHARD
+        parts: list[tuple[Iterable[str], float]] = []
         start = size = 0
         for end, file_size in enumerate(sizes, 1):
             size += file_size
-            if size >= target or end == len(sizes):
-                shards += replace(self, files=self.files[start:end], skipped={})._parts(target)
+            if end == len(sizes) or size + sizes[end] > part_bytes:  # small files go together
+                found = replace(self, files=self.files[start:end], skipped={})._parts(part_bytes)
+                parts += [(part, size / len(found)) for part in found]
                 start, size = end, 0
-        return shards
+        return in_shards(parts, count)
 
     def _parts(self, part_bytes: float) -> list[Iterable[str]]:
         path, *others = self.files

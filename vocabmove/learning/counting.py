@@ -9,6 +9,7 @@ from itertools import islice
 from operator import mul
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.memory import heap_reserved
 from vocabmove._support.progress import Progress, track
 from vocabmove._support.texts import Sharded, Texts, as_counts, as_texts, is_counts
 from vocabmove.formats.backend import Backend
@@ -120,6 +121,7 @@ class _WordCounter:
             total[word] = total.get(word, 0) + count
 
 
+@heap_reserved()
 def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
     """A worker leaves its chunks unsplit: other shards hold them too, and arrays are quick to send."""
     counter = _WordCounter(spec)

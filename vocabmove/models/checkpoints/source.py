@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.garbage_collection import collector_paused
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource
 from vocabmove.formats import loading
