@@ -244,3 +244,12 @@ def test_a_third_fewer_sentences_change_than_under_the_five_line_rule(language, 
     changed = sum(new.tokenize(sentence) != old.tokenize(sentence) for sentence in sentences)
     assert changed <= 2 / 3 * sum(not rule.issuperset(ids) for ids in old.encode_batch(sentences))
     assert new.roles["unk"] not in new.encode(string.printable.replace("`", ""))
+
+
+@pytest.mark.parametrize("given", [list, iter])
+def test_a_token_of_many_texts_outranks_a_commoner_one_of_one_text(given):
+    texts = ["kiln " * 8, "oven", "oven", "oven", "oven"]
+    old = vm.fit({"kiln": 2, "oven": 2}, scheme="wordpiece")
+    size = len(old) - len(old.merges) + 1
+    assert {"kiln", "oven"}.intersection(vm.trim(old, given(texts), size=size).tokens) == {"oven"}
+    assert {"kiln", "oven"}.intersection(vm.trim(old, {"kiln": 8, "oven": 4}, size=size).tokens) == {"kiln"}

@@ -27,6 +27,7 @@ _ROWS_PER_LETTER = 3  # one spare row in so many goes to a letter that the corpu
 
 class Corpus(NamedTuple):
     counts: Mapping[str, int]
+    repeats: np.ndarray  # for each token, its uses in a text that had used it already
     weight: float
 
 
@@ -52,7 +53,8 @@ class Needs:
         self.scales = [
             corpus.weight / max(length, 1) for corpus, length in zip(corpora, lengths, strict=True)
         ]
-        self.uses = np.dot(self.scales, [self._useful_uses(words) for words in self.words])
+        useful = map(self._useful_uses, self.words, (corpus.repeats for corpus in corpora))
+        self.uses = np.dot(self.scales, list(useful))
         self._essential = self._needed()
         if scripts == "seen" and not (vocabulary.markers.byte_level or vocabulary.markers.byte_fallback):
             rare = self._rare_letters(corpora)
@@ -145,9 +147,9 @@ class Needs:
         texts = [lead + markers.to_bytes(word).decode(errors="replace") for word in counts]
         return Words(texts, np.fromiter(counts.values(), np.int64, len(counts)), readings)
 
-    def _useful_uses(self, words: Words) -> np.ndarray:
-        """Each token's uses. One counts for less in a name, which is less likely to recur, and beside a rarer
-        token, without which the word changes anyway."""
+    def _useful_uses(self, words: Words, repeats: np.ndarray) -> np.ndarray:
+        """Each token's uses. One counts for less where it is less likely to recur, in a name or as a repeat
+        within one text, and beside a rarer token, without which the word changes anyway."""
         uses = count_ids(words.readings, len(self.vocabulary), words.counts)
         if self.vocabulary.markers.whole_words:
             return uses
@@ -156,7 +158,8 @@ class Needs:
         rarest = np.full(len(words.texts), uses.max())
         np.minimum.at(rarest, word, uses[ids])
         worth = words.counts * np.where([text.lstrip()[:1].isupper() for text in words.texts], _NAME, 1)
-        return np.bincount(ids, worth[word] * np.sqrt(rarest[word] / uses[ids]), len(uses))
+        first_uses = np.maximum(uses - repeats, 1) / np.maximum(uses, 1)
+        return np.bincount(ids, worth[word] * np.sqrt(first_uses[ids] * rarest[word] / uses[ids]), len(uses))
 
     @cached_property
     def _texts(self) -> list[str]:

@@ -12,10 +12,10 @@ from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.editing.mixtures import Corpora, Weights, weigh
 from vocabmove.editing.ranking import Corpus, Needs, Ranking
+from vocabmove.editing.repeats import count_with_repeats
 from vocabmove.formats.dropping import Dropped, Unwanted, reserved_advice, warn_of_reserved, without_tokens
 from vocabmove.formats.spec import listed_symbols
 from vocabmove.formats.term_lists import Terms, read_terms
-from vocabmove.learning.counting import count_for
 from vocabmove.learning.rules import rules_of, with_rules
 
 
@@ -78,7 +78,7 @@ class Trimmer:
             _kept_ids(old, read_terms(keep, "keep")),
             _dropped_ids(old, Dropped(drop, old.backend)),
         )
-        corpora = [Corpus(count_for(old.backend, part, executor), weight) for part, weight in mixture]
+        corpora = [Corpus(*count_with_repeats(old, part, executor), weight) for part, weight in mixture]
         self.needs = Needs(old, corpora, self.scripts)
 
         built = self.needs.built_from(dropped) if dropped else set()
