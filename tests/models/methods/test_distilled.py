@@ -130,6 +130,7 @@ def test_named_terms_keep_the_head_tied_and_other_text_as_it_was(corpus, tmp_pat
     [
         ("bert", "AutoModelForMaskedLM", "bert", CORPUS),
         ("roberta", "AutoModelForSequenceClassification", "roberta", CORPUS),
+        ("albert", "AutoModelForMaskedLM", "bert", CORPUS),
         ("t5", "AutoModelForSeq2SeqLM", "t5", None),
         ("bart", "AutoModelForSeq2SeqLM", "roberta", CORPUS),
     ],
@@ -212,6 +213,24 @@ def test_auto_builds_rows_without_a_model_that_transformers_cannot_load(tmp_path
     assert result.method == "mean" and "could not be taught" in result.notes[0]
     with pytest.raises(vm.VocabMoveError):
         models.move_model(folder, new, tmp_path / "n", method="distilled")
+
+
+def test_an_unexpected_failure_is_not_hidden_by_the_fallback(tmp_path, monkeypatch):
+    monkeypatch.setattr(descent.Descent, "step", lambda *_: 1 / 0)
+    with pytest.warns(vm.VocabMoveWarning, match="unexpectedly, with ZeroDivisionError"):
+        result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS)
+    assert result.method == "first-piece"
+
+
+@pytest.mark.hub
+def test_rows_taught_for_reading_do_not_swamp_a_tied_decoder(tmp_path, short_lessons):
+    name, question = "google-t5/t5-small", "translate English to German: The house is small."
+    new = vm.extend(name, tokens=["croissant", "tamoxifen", "sourdough", "psoriasis"])
+    result, answers = models.move_model(name, new, tmp_path / "m"), []
+    for folder in (name, result):
+        model, tokenizer = load_model(folder, "AutoModelForSeq2SeqLM")
+        answers.append(model.generate(**tokenizer(question, return_tensors="pt"), max_new_tokens=8).tolist())
+    assert result.method == "distilled" and answers[0] == answers[1]
 
 
 def test_a_device_that_cannot_be_used_is_refused_even_by_auto(tmp_path):

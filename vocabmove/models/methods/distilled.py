@@ -28,8 +28,12 @@ def distilled_rows(job: Job) -> Rows:
         choose_device(job.device)  # a device that cannot be used is the caller's to hear of, even under auto
         try:
             course = _taught(job, passages, budget)
-        except Exception as error:  # transformers has errors of every class for a model that it cannot run
-            raise CannotTeach(str(error).strip() or type(error).__name__) from error
+        except VocabMoveError as error:
+            raise CannotTeach(str(error)) from error
+        except Exception as error:  # an architecture that cannot be run can fail with an error of any class
+            cause = f"{type(error).__name__}: {error}"
+            warnings.warn(f"The teaching failed unexpectedly, with {cause}", VocabMoveWarning, stacklevel=5)
+            raise CannotTeach(cause) from error
     notes = _describe(course)
     if budget.interrupted:
         warnings.warn(notes[-1], VocabMoveWarning, stacklevel=5)

@@ -45,10 +45,3 @@ def whiten(rows: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarra
     centred /= spread
     variances, directions = np.linalg.eigh(centred.T @ centred)
     return mean, directions / np.sqrt(variances + RIDGE) / spread[:, None]
-
-
-def principal_traits(rows: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
-    """The rows along their `count` widest directions, whitened, and about one unit long."""
-    mean, whitening = whiten(rows, weights)
-    traits = (rows - mean) @ whitening[:, -count:]
-    return (traits / np.sqrt(traits.shape[1])).astype(np.float32)

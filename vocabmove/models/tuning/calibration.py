@@ -172,7 +172,7 @@ def _train(
                 "The corpus holds no new token, and the old rows stay, so nothing can be trained."
             )
         run = Training(keeper, change, active, tokens, own_head=own_head, freeze_old=freeze_old)
-        start = partial(run.run, budget, seed)
+        start = partial(run.run, budget)
     try:
         start()
         keeper.check(run.tables, run.spent)

@@ -61,7 +61,7 @@ class Training:
         self.bias = self.runner.tensor(np.zeros(len(active))).requires_grad_()
         self.windows = self.objective.training()
 
-    def run(self, budget: Budget, seed: int) -> None:
+    def run(self, budget: Budget) -> None:
         own, shared = self.rows.rates(ROW_RATE, MAP_RATE)
         descent = Descent(
             [own | TIED_ROWS if self.is_tied else own, shared, {"params": [self.bias], "lr": BIAS_RATE}]
@@ -82,8 +82,8 @@ class Training:
                     elif batch:
                         seen.append(observe(self.runner, batch))
             if seen:
-                self._teach_head(joined(seen), budget, seed, stage)
-            if stage == len(ends) - 1 or (stage and budget.is_over):
+                self._teach_head(joined(seen), budget, stage)
+            if stage == len(ends) - 1 or budget.interrupted or (stage and budget.is_over):
                 budget.cut_short |= stage < len(ends) - 1
                 return
             if self.spent:
@@ -118,7 +118,7 @@ class Training:
 
         return (self.runner.losses(batch, keep) if self.own_head else self.objective.losses(batch)).mean()
 
-    def _teach_head(self, learn: Observed, budget: Budget, seed: int, stage: int) -> None:
+    def _teach_head(self, learn: Observed, budget: Budget, stage: int) -> None:
         """The states that training has already computed serve a second time here."""
         tables, counts = self.tables, self.objective.counts
         self.runner.use(tables)
@@ -126,7 +126,7 @@ class Training:
         groups = find_groups(self.change, tables, counts, counts, is_fresh=False, freeze_old=self.freeze_old)
         if np.isfinite(learn.states).all() and np.isfinite(checked.states).all():
             self.start = teach_head(
-                self.runner, tables, groups, learn, checked, None, budget, seed, f"head {stage}"
+                self.runner, tables, groups, learn, checked, None, budget, f"head {stage}"
             )
 
     def _take(self, tokens: int) -> list[Window]:

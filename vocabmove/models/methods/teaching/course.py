@@ -13,6 +13,7 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.learning.uses import count_ids
 from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.methods.change import Change, head_of
+from vocabmove.models.methods.teaching.anchor import ANCHOR_TOKENS, Anchor
 from vocabmove.models.methods.teaching.body import Body
 from vocabmove.models.methods.teaching.budget import Budget
 from vocabmove.models.methods.teaching.contexts import Author
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 STEP_TOKENS = 256
-CHECK_TOKENS = 2_048
+CHECK_TOKENS = (512, 2_048)  # an eighth of the head's lesson, within these bounds
 # Adam's steps for each row's own change and for the shared map, in units of the table's spread.
 READING_RATES = (0.06, 0.012)
 WRITING_RATES = (0.025, 0.003)
@@ -100,15 +101,18 @@ class Course:
             [table.astype(np.float32) for table in (self.old.input, start.input[change.built])]
         )
         rows = TrainedRows(runner, joint, old_rows + slots, traits)
-        trained, output, guard = [rows], None, None
+        trained, output = [rows], None
+        guard: Guard | Anchor | None = None
+        bias = runner.tensor(np.zeros(len(change.built)) if start.bias is None else start.bias[change.built])
         read_at, write_at = (FEW_RATES, FEW_RATES) if change.is_small else (READING_RATES, WRITING_RATES)
         if plan.writing_tokens:
             runner.use(self.old)
             if start.output is not None:
                 trained.append(TrainedRows(runner, start.output[change.built], slots, traits))
-            bias = np.zeros(len(change.built)) if start.bias is None else start.bias[change.built]
-            output = Output(trained[-1], old_rows if start.output is None else 0, runner.tensor(bias))
+            output = Output(trained[-1], old_rows if start.output is None else 0, bias)
             guard = Guard(runner, output, replay, old_rows) if replay else None
+        elif runner.kind != "causal" and runner.head is not None and start.output is None:
+            guard = Anchor(runner, Output(rows, old_rows, bias), material.sample(ANCHOR_TOKENS, self.random))
 
         def lesson(
             name: str, loss: Callable[[Sequence[Pair]], Tensor], rates: Rates, tokens: int
@@ -173,7 +177,7 @@ class Course:
         size, start = min(TRAINING_WINDOW, runner.context), start_id(new)
         learning, checking = (training_windows(part, start, runner.context) for part in (learn, check))
         learning = self.random.sample(learning, min(len(learning), max(plan.head_tokens // size, 1)))
-        checking = spread(checking, max(min(CHECK_TOKENS, plan.head_tokens // 8) // size, 1))
+        checking = spread(checking, int(np.clip(plan.head_tokens // 8, *CHECK_TOKENS)) // size)
         replaying = [window for ids in replayed for window in training_windows([ids], start, runner.context)]
         learned = self._observe("corpus states", learning)
         self.spent += len(learned.targets)
@@ -185,7 +189,6 @@ class Course:
             self._observe("check states", checking),
             self._observe("replay states", replaying) if replaying else None,
             self.budget,
-            self.seed,
         )
 
     def _undivided(self, active: np.ndarray) -> Tables:

@@ -8,11 +8,9 @@ import numpy as np
 
 from vocabmove.models.checkpoints.tables import Tables
 from vocabmove.models.methods.change import Change, head_of
-from vocabmove.models.methods.features import principal_traits
 from vocabmove.models.methods.first_piece import PSEUDO_COUNT, log_shares
 
 MOST_TOKENS = 16_384  # the commonest rows are taught; this bounds the time for a large vocabulary
-TRAITS = 256
 UNSEEN_IN_REPLAY = 0.05  # as if a group's built tokens had been replayed this often, and its old one once
 
 
@@ -82,5 +80,5 @@ def _traits(
     """A token's rows, and what tells how it fares on other text: its kind, its share and its rarity."""
     rows = np.column_stack([head_of(tables)[active], tables.input[active]]).astype(np.float32)
     rarity = -np.log((counts + 1) / (counts.mean() + 1))
-    plain = [is_built, ~is_built, prior * is_built / 3, prior * ~is_built / 3, rarity / 3, counts == 0]
-    return np.column_stack([principal_traits(rows, np.sqrt(counts + 1), TRAITS), *plain])
+    plain = [is_built, prior * is_built, prior * ~is_built, rarity, counts == 0]
+    return np.column_stack([rows, *plain]).astype(np.float32)

@@ -1,40 +1,41 @@
 """The lesson in writing, for a head of its own: tell the new tokens apart, and disturb nothing else.
 
 Tokens that begin with one old piece are a group, and together they should be as likely as that piece was.
-The head learns from hidden states that were computed once, so the body takes no part.
+The head learns from hidden states that were computed once, so the body takes no part. Each round regresses
+the head's errors on those states in a few ways, and text set aside decides how much of each correction to
+take. So there is no step size to tune.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
-from operator import add
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from vocabmove.models.checkpoints.tables import Tables
-from vocabmove.models.methods.features import find_features
+from vocabmove.models.methods.features import find_features, whiten
 from vocabmove.models.methods.teaching.budget import Budget
-from vocabmove.models.methods.teaching.descent import descend, flushing_subnormals
+from vocabmove.models.methods.teaching.descent import flushing_subnormals
 from vocabmove.models.methods.teaching.groups import Groups
+from vocabmove.models.methods.teaching.head_errors import BLOCK, TINY, Sample, Trust
 from vocabmove.models.running.runner import Runner
 from vocabmove.models.running.windows import Window
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-PASSES = 3
-LEAST_STEPS = 60
-BATCH = 512
-# In nats of logit, so that they suit any width: Adam's steps, and the spread expected of a row's own change.
-OWN_RATE = 0.1
-MAP_RATE = 0.05
-OWN_SPREAD = 2.4
+ROUNDS = 5
+LEAST_GAIN = 3  # in nats over the whole check: chance alone gains about this much in a round
+RIDGE_TOKENS = 300  # a token's own errors count for half once it is expected this often
+UNSEEN = 0.05  # added to each count
+DAMPING = 1e-3  # for corrections that are nearly alike
 REPLAY_WEIGHT = 0.5
-MATCHED_POSITIONS = 4_096
-MATCHED_SHARE = 0.5  # of each token's error, in each round
-UNSEEN = 0.01  # added to each count
+REPLAY_ASIDE = 4  # one replayed position in so many is set aside
+
+NONE = Trust(0, 0)  # with nothing replayed, the head is free to take up the domain
+ON_CORPUS = Trust(0.7, 0)
+ON_REPLAY = Trust(1.0, 0.8)
 
 
 class Observed(NamedTuple):
@@ -42,18 +43,6 @@ class Observed(NamedTuple):
 
     states: np.ndarray
     targets: np.ndarray
-
-
-class Trust(NamedTuple):
-    """How far the starting head is believed, against the token that really came next."""
-
-    between_groups: float
-    within_groups: float
-
-
-ON_CORPUS = Trust(0.7, 0.1)
-ON_CORPUS_ALONE = Trust(0.2, 0.1)  # with nothing replayed, the head is free to take up the domain
-ON_REPLAY = Trust(1.0, 0.8)
 
 
 def observe(runner: Runner, windows: Sequence[Window]) -> Observed:
@@ -81,149 +70,144 @@ def teach_head(
     check: Observed,
     replay: Observed | None,
     budget: Budget,
-    seed: int,
     stage: str = "head",
 ) -> Tables:
-    """The tables with the head that does best on `check`, and on a part of `replay` that is set aside."""
-    head, random = Head(runner, tables, groups, learn.states), np.random.default_rng(seed)
-    corpus = head.sample(learn, groups.prior, ON_CORPUS)
-    if replay is None:
-        head.match_frequencies(corpus)
-        corpus = corpus._replace(prior=head.prior, trust=ON_CORPUS_ALONE)
-    lessons = [(1.0, corpus.batches(BATCH, random))]
-    checks = [(1.0, head.sample(check, groups.prior, Trust(0, 0)))]
-    if replay is not None and (aside := len(replay.targets) // 8):
-        replayed = head.sample(replay, groups.replay_prior, ON_REPLAY)
-        lessons.append((REPLAY_WEIGHT, replayed.part(slice(aside, None)).batches(BATCH // 2, random)))
-        checks.append((REPLAY_WEIGHT, replayed.part(slice(aside))))
-
-    unit = head.own.shape[1] ** -0.5
-
-    def total(samples: Iterable[tuple[float, Sample]]) -> Tensor:
-        weights = head.weights()
-        return reduce(add, (share * head.loss(sample, weights) for share, sample in samples))
-
-    def loss() -> Tensor:
-        ridge = (head.own / (OWN_SPREAD * unit)).square().sum() / (2 * len(learn.targets))
-        return total((share, next(batches)) for share, batches in lessons) + ridge
-
-    rates = [{"params": [head.own], "lr": OWN_RATE * unit}, {"params": [head.map], "lr": MAP_RATE * unit}]
-    steps = max(PASSES * len(learn.targets) // BATCH, LEAST_STEPS)
-    descend(rates, loss, lambda: float(total(checks)), budget, stage, steps)
-    return head.tables()
+    """The tables with a head that does no worse on `check`, and on a part of `replay` that is set aside."""
+    try:
+        with flushing_subnormals():
+            head = Head(runner, tables, groups, learn, check, replay)
+            tables = head.tables()
+            for _ in budget.steps(stage, ROUNDS):
+                gain, tables = head.improve(), head.tables()
+                if gain * len(check.targets) < LEAST_GAIN:
+                    break
+    except KeyboardInterrupt:
+        budget.interrupted = True
+    return tables
 
 
 class Head:
-    """A change to the active rows: each row's own, and a linear map of its traits that all share."""
+    """`rows` are the active rows, with the bias as a last column. The states have a one there."""
 
-    def __init__(self, runner: Runner, tables: Tables, groups: Groups, states: np.ndarray) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        tables: Tables,
+        groups: Groups,
+        learn: Observed,
+        check: Observed,
+        replay: Observed | None,
+    ) -> None:
         import torch
 
         assert tables.output is not None
         self.runner, self.start, self.groups = runner, tables, groups
-        self.features = find_features(states, has_bias=tables.bias is not None)
-        self.matrix, self.offset = map(runner.tensor, self.features)
-        rows = runner.tensor(tables.output)
-        bias = rows.new_zeros(len(rows)) if tables.bias is None else runner.tensor(tables.bias)
-        is_active = np.isin(np.arange(len(rows)), groups.active)
-        self.rows, self.bias = rows[groups.active], bias[groups.active]
-        self.other_rows, self.other_bias = rows[~is_active], bias[~is_active]
-        # All the other tokens are one last class, in a group of their own.
-        self.classes = np.full(len(rows), len(groups.active))
-        self.classes[groups.active] = np.arange(len(groups.active))
+        features = find_features(learn.states, has_bias=tables.bias is not None)
+        *whitening, self.one = runner.tensor(np.column_stack([features.matrix.T, features.offset]))
+        self.whitening = torch.stack(whitening)
+        mean, decorrelating = whiten(groups.traits, np.sqrt(groups.frequencies + 1e-7))
+        self.traits = runner.tensor(groups.traits - mean) @ runner.tensor(decorrelating)
+        self.frequencies, self.movable = runner.tensor(groups.frequencies), runner.tensor(groups.movable)
+
+        bias = np.zeros(len(tables.output)) if tables.bias is None else tables.bias
+        table = torch.column_stack([runner.tensor(tables.output), runner.tensor(bias)])
+        self._classes = np.full(len(table), len(groups.active))  # all the other tokens are one last class
+        self._classes[groups.active] = np.arange(len(groups.active))
+        self._first, self._other_rows = table[groups.active], table[self._classes == len(groups.active)]
         numbers = np.unique(groups.first_pieces, return_inverse=True)[1]
         self.group_of = torch.from_numpy(np.append(numbers, numbers.max() + 1)).to(runner.device)
-        self.prior, self.traits = runner.tensor(groups.prior), runner.tensor(groups.traits)
-        self.movable = runner.tensor(groups.movable)[:, None]
-        self.own, self.map = (
-            rows.new_zeros(height, len(self.offset)).requires_grad_() for height in self.traits.shape
-        )
 
-    def sample(self, observed: Observed, prior: np.ndarray, trust: Trust) -> Sample:
+        self.rows = self._first + self._raised(runner.tensor(groups.prior) * self.movable)
+        self.lessons = [self._sample(learn, groups.prior, NONE if replay is None else ON_CORPUS, 1)]
+        self.checks = [self._sample(check, groups.prior, NONE, 1)]
+        if replay is not None and (aside := len(replay.targets) // REPLAY_ASIDE):
+            replayed = self._sample(replay, groups.replay_prior, ON_REPLAY, REPLAY_WEIGHT)
+            self.lessons.append(replayed.part(slice(aside, None)))
+            self.checks.append(replayed.part(slice(aside)))
+        self._last_step: list[Tensor] = []
+
+    def improve(self) -> float:
+        """Take a Newton step among the corrections, shortened until it lowers the loss. Returns the fall."""
         import torch
 
-        states = self.runner.tensor(observed.states)
-        others = [
-            torch.addmm(self.other_bias, block, self.other_rows.T).logsumexp(dim=1, keepdim=True)
-            for block in states.split(BATCH)
-        ]
-        targets = torch.from_numpy(self.classes[observed.targets]).to(states.device)
-        return Sample(states, torch.cat(others).clamp(min=-1e30), targets, self.runner.tensor(prior), trust)
-
-    def match_frequencies(self, sample: Sample) -> None:
-        """Shift each prior until its token is predicted as often as the whole corpus has it.
-
-        The corpus is far longer than the sample, so its counts know the rare and the absent tokens better.
-        """
-        import torch
-
-        part = sample.part(slice(None, None, max(len(sample.states) // MATCHED_POSITIONS, 1)))
-        logits = torch.addmm(self.bias, part.states, self.rows.T)
-        wanted = self.runner.tensor(self.groups.frequencies) * len(logits) + UNSEEN
-        with flushing_subnormals():
-            for _ in range(3):
-                found = torch.cat([logits + self.prior, part.others], dim=1).softmax(dim=1).sum(dim=0)[:-1]
-                self.prior += MATCHED_SHARE * (wanted / (found + UNSEEN)).log() * self.movable[:, 0]
-
-    def loss(self, sample: Sample, weights: Tensor) -> Tensor:
-        import torch
-
-        logits = torch.addmm(self.bias, sample.states, self.rows.T)
-        change = torch.addmm(self.offset, sample.states, self.matrix) @ weights.T
-        ours = torch.cat([logits + change, sample.others], dim=1).log_softmax(dim=1)
-        true = ours.gather(1, sample.targets[:, None])
-        if not any(sample.trust):
-            return -true.mean()
-        theirs = torch.cat([logits + sample.prior, sample.others], dim=1).softmax(dim=1)
-        totals = (self._by_group(ours.exp()) + 1e-30).log()
-        true_total = totals.gather(1, self.group_of[sample.targets][:, None]).mean()
-        expected_total = (self._by_group(theirs) * totals).sum(dim=1).mean()
-        expected = (theirs * ours).sum(dim=1).mean()
-        between, within = sample.trust
-        return -(
-            (between * expected_total + (1 - between) * true_total)
-            + within * (expected - expected_total)
-            + (1 - within) * (true.mean() - true_total)
-        )
-
-    def weights(self) -> Tensor:
-        """On the features, of which the last is always about one."""
-        weights = self.own + self.traits @ self.map
-        weights[:, -1] += self.prior
-        return weights * self.movable
+        corrections = torch.stack([*self._corrections(), *self._last_step]).mul_(self.movable[:, None])
+        step, before = torch.tensordot(self._amounts(corrections), corrections, 1), self._loss(self.rows)
+        for size in (1, 1 / 2, 1 / 4, 1 / 16):
+            if (after := self._loss(self.rows + size * step)) < before:
+                self.rows, self._last_step = self.rows + size * step, [step]
+                return before - after
+        return 0
 
     def tables(self) -> Tables:
         assert self.start.output is not None
-        weights = self.weights().detach().cpu().numpy()
-        rows = self.start.output.astype(np.float32)
-        rows[self.groups.active] += weights @ self.features.matrix.T
+        found, output = self.rows.cpu().numpy(), self.start.output.astype(np.float32)
+        output[self.groups.active] = found[:, :-1]
         bias = None if self.start.bias is None else self.start.bias.astype(np.float32)
         if bias is not None:
-            bias[self.groups.active] += weights @ self.features.offset
-        return Tables(self.start.input, rows, bias)
+            bias[self.groups.active] = found[:, -1]
+        return Tables(self.start.input, output, bias)
 
-    def _by_group(self, probabilities: Tensor) -> Tensor:
-        totals = probabilities.new_zeros(int(self.group_of[-1]) + 1, len(probabilities))
-        return totals.index_add(0, self.group_of, probabilities.T.contiguous()).T
-
-
-class Sample(NamedTuple):
-    """Positions to learn from. `others` is the log of the total of the tokens that stay, computed once."""
-
-    states: Tensor
-    others: Tensor
-    targets: Tensor
-    prior: Tensor
-    trust: Trust
-
-    def part(self, places: Tensor | slice) -> Sample:
-        return self._replace(
-            states=self.states[places], others=self.others[places], targets=self.targets[places]
+    def _corrections(self) -> list[Tensor]:
+        """Changes to the rows that the lessons suggest, each at a rough scale."""
+        gradients = self.rows.new_zeros(2, *self.rows.shape)
+        expected = self.rows.new_zeros(len(self.lessons), len(self.rows) + 1)
+        for sample, uses in zip(self.lessons, expected, strict=True):
+            for errors in sample.errors(self.rows):
+                uses += errors.probabilities.sum(dim=1)
+                for gradient, part in zip(gradients, (errors.between, errors.within), strict=True):
+                    gradient.addmm_(part[:-1], errors.states)
+        once = 1 / len(self.lessons[0].states)
+        # The corpus is far longer than the sample, so its counts know the rare and the absent tokens better.
+        counts = self.frequencies, expected[0, :-1]
+        by_group = [self.rows.new_zeros(len(self.rows)).index_add(0, self.group_of[:-1], c) for c in counts]
+        token_odds, group_odds = (
+            ((wanted + UNSEEN * once) / (found + UNSEEN * once)).log() for wanted, found in (counts, by_group)
         )
+        uses = expected.sum(dim=0)[:-1]
+        found = [
+            self._raised(token_odds),  # each token as common as in the whole corpus
+            self._raised(group_odds[self.group_of[:-1]]),  # each group likewise
+        ]
+        if len(self.lessons) == 1:
+            found.append(self.rows - self.frequencies @ self.rows)  # more confidence, or less
+        else:  # each token as common as the corpus and the replay together want it
+            found.append(self._raised(gradients.sum(dim=0) @ self.one / (uses + 5 * once)))
+        for regressed in gradients @ self.whitening.T @ self.whitening:
+            found.append(regressed / (uses + RIDGE_TOKENS * once)[:, None])  # each token's own errors
+            found.append(self.traits @ (self.traits.T @ regressed))  # those of the tokens like it
+        return found
 
-    def batches(self, size: int, random: np.random.Generator) -> Iterator[Sample]:
+    def _amounts(self, corrections: Tensor) -> Tensor:
+        """How much of each correction is best on the checks, to the second order."""
         import torch
 
-        while True:
-            order = torch.from_numpy(random.permutation(len(self.states))).to(self.states.device)
-            yield from map(self.part, order.tensor_split(max(len(order) // size, 1)))
+        count = len(corrections)
+        slope, curvature = corrections.new_zeros(count), corrections.new_zeros(count, count)
+        for sample in self.checks:
+            for errors in sample.errors(self.rows):
+                changes = (corrections.flatten(0, 1) @ errors.states.T).view(count, len(self.rows), -1)
+                slope += changes.flatten(1) @ (errors.between + errors.within)[:-1].flatten()
+                totals, chances = errors.probabilities.sum(dim=0), errors.probabilities[:-1]
+                means = (changes * chances).sum(dim=1) / totals
+                centred = changes.sub_(means[:, None]).mul_(chances.sqrt()).flatten(1)
+                curvature += centred @ centred.T + (means * errors.probabilities[-1]) @ means.T
+        scale = curvature.diagonal().sqrt() + 1e-12
+        damped = curvature / scale / scale[:, None] + DAMPING * torch.eye(count, device=scale.device)
+        return torch.linalg.solve_ex(damped, slope / scale).result / scale
+
+    def _loss(self, rows: Tensor) -> float:
+        return sum(errors.loss for sample in self.checks for errors in sample.errors(rows))
+
+    def _raised(self, amounts: Tensor) -> Tensor:
+        """The change to the rows that raises each logit by its amount, wherever the model is."""
+        return amounts[:, None] * self.one
+
+    def _sample(self, observed: Observed, prior: np.ndarray, trust: Trust, weight: float) -> Sample:
+        import torch
+
+        runner = self.runner
+        states = runner.tensor(np.column_stack([observed.states, np.ones(len(observed.states), np.float32)]))
+        others = torch.cat([(block @ self._other_rows.T).logsumexp(dim=1) for block in states.split(BLOCK)])
+        targets = torch.from_numpy(self._classes[observed.targets]).to(runner.device)
+        teacher = self._first + self._raised(runner.tensor(prior))
+        return Sample(states, others.clamp(min=-1 / TINY), targets, self.group_of, teacher, trust, weight)

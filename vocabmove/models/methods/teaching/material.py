@@ -35,6 +35,9 @@ class Material(NamedTuple):
     def tokens(self) -> int:
         return _length(self.learn)
 
+    def sample(self, tokens: int, draw: random.Random) -> list[Pair]:
+        return _first(draw.sample(self.learn, len(self.learn)), tokens)
+
     def batches(self, tokens: int, size: int, draw: random.Random) -> list[list[Pair]]:
         """About that many tokens in a seeded order. Few pairs come round again, in smaller batches."""
         tokens = min(tokens, MOST_PASSES * self.tokens)
