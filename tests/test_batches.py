@@ -15,7 +15,7 @@ DEFAULTS = 'corpus = "pastry"  # a comment\nsizes = None\nresults = None'
 @pytest.fixture
 def run_cells(monkeypatch, tmp_path):
     """Runs cells in a real IPython shell, as a kernel does, and raises what the last one raises."""
-    monkeypatch.setattr(batches, "_parameters", {})
+    batches.PARAMETERS.clear()
     shell = InteractiveShell(config=Config(HistoryManager={"enabled": False}), ipython_dir=str(tmp_path))
     monkeypatch.setattr("IPython.get_ipython", lambda: shell)
 
@@ -91,8 +91,10 @@ def test_a_cell_that_was_edited_by_hand_is_checked_too(run_cells):
     run_cells(BY_HAND.replace("10", '"20"'), "batches.check_parameters()", "assert few_merges == 20")
     with pytest.raises(VocabMoveError, match=r"many_merges must be one whole number.*without a comma"):
         run_cells(BY_HAND.replace("40", "2,000"), "batches.check_parameters()")
-    with pytest.warns(VocabMoveWarning, match="no parameter 'corpsu'. Did you mean 'corpus'"):
+    with pytest.raises(VocabMoveError, match=r"no parameter 'corpsu'. Did you mean 'corpus'"):
         run_cells(BY_HAND.replace("corpus", "corpsu"), "batches.check_parameters()")
+    with pytest.warns(VocabMoveWarning, match="no parameter 'corpus2'"):  # which may be the user's own
+        run_cells(f"{BY_HAND}\ncorpus2 = 'mine'", "batches.check_parameters()")
     run_cells('size = "large"\nresults = None', "batches.check_parameters()")  # someone else's notebook
 
 
@@ -107,7 +109,7 @@ def test_good_parameters_are_recorded(run_cells, tmp_path):
 @pytest.mark.parametrize("before", [[], [DEFAULTS, "other = 1"], ["import os", "# Parameters\nmine = 1"]])
 def test_a_copied_cell_checks_nothing(run_cells, before):
     run_cells(*before, "batches.check_parameters()")
-    assert batches._parameters == {}
+    assert batches.PARAMETERS == {}
 
 
 def test_values_come_back_as_they_went(tmp_path):

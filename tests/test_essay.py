@@ -33,3 +33,14 @@ def test_compare():
     assert essay.compare({"copied": 3}).to_dict("index") == {"Copied": {"here": 3, "essay": 57}}
     with pytest.raises(vm.VocabMoveError, match="copied"):
         essay.compare({"copyed": 3})
+
+
+def test_caveats_name_a_small_file_and_another_alphabet():
+    reports, pastry = (vm.fit(vm.read_corpus(name)) for name in ("reports", "pastry"))
+    assert essay.caveats(reports, pastry, ["The baker dusts the pastry."]) == []
+    found = essay.caveats(reports, vm.fit(["面包师烤面包"]), ["今天烤面包"])
+    assert [text.split()[:3] for text in found] == [
+        ["The", "new", "vocabulary"],
+        ["The", "alphabets", "differ:"],
+        ["The", "new", "corpus"],
+    ]

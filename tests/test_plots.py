@@ -91,7 +91,7 @@ def test_lengths_keep_their_order_and_their_names(ax, grow):
 
 def test_census(ax, grow):
     assert plots.census(vm.census(grow.old, grow.new), ax) is ax
-    false_marker = texts(ax.get_yticklabels()).index("false marker")
+    false_marker = texts(ax.get_yticklabels()).index("of those, false marker")
     assert [bars[false_marker].get_width() for bars in ax.containers] == [1, 0]
 
 

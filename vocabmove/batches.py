@@ -15,6 +15,7 @@ from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.outputs import PathLike, write_text
 from vocabmove._support.parameters import Shipped, as_meant, assignments, did_you_mean, shipped_like
+from vocabmove._support.tracebacks import PARAMETERS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,8 +25,6 @@ __all__ = ["check_parameters", "copy_notebooks", "gather", "record"]
 FORMAT = "vocabmove-results"
 VERSION = 1
 INJECTED_HEADER = "# Parameters\n"  # how papermill begins the cell that it inserts
-
-_parameters: dict[str, Any] = {}  # this run's, as check_parameters found them, for record
 
 
 def check_parameters() -> None:
@@ -45,13 +44,13 @@ def check_parameters() -> None:
     if cells[-2].startswith(INJECTED_HEADER) and (defaults := assignments(cells[-3])):
         _refuse_unknown(given, defaults)
     elif "results" in given and (shipped := shipped_like(set(given))):
-        _warn_of_unused(given, shipped)
+        _refuse_misspelt(given, shipped)
         defaults = dict.fromkeys(given)  # the cell has been edited, so it no longer shows their kinds
     else:
         return
+    PARAMETERS.clear()
     values.update({name: as_meant(name, values[name], defaults[name]) for name in given})
-    _parameters.clear()
-    _parameters.update({name: _recordable(values[name]) for name in defaults if name != "results"})
+    PARAMETERS.update({name: _recordable(values[name]) for name in defaults if name != "results"})
 
 
 def record(results: PathLike | None, /, **values: object) -> None:
@@ -70,7 +69,7 @@ def record(results: PathLike | None, /, **values: object) -> None:
         return
     if not isinstance(results, str | os.PathLike):
         raise VocabMoveError(f"results must be a file name such as 'runs/first.json', not {results!r}.")
-    content = {"format": FORMAT, "version": VERSION, "parameters": _parameters}
+    content = {"format": FORMAT, "version": VERSION, "parameters": PARAMETERS}
     write_text(results, json.dumps(content | {"values": plain}, indent=1) + "\n", overwrite=True)
 
 
@@ -130,11 +129,14 @@ def _refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
             )
 
 
-def _warn_of_unused(given: Collection[str], shipped: Shipped) -> None:
-    """No error, because a copy of the notebook may have gained a parameter of its own."""
+def _refuse_misspelt(given: Collection[str], shipped: Shipped) -> None:
+    """A name that only adds to a known one gets a warning: a copy may have gained a parameter of its own."""
     for name in given:
-        if name not in shipped.used and (hint := did_you_mean(name, shipped.used, cutoff=0.8)):
-            warnings.warn(f"This notebook has no parameter {name!r}.{hint}", VocabMoveWarning, stacklevel=3)
+        if name not in shipped.used and (hint := did_you_mean(name, shipped.parameters, cutoff=0.8)):
+            message = f"This notebook has no parameter {name!r}.{hint}"
+            if not any(known in name for known in shipped.parameters if repr(known) in hint):
+                raise VocabMoveError(f"{message} If it is a name of your own, set it in another cell.")
+            warnings.warn(message, VocabMoveWarning, stacklevel=3)
 
 
 def _recordable(value: object) -> Any:

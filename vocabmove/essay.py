@@ -3,19 +3,59 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import require_choice
 from vocabmove._support.outputs import PathLike
+from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.corpora import read_corpus, split_corpus
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["compare", "published_sweep", "read_with_held_out"]
+__all__ = ["caveats", "compare", "published_sweep", "read_with_held_out"]
+
+FEWEST_MERGES = 30
+MOST_UNKNOWN = 0.1  # of the tokens of a text
+
+
+def caveats(old: Vocabulary, new: Vocabulary, texts: Sequence[str]) -> list[str]:
+    """The reasons, if any, why the lengths of new texts under two small fits should not be trusted.
+
+    Args:
+        old: The vocabulary that was fitted to the old corpus.
+        new: The one that was fitted to the new corpus.
+        texts: Held-out texts of the new corpus.
+
+    >>> old, new = vm.fit(vm.read_corpus("reports")), vm.fit(["ab ab"])
+    >>> essay.caveats(old, new, ["ab"])
+    ['The new vocabulary has too few merges to show much (1). Use more text, or a larger size.']
+    """
+
+    def unknown_share(vocabulary: Vocabulary) -> float:
+        ids = [id for reading in vocabulary.encode_batch(texts) for id in reading]
+        return ids.count(vocabulary.roles.get("unk", -1)) / max(len(ids), 1)
+
+    found = [
+        f"The {name} vocabulary has too few merges to show much ({len(vocabulary.merges)}). "
+        "Use more text, or a larger size."
+        for name, vocabulary in (("old", old), ("new", new))
+        if len(vocabulary.merges) < FEWEST_MERGES
+    ]
+    if (share := unknown_share(old)) > MOST_UNKNOWN:
+        found.append(
+            f"The alphabets differ: the old vocabulary reads {share:.0%} of the new text as unknown. "
+            "Its length then counts letters that it lost, and a move has no rows for those."
+        )
+    if (share := unknown_share(new)) > MOST_UNKNOWN:
+        found.append(
+            f"The new corpus is too small for its alphabet: {share:.0%} of its held-out tokens are unknown "
+            "even to its own vocabulary."
+        )
+    return found
 
 
 def compare(figures: Mapping[str, object]) -> pd.DataFrame:

@@ -9,7 +9,6 @@ import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.analysis.moves import outcomes_of
-from vocabmove.core.flaws import Flaws
 from vocabmove.display.markup import visible
 from vocabmove.display.tokens import token_parts
 
@@ -45,6 +44,15 @@ OUTCOME_COLOURS = {
     "letters lost": "#E58348",
     "only unknown": "#A3201A",
     "no rows": "#222222",
+}
+# A census counts a row under every flaw that it has, so the labels say which counts lie within which.
+CENSUS_LABELS = {
+    "other_position": "other position",
+    "false_marker": "of those, false marker",
+    "lost_bytes": "letters lost",
+    "reaches_unknown": "of those, to the unknown token",
+    "only_unknown": "of those, only unknown",
+    "no_rows": "no rows",
 }
 DARK_OUTCOMES = ("only unknown", "no rows")
 MOST_TILES, TILES_ACROSS, LONGEST_TILE = 156, 12, 15
@@ -191,7 +199,7 @@ def census(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> old, new = vm.fit(reports), vm.fit(pastry)
     >>> ax = plots.census(vm.census(old, new))
     """
-    flaws = frame.loc[list(Flaws._fields)].rename(index=lambda name: name.replace("_", " "))
+    flaws = frame.loc[list(CENSUS_LABELS)].rename(index=CENSUS_LABELS)
     return _bars(flaws.rename(columns="{} mode".format), "new rows", ax)
 
 

@@ -62,5 +62,14 @@ def test_its_prose_survives_markdown(path):
 
 
 def test_the_overview_indexes_every_notebook():
-    index = cells(FOLDER / "00_overview.ipynb", "markdown")[-1].source
+    index = "\n".join(cell.source for cell in cells(FOLDER / "00_overview.ipynb", "markdown"))
     assert re.findall(r"^\| \[\w+\]\((\S+)\)", index, re.MULTILINE) == [path.name for path in NUMBERED]
+
+
+@pytest.mark.parametrize("path", NUMBERED, ids=lambda path: path.stem)
+def test_it_ends_with_its_answer_and_no_cell_only_asserts(path):
+    prose = "\n".join(cell.source for cell in cells(path, "markdown"))
+    assert re.findall(r"^## (.*)", prose, re.MULTILINE)[-1].startswith("The answer")
+    for cell in cells(path, "code"):
+        assert not all(isinstance(statement, ast.Assert) for statement in ast.parse(cell.source).body)
+        assert "NBVAL" not in cell.source

@@ -20,19 +20,17 @@ def test_does_it_work(run_notebook, corpus):
         masked_model=learned("bert"),
         corpus=corpus,
         size=340,
-        added=20,
-        minutes=None,
     )
     bits = found["bits_per_byte"]
     assert found["method"] == "distilled" and found["tokens_saved"] > 0
-    assert bits["moved, calibrated"] < 1.03 * bits["auto"] and bits["auto"] < 0.95 * bits["mean"]
+    assert bits["moved, calibrated"] <= bits["auto"] < 0.95 * bits["mean"]
     assert set(found["old_domain"]) == {
         "original",
         "moved",
         "moved, calibrated",
         "original, calibrated",
-        "extended",
     }
+    assert found["distances"]["distilled here"] < found["distances"]["the mean"]
     assert found["damage"][0]["worst row"] == "copied" and len(found["bits_per_word"]) == 2
 
 

@@ -1,20 +1,34 @@
 """nbval runs each notebook again and compares every output with the stored one."""
 
+import json
 import os
+import platform
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
+from notebooks.approximate import is_close
 
 from vocabmove._support.bundled import bundled_folder
 
 # Some notebooks also run without torch, but then they print less than is stored.
 USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
 HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
-# The verdict of 07 samples both models for minutes, and its output is not compared.
-SHORTER = {"07_move_your_model": ("verdict_characters = 8000", "verdict_characters = 0")}
+# Less teaching and no samples, to save time. The outputs that follow from those are not compared.
+BRIEF = "minutes = 0.05"
+SHORTER = {
+    "07_move_your_model": [BRIEF, "samples = 0", "verdict_characters = 3000"],
+    "10_choose_a_size": [BRIEF, "generated_tokens = 2"],
+    "16_add_your_terms": [BRIEF],
+}
+# What a run so short must still record.
+BOUNDS = {
+    "07_move_your_model": {"loss_change": (-0.1, 0.2), "general_change": (0.5, 2)},
+    "16_add_your_terms": {"loss_change": (-0.1, 0.3)},
+}
 EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
 
 
@@ -37,22 +51,52 @@ def test_stored_outputs_still_hold(notebook, tmp_path):
     for extra in EXTRAS.get(notebook.stem, ()):
         pytest.importorskip(extra)
     copy = nbformat.read(notebook, 4)
-    for cell in copy.cells:
-        if "parameters" in cell.metadata.get("tags", ()):
-            # Teaching is bounded by the clock, so the outputs that follow from it are never compared.
-            cell.source = re.sub(r"(?m)^minutes = \S+", "minutes = 0.05", cell.source)
-            cell.source = cell.source.replace(*SHORTER.get(notebook.stem, ("", "")))
-    nbformat.write(copy, tmp_path / notebook.name)
+    (parameters,) = (cell for cell in copy.cells if "parameters" in cell.metadata.get("tags", ()))
+    parameters.source = "\n".join(
+        [parameters.source, *SHORTER.get(notebook.stem, ()), 'results = "results.json"']
+    )
+    run = nbval(copy, tmp_path / notebook.name)
+    assert run.returncode == 0, run.stdout + run.stderr
+    recorded = json.loads((tmp_path / "results.json").read_text())["values"]
+    for name, (low, high) in BOUNDS.get(notebook.stem, {}).items():
+        assert low < recorded[name] < high, name
+
+
+def nbval(notebook, path):
+    nbformat.write(notebook, path)
+    options = ["-q", "--color=no", "--nbval", "--nbval-current-env", "-p", "approximate"]
+    quiet = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_VERBOSITY": "error"}
     command = [
         sys.executable,
         "-m",
         "pytest",
-        "-q",
-        "--color=no",
-        "--nbval",
-        "--nbval-current-env",
-        notebook.name,
+        *options,
+        "-o",
+        f"pythonpath={Path(__file__).parent}",
+        path.name,
     ]
-    quiet = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_VERBOSITY": "error"}
-    run = subprocess.run(command, cwd=tmp_path, env=os.environ | quiet, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
+    return subprocess.run(command, cwd=path.parent, env=os.environ | quiet, capture_output=True, text=True)
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("auto  1.93 bits, -4.2% in 10,100", True),
+        ("auto 1.80 bits, -3% in 10,000", False),
+        ("auto 1.92 bits, +3% in 10,000", False),
+        ("auto 1.92 bits, -3% in 11,000", False),
+        ("mean 1.92 bits, -3% in 10,000", False),
+        ("auto nan bits, -3% in 10,000", False),
+    ],
+)
+def test_the_tolerance(new, expected):
+    assert is_close(new, "auto 1.92 bits, -3% in 10,000") == expected
+
+
+def test_an_approximate_cell_fails_only_past_the_tolerance(tmp_path):
+    v4, tags = nbformat.v4, {"tags": ["nbval-ignore-output", "approximate"]}
+    stored = {"outputs": [v4.new_output("stream", text="2.00\n")], "execution_count": 1, "metadata": tags}
+    cells = [v4.new_code_cell(f"print({number})", **stored) for number in (2.01, 2.2)]
+    language = {"name": "python", "version": platform.python_version()}
+    run = nbval(v4.new_notebook(cells=cells, metadata={"language_info": language}), tmp_path / "two.ipynb")
+    assert "1 failed, 1 passed" in run.stdout and "Now:\n2.2" in run.stdout

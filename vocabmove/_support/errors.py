@@ -5,9 +5,15 @@ from numbers import Integral
 
 import numpy as np
 
+from vocabmove._support.tracebacks import shown_in_notebook
+
 
 class VocabMoveError(Exception):
     """The input cannot be used. The message names the cause and, where there is one, the next step."""
+
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows these lines in place of the traceback."""
+        return shown_in_notebook(self)
 
 
 class VocabMoveWarning(UserWarning):

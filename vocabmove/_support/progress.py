@@ -2,14 +2,41 @@
 
 import math
 import os
+import sys
 import time
-import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self, TypeVar
 
 T = TypeVar("T")
 
 QUIET_SECONDS = 3.0
+
+
+def is_off() -> bool:
+    return os.environ.get("TQDM_DISABLE", "") not in ("", "0")
+
+
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def bar_class() -> type:
+    from tqdm import tqdm
+
+    from vocabmove._support.bars import NotebookBar
+
+    return NotebookBar if in_notebook() else tqdm
+
+
+@contextmanager
+def status(text: str) -> Iterator[None]:
+    """In a notebook, a line that says what is being waited for, and goes away afterwards."""
+    if is_off() or not in_notebook():
+        yield
+        return
+    with bar_class()(desc=text, bar_format="{desc}"):
+        yield
 
 
 class Progress:
@@ -26,9 +53,7 @@ class Progress:
         self._options: dict[str, Any] = {"desc": description, "total": total, "unit": unit}
         if is_long:
             self._options |= {"bar_format": "{l_bar}{bar}| {elapsed} spent, {remaining} left", "smoothing": 0}
-        # tqdm reads this variable too, but its notebook widget ignores it.
-        is_off = os.environ.get("TQDM_DISABLE", "") not in ("", "0")
-        self._due = math.inf if is_off else time.monotonic() + (0 if is_long else QUIET_SECONDS)
+        self._due = math.inf if is_off() else time.monotonic() + (0 if is_long else QUIET_SECONDS)
         self._done = 0
         self._bar: Any = None
 
@@ -37,18 +62,14 @@ class Progress:
         if self._bar is not None:
             self._bar.update(amount)
         elif time.monotonic() >= self._due:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # without ipywidgets it warns, then draws a text bar
-                from tqdm.auto import tqdm
             options = {"initial": self._done, "unit_scale": self._done >= 1000, **self._options}
-            self._bar = tqdm(leave=False, disable=False, **options)
+            self._bar = bar_class()(leave=False, disable=False, **options)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: object) -> None:
         if self._bar is not None:
-            self._bar.total = None  # a widget that ends short of its total would stay, in red
             self._bar.close()
 
 

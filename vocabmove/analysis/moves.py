@@ -30,6 +30,7 @@ OUTCOMES = {
     "only unknown": "only_unknown",
     "no rows": "no_rows",
 }
+SOUND = ("special", "copied", "read again intact")
 EXAMPLE_WORDS = 4
 
 

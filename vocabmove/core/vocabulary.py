@@ -11,8 +11,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, TypeAlias
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.garbage_collection import collector_paused
 from vocabmove._support.html import as_html
+from vocabmove._support.imports import AUTO_TOKENIZER, import_whole
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_folder
 from vocabmove._support.texts import Texts, as_texts
 from vocabmove.core.finding import find_ids, readable, require_query
@@ -195,6 +196,7 @@ class Vocabulary:
         [2, 0, 3, 0]
         """
         try:
+            import_whole(AUTO_TOKENIZER)
             from transformers import AutoTokenizer
         except ImportError:
             raise VocabMoveError("to_transformers needs transformers: install the `models` extra.") from None

@@ -128,6 +128,8 @@ def _not_found(name: str) -> VocabMoveError:
     nearby = glob.glob("*", root_dir=folder or ".") + ([] if folder else list(BUNDLED))
     close = difflib.get_close_matches(base, nearby, n=1)
     hint = f" Did you mean {os.path.join(folder, close[0])!r}?" if close else ""
+    place = "" if os.path.isabs(name) else f" in {os.getcwd()}"
     return VocabMoveError(
-        f"No file or folder matches {name[:200]!r}.{hint} The bundled corpora are {', '.join(BUNDLED)}."
+        f"No file or folder matches {name[:200]!r}{place}.{hint} "
+        f"The bundled corpora are {', '.join(BUNDLED)}."
     )

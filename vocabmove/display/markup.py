@@ -31,6 +31,10 @@ class Shown:
         return self.text
 
 
+class AlreadyVisible(str):
+    """Text that `visible` has made. A second pass would take its `␣` for that character itself."""
+
+
 def visible(token: str | bytes) -> str:
     r"""A token with nothing hidden: a space is `␣`; controls and partial UTF-8 are escapes like `\xc3`.
 
@@ -40,6 +44,8 @@ def visible(token: str | bytes) -> str:
     >>> print(display.visible(b" caf\xc3"))
     ␣caf\xc3
     """
+    if isinstance(token, AlreadyVisible):
+        return token
     text = token.decode(errors="surrogateescape") if isinstance(token, bytes) else token
     shown = "".join(map(_visible_character, text))
     # A mark with no letter before it would sit on whatever is printed there.

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 
 from vocabmove._support.html import as_html
+from vocabmove.analysis.moves import SOUND, outcomes_of
 from vocabmove.core.moving import Move
 from vocabmove.core.vocabulary import Reading, Vocabulary
 from vocabmove.display import markup
 from vocabmove.display.markup import MOST_TOKENS
-from vocabmove.display.tables import FLAW_NAMES, move_rows
+from vocabmove.display.tables import move_rows
 from vocabmove.display.tokens import token_chips
 
 EXAMPLES = 8
@@ -43,16 +44,15 @@ def reading_html(reading: Reading) -> str:
 
 @as_html.register
 def move_html(move: Move) -> str:
-    counts = move.summary()
+    def listed(counts: Mapping[str, int]) -> str:
+        return ", ".join(f"{int(count):,} {name}" for name, count in counts.items() if count) or "none"
 
-    def listed(names: Mapping[str, str]) -> str:
-        return (
-            ", ".join(f"{int(counts[key]):,} {name}" for key, name in names.items() if counts[key]) or "none"
-        )
-
-    routes = {"special": "special", "copied": "copied", "reread": "read again", "nothing": "with nothing"}
+    summary = move.summary()
+    names = {"special": "special", "copied": "copied", "reread": "read again", "nothing": "with nothing"}
+    routes = listed({name: summary[route] for route, name in names.items()})
+    flaws = listed(outcomes_of(move).value_counts(sort=False).drop(list(SOUND)))
     title = f"<b>{len(move.old):,} old rows to {len(move.new):,} new</b>, in {move.via} mode"
-    head = f"{title}<br>Routes: {listed(routes)}<br>Flaws: {listed(FLAW_NAMES)}"
+    head = f"{title}<br>Routes: {routes}<br>Flawed rows among them, each by its worst flaw: {flaws}"
     reread = [id for id, route in enumerate(move.routes) if route == "reread"]
     if not reread:
         return markup.block(f"{head}<br>{markup.small(_REST_OF_MOVE)}")

@@ -21,8 +21,8 @@ MOST_IN_CELL = 24
 FLAW_NAMES = {
     "no_rows": "no rows",
     "only_unknown": "only unknown",
-    "reaches_unknown": "reaches unknown",
-    "lost_bytes": "lost bytes",
+    "reaches_unknown": "letters lost",
+    "lost_bytes": "letters lost",
     "false_marker": "false marker",
     "other_position": "other position",
 }

@@ -1,5 +1,6 @@
 """Finding a file in a folder or in a repository on the Hugging Face hub."""
 
+import inspect
 import os
 import re
 from contextlib import suppress
@@ -10,6 +11,7 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike
+from vocabmove._support.progress import bar_class, in_notebook
 from vocabmove.formats.files import read_json
 
 _COMMIT = re.compile("[0-9a-f]{40}")
@@ -106,7 +108,7 @@ class Place:
         from huggingface_hub import errors, hf_hub_download
 
         try:
-            path = Path(hf_hub_download(name, filename, **self.options))
+            path = Path(hf_hub_download(name, filename, **self.options, **_bar_options()))
         except errors.HFValidationError:
             raise VocabMoveError(f"There is no file or folder {name}, and it is not a hub name.") from None
         except errors.GatedRepoError as error:
@@ -183,6 +185,16 @@ class Place:
             "which may exist. Check the network, HF_HUB_OFFLINE and the free disk space, "
             "or pass a local folder."
         )
+
+
+def _bar_options() -> dict[str, Any]:
+    """In a notebook, our own bar for a download. Older clients always draw theirs."""
+    from huggingface_hub import hf_hub_download
+    from huggingface_hub.utils import are_progress_bars_disabled
+
+    takes_bar = "tqdm_class" in inspect.signature(hf_hub_download).parameters
+    wants_bar = in_notebook() and not are_progress_bars_disabled()
+    return {"tqdm_class": bar_class()} if takes_bar and wants_bar else {}
 
 
 def _is_inside(relative: str) -> bool:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.imports import AUTO_TOKENIZER, import_whole
 from vocabmove.formats import settings
 from vocabmove.formats.classes import GENERIC_CLASS, is_generic
 from vocabmove.formats.configured import TokenizerClass
@@ -40,6 +41,7 @@ def auto_tokenizer(place: Place, reason: str, way_out: str) -> PreTrainedTokeniz
     """What AutoTokenizer makes of a folder, with no remote code. `reason` says why it has to be asked."""
     if not has_transformers():
         raise VocabMoveError(f"{reason} Install the `models` extra, or {way_out}.")
+    import_whole(AUTO_TOKENIZER)
     from transformers import AutoTokenizer
 
     name = place.folder if place.is_local else place.name

@@ -222,3 +222,13 @@ def test_very_long_words(scheme):
 def test_bad_options_are_named(options, message):
     with pytest.raises(vm.VocabMoveError, match=message):
         vm.fit(["ab ab"], **{"size": 257, **options})
+
+
+def test_the_manuals_example_of_affinity():
+    counts = {"the": 6, "of": 8}
+    learned = {
+        (scheme, rows): set(vm.fit(counts, scheme=scheme, size=256 + rows).tokens[256:])
+        for scheme in ("byte-bpe", "affinity")
+        for rows in (1, 2)
+    }
+    assert list(learned.values()) == [{"of"}, {"of", "he"}, {"the"}, {"the", "of"}]

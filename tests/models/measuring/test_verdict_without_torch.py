@@ -10,7 +10,7 @@ from tiny_models import NEW_TEXT, OLD_TEXT, save_checkpoint, shuffled_tokenizer
 from tokenizers import Tokenizer
 
 import vocabmove as vm
-from vocabmove import models
+from vocabmove import display, models
 from vocabmove.models.measuring.cuts import Vocabularies
 
 TEXTS = ["the report", "", "the long budget meeting", "the report the", "the team"]
@@ -47,6 +47,7 @@ def test_a_trim_is_sized_and_its_worst_texts_are_found(original, trimmed):
     assert result.parameters_saved == (rows - 266) * 8
     sizes = [(folder / "model.safetensors").stat().st_size for folder in (original, trimmed.folder)]
     assert result.megabytes_saved == pytest.approx((sizes[0] - sizes[1]) / 1e6)
+    assert "␣" in (shown := str(display.table(result.worst))) and "2423" not in shown
     assert result.worst.index.tolist() == [2, 4] and result.worst.text[2] == TEXTS[2]
     assert result.worst.lost.tolist() == [["␣long", "␣budget", "␣meeting"], ["␣team"]]
     assert result.worst.tokens_after.tolist() == [len(new[2]), len(new[4])]

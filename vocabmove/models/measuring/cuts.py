@@ -6,6 +6,7 @@ from itertools import chain, islice, pairwise
 from typing import Literal, NamedTuple
 
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.display.markup import AlreadyVisible
 from vocabmove.display.tokens import token_parts
 
 Job = Literal["same", "trim", "terms", "extend", "trim-extend", "replace"]
@@ -71,7 +72,7 @@ class Vocabularies:
 
 def readable(vocabulary: Vocabulary, ids: Sequence[int]) -> list[str]:
     """Each of the tokens once, with `␣` for a space and with byte names turned back into text."""
-    return ["".join(token_parts(vocabulary, id)) for id in dict.fromkeys(ids)]
+    return [AlreadyVisible("".join(token_parts(vocabulary, id))) for id in dict.fromkeys(ids)]
 
 
 def _keys(vocabulary: Vocabulary) -> list[Key]:

@@ -6,8 +6,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.imports import import_whole
 from vocabmove.models.checkpoints.source import Source
 
+# transformers imports most of itself, and much of torch, only when these are first used.
+RUNTIME = ("torch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
 LOADERS = {
     "causal": "AutoModelForCausalLM",
     "masked": "AutoModelForMaskedLM",
@@ -83,6 +86,7 @@ def _loader(source: Source) -> str:
 
 
 def load_network(source: Source) -> Any:
+    import_whole(*RUNTIME)
     import torch
     import transformers
 
@@ -105,6 +109,7 @@ def load_network(source: Source) -> Any:
 
 
 def choose_device(name: str | None) -> Any:
+    import_whole(*RUNTIME)
     import torch
 
     try:
