@@ -15,6 +15,14 @@ def vocabmove(path, size, options=None):
         return {"refused": str(error)}
 
 
+def edit(path, size, job, model):
+    """Extend the model's vocabulary by a thousand tokens, or trim it to the size."""
+    import vocabmove as vm
+
+    options = {"add": 1000} if job == "extend" else {"size": size}
+    getattr(vm, job)(model, vm.read_corpus(path), **options)
+
+
 def tokenizers(path, size):
     from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 

@@ -56,30 +56,29 @@ class Sample(NamedTuple):
     def _errors(self, rows: Tensor, scale: float) -> Errors:
         import torch
 
-        ours = self._probabilities(rows)
-        totals = self._by_group(ours) + TINY
-        shares = ours / totals[self.group_of]
+        ours, (trust_between, trust_within) = self._probabilities(rows), self.trust
         true = self.targets, torch.arange(len(self.targets), device=ours.device)
-        true_group = self.group_of[self.targets], true[1]
+        # Each token's share of the group that came next, and nothing for the tokens of other groups.
+        in_group = torch.where(self.group_of[:, None] == self.group_of[self.targets], ours, 0)
+        true_totals = in_group.sum(dim=0) + TINY
+        in_group /= true_totals
+        loss = -(1 - trust_between) * true_totals.log().sum()
+        loss -= (1 - trust_within) * (in_group[true] + TINY).log().sum()
+        between = torch.add(-ours, in_group, alpha=1 - trust_between)
+        within = in_group.mul_(trust_within - 1)
+        within[true] += 1 - trust_within
 
-        between, within = self.trust
-        theirs = self._probabilities(self.teacher) if any(self.trust) else torch.zeros_like(ours)
-        their_totals = self._by_group(theirs)
-        wanted_totals, wanted, met = between * their_totals, within * theirs, within * their_totals
-        wanted_totals[true_group] += 1 - between
-        wanted[true] += 1 - within
-        met[true_group] += 1 - within
-
-        loss = -(wanted_totals * totals.log()).sum() - (1 - within) * (shares[true] + TINY).log().sum()
-        if within:
-            loss -= within * (theirs * (shares + TINY).log()).sum()
-        ours *= scale
+        if any(self.trust):
+            theirs = self._probabilities(self.teacher)
+            totals, their_totals = self._by_group(ours) + TINY, self._by_group(theirs)
+            shared_out = (their_totals / totals)[self.group_of].mul_(ours)  # their totals, in our shares
+            between.add_(shared_out, alpha=trust_between)
+            loss -= (trust_between - trust_within) * (their_totals * totals.log()).sum()
+            if trust_within:
+                within.add_(theirs - shared_out, alpha=trust_within)
+                loss -= trust_within * (theirs * (ours + TINY).log()).sum()
         return Errors(
-            self.states,
-            ours,
-            (scale * wanted_totals)[self.group_of].mul_(shares).sub_(ours),
-            wanted.mul_(scale).addcmul_(shares, (-scale * met)[self.group_of]),
-            scale * float(loss),
+            self.states, *(part.mul_(scale) for part in (ours, between, within)), scale * float(loss)
         )
 
     def _probabilities(self, rows: Tensor) -> Tensor:

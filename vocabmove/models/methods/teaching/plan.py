@@ -60,8 +60,9 @@ def plan_lessons(change: Change, kind: str, *, own_head: bool, freeze_old: bool)
 
     reading = amount(SENTENCE_READING if kind == "sentence" else READING)
     if own_head:
-        replay = 0 if change.replaces else amount(REPLAY)
-        return Plan(reading, head_tokens=amount(HEAD), replay_tokens=replay, freeze_old=freeze_old)
+        if change.replaces:  # every row of the head learns then, however few were built
+            return Plan(reading, head_tokens=HEAD[-1], freeze_old=freeze_old)
+        return Plan(reading, head_tokens=amount(HEAD), replay_tokens=amount(REPLAY), freeze_old=freeze_old)
     reading = max(reading, amount(FEW_READING))
     if kind != "causal":
         return Plan(reading)
