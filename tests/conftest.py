@@ -30,6 +30,11 @@ def hub_answers():
     return True
 
 
+def pytest_collection_modifyitems(items):
+    """The notebooks run longest, so they start first, and no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.originalname != "test_stored_outputs_still_hold")
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("models") and not all(
         map(importlib.util.find_spec, ["torch", "transformers"])

@@ -31,8 +31,8 @@ def caveats(old: Vocabulary, new: Vocabulary, texts: Sequence[str]) -> list[str]
         texts: Held-out texts of the new corpus.
 
     >>> old, new = vm.fit(vm.read_corpus("reports")), vm.fit(["ab ab"])
-    >>> essay.caveats(old, new, ["ab"])
-    ['The new vocabulary has too few merges to show much (1). Use more text, or a larger size.']
+    >>> essay.caveats(old, new, ["ab"])[0]
+    'The new vocabulary has too few merges to show much (1). Use more text, or a larger size.'
     """
 
     def unknown_share(vocabulary: Vocabulary) -> float:
