@@ -1,6 +1,6 @@
 import random
 from collections import Counter
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import oracle
@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from vocabmove import VocabMoveError, read_corpus
 from vocabmove.learning import chain, merging, rounds
 from vocabmove.learning.merging import Words, cut_words, learn_merges, to_symbols
+from vocabmove.learning.rules import Rules, kind_of
 from vocabmove.learning.wordpiece import learn_wordpiece
 
 FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -168,3 +169,15 @@ def test_keys_too_wide_to_pack_are_still_sorted():
     keys, positions = chain.sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]), 10)
     assert keys.tolist() == [1, 1, 2**60, 2**60]
     assert positions.tolist() == [70, 600, 5, 900]
+
+
+@given(st.text("a1▁ ,éяー字か\u0301٣\0", min_size=1, max_size=12), st.booleans(), st.booleans())
+def test_one_character_of_each_kind_stands_for_all(word, split_digits, split_by_number):
+    rules = Rules(split_digits, None, True, split_by_number, True)
+
+    def is_forbidden(two):
+        return not rules.allow(two.replace("▁", " "))
+
+    cuts = [0, *(at for at in range(1, len(word)) if is_forbidden(word[at - 1 : at + 1])), len(word)]
+    expected = Counter(word[start:stop] for start, stop in pairwise(cuts))
+    assert cut_words({word: 1}, is_forbidden, kind_of) == expected

@@ -17,7 +17,7 @@ from vocabmove.formats.dropping import Dropped, reserved_advice
 from vocabmove.formats.pipelines import any_of
 from vocabmove.formats.spec import Pair, listed_symbols, markers_of, tokens_of
 from vocabmove.learning.merging import Merge, Words, cut_words, to_symbols
-from vocabmove.learning.rules import Rules, text_of
+from vocabmove.learning.rules import Rules, kind_of, text_of
 from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
 
 
@@ -60,7 +60,9 @@ class Material:
         counts, markers = self._without_given(), self.markers
         if markers.space != "▁" or not (self.rules.split_digits or self.rules.split_by_unicode_script):
             return counts
-        return cut_words(counts, lambda two: two != "▁▁" and not self.rules.allow(text_of(two, markers)))
+        return cut_words(
+            counts, lambda two: two != "▁▁" and not self.rules.allow(text_of(two, markers)), kind_of
+        )
 
     def _without_given(self) -> Mapping[str, int]:
         """The corpus without what the given tokens will read, and with runs of spaces cut as they will be."""

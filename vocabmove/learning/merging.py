@@ -1,6 +1,6 @@
 """Byte-pair encoding: merge the most frequent pair, again and again."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -8,13 +8,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, require_choice, require_count
+from vocabmove.formats.matching import SEPARATOR
 from vocabmove.learning.chain import Chain, CountedPair
 from vocabmove.learning.rounds import Join, Rounds
 
 T = TypeVar("T")
 
 FEW_SYMBOLS = 10_000  # below this many, merging in rounds does not repay its fixed costs
-MAX_CUT_ALPHABET = 2**14  # cutting words takes a byte for each two letters
 FIRST_SURVEY = 2048  # pairs
 SURVEY_GROWTH = 2
 # Each merge along a long repeated word stores a longer prefix of it, which takes quadratic memory.
@@ -83,31 +83,35 @@ def to_symbols(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> 
     return Words(symbol_of[codes], lengths, np.fromiter(counts.values(), np.int64, len(counts)), names)
 
 
-def cut_words(counts: Mapping[str, int], is_forbidden: Callable[[str], bool]) -> dict[str, int]:
+def cut_words(
+    counts: Mapping[str, int], is_forbidden: Callable[[str], bool], kind_of: Callable[[str], Hashable] = str
+) -> dict[str, int]:
     """The words, cut between each two characters that no token may hold side by side.
 
-    The merges stay the same, and there is much less to learn them from.
+    The merges stay the same, and there is much less to learn them from. Characters of one kind must be
+    forbidden alike, so that one of them can stand for all.
     """
-    words, joined = to_symbols(counts), "".join(counts)
-    width, stops = len(words.names), words.lengths.cumsum()
-    if not 0 < width <= MAX_CUT_ALPHABET:
+    words = to_symbols(counts)
+    if not len(words.symbols):
         return dict(counts)
-    pairs = words.symbols[:-1] * width + words.symbols[1:]
-    is_cut = np.zeros(width**2, bool)
-    is_cut[pairs] = True
-    seen = np.flatnonzero(is_cut)
-    is_cut[seen] = [
-        is_forbidden(words.names[pair // width] + words.names[pair % width]) for pair in seen.tolist()
-    ]
-    is_edge = np.concatenate([[True], is_cut[pairs], [True]])
-    is_edge[stops] = True
+    firsts: dict[Hashable, tuple[int, str]] = {}
+    kinds = np.array([firsts.setdefault(kind_of(name), (len(firsts), name))[0] for name in words.names])
+    examples, kinds = [name for _, name in firsts.values()], kinds[words.symbols]
+    is_cut = np.array([[is_forbidden(left + right) for right in examples] for left in examples])
+    stops = words.lengths.cumsum()
+    is_edge = np.concatenate([[False], is_cut[kinds[:-1], kinds[1:]], [True]])
+    is_edge[stops[stops > 0]] = True
     edges = np.flatnonzero(is_edge)
-    repeats = words.counts.repeat(np.diff(edges.searchsorted(stops), prepend=0))
-    parts: dict[str, int] = {}
-    for (start, stop), count in zip(pairwise(edges.tolist()), repeats.tolist(), strict=False):
-        part = joined[start:stop]
-        parts[part] = parts.get(part, 0) + count
-    return parts
+    repeats = words.counts.repeat(np.diff(edges.searchsorted(stops, "right"), prepend=0))
+    codes = np.frombuffer("".join(counts).encode("utf-32-le"), np.uint32)
+    codes = np.insert(codes, edges, ord(SEPARATOR))
+    parts = codes.view(f"U{len(codes)}").item().split(SEPARATOR)[:-1]
+    places: dict[str, int] = {}  # where each part first occurs
+    totals = np.zeros(len(parts), np.int64)
+    np.add.at(
+        totals, np.fromiter(map(places.setdefault, parts, range(len(parts))), np.intp, len(parts)), repeats
+    )
+    return dict(zip(places, totals[list(places.values())].tolist(), strict=True))
 
 
 def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "smallest") -> Iterator[Merge]:

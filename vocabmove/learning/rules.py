@@ -17,7 +17,7 @@ from vocabmove._support.scripts import INHERITED, script_of
 from vocabmove.formats.backend import Backend
 from vocabmove.formats.spec import RESERVED, listed_symbols, markers_of, tokens_of, unknown_of
 from vocabmove.learning.merging import Join
-from vocabmove.pieces import Markers
+from vocabmove.pieces import FALLBACK_NAMES, Markers
 
 RULES = "token_rules"  # the key in the settings
 _DIGIT = re.compile(r"\d")
@@ -112,6 +112,11 @@ def text_of(token: str, markers: Markers) -> str:
     return (piece.spaced if markers.space else piece.data).decode(errors="replace")
 
 
+def kind_of(letter: str) -> tuple[bool, bool, bool, str]:
+    """All that the rules ask of a character in a `▁` vocabulary."""
+    return letter == "▁", letter == " ", letter.isdecimal(), _script_family(letter)
+
+
 def warn_of_cut_marks(counts: Mapping[str, int], markers: Markers, *, stacklevel: int = 3) -> None:
     """Warn if many words begin with a combining mark, which means that the splitter cut them there."""
     # Marks begin at U+0300. In UTF-8 their first byte is 0xCC or more, and is named by its Latin-1 letter.
@@ -136,11 +141,9 @@ def warn_of_cut_marks(counts: Mapping[str, int], markers: Markers, *, stacklevel
 def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
-    texts = [
-        text_of(token, markers)
-        for token in tokens_of(spec)
-        if token not in given and not markers.is_fallback(token) and not RESERVED.fullmatch(token)
-    ]
+    tokens = tokens_of(spec)
+    given.update(filter(RESERVED.fullmatch, tokens), filter(markers.is_fallback, FALLBACK_NAMES))
+    texts = [token.replace("▁", " ") for token in tokens if token not in given]
     learned = [text for text in texts if len(text) > 1]
     numbers = [text for text in texts if text.isascii() and text.lstrip(" ").isdecimal()]
     sample = learned[:: max(len(learned) // 5000, 1)]
