@@ -13,9 +13,8 @@ from tqdm import tqdm
 class NotebookBar(tqdm):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         unseen = io.StringIO()  # takes the codes that would move a terminal's cursor
-        super().__init__(
-            *arguments, **options | {"file": unseen, "leave": False, "ncols": 100, "ascii": False}
-        )
+        options.update(file=unseen, leave=False, ncols=100, ascii=False)
+        super().__init__(*arguments, **options)
 
     @staticmethod
     def status_printer(file: Any) -> Callable[[str], None]:

@@ -142,8 +142,8 @@ def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
     tokens = tokens_of(spec)
-    given.update(filter(RESERVED.fullmatch, tokens), filter(markers.is_fallback, FALLBACK_NAMES))
-    texts = [token.replace("▁", " ") for token in tokens if token not in given]
+    unlearned = {*filter(RESERVED.fullmatch, tokens), *filter(markers.is_fallback, FALLBACK_NAMES)}
+    texts = [token.replace("▁", " ") for token in tokens if token not in given and token not in unlearned]
     learned = [text for text in texts if len(text) > 1]
     numbers = [text for text in texts if text.isascii() and text.lstrip(" ").isdecimal()]
     sample = learned[:: max(len(learned) // 5000, 1)]

@@ -78,7 +78,7 @@ class Sample(NamedTuple):
                 within.add_(theirs - shared_out, alpha=trust_within)
                 loss -= trust_within * (theirs * (ours + TINY).log()).sum()
         return Errors(
-            self.states, *(part.mul_(scale) for part in (ours, between, within)), scale * float(loss)
+            self.states, ours.mul_(scale), between.mul_(scale), within.mul_(scale), scale * float(loss)
         )
 
     def _probabilities(self, rows: Tensor) -> Tensor:
