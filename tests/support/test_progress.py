@@ -42,3 +42,9 @@ def test_the_bar_can_be_turned_off_before_tqdm_has_a_say(monkeypatch):
     monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
     monkeypatch.setitem(sys.modules, "tqdm.auto", None)
     assert list(track(range(3), "Working")) == [0, 1, 2]
+
+
+def test_a_script_that_imported_ipykernel_is_no_notebook(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", object())
+    monkeypatch.delitem(sys.modules, "IPython", raising=False)
+    assert not progress.in_notebook()

@@ -18,7 +18,7 @@ def is_off() -> bool:
 
 
 def in_notebook() -> bool:
-    return "ipykernel" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
 
 
 def bar_class() -> type:
