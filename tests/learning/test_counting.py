@@ -19,8 +19,7 @@ from vocabmove.formats.patterns import Pattern, Unreadable
 from vocabmove.formats.pipelines import BLANKS, PATTERNS
 from vocabmove.formats.splitting import Splitter, characters_in
 from vocabmove.formats.stages import MAX_WORD, Stages
-from vocabmove.learning import counting, spans
-from vocabmove.learning.counting import count_words
+from vocabmove.learning import counting, spans, word_counts
 
 LLAMA_3 = PATTERNS["llama3"]
 GPT_4 = (
@@ -107,6 +106,10 @@ PARTS = [
     "a a",
 ]
 texts = st.lists(st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | st.text(), max_size=4)
+
+
+def count_words(*arguments, **options):
+    return counting.count_words(*arguments, **options).as_dict()
 
 
 def by_the_library(corpus, spec):
@@ -222,7 +225,8 @@ def test_batches_do_not_matter(name, monkeypatch):
     corpus = list(vm.read_corpus("python"))[:150]
     for limit in "BATCH_CHARACTERS", "LIBRARY_CHARACTERS", "TALLY_BYTES":
         monkeypatch.setattr(counting, limit, 3000)
-    monkeypatch.setattr(spans, "BLOCK", 501)
+    for module in spans, counting, word_counts:
+        monkeypatch.setattr(module, "BLOCK", 501)
     corpus.append("é中 😀" * 400)
     assert count_words(iter(corpus), PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
 

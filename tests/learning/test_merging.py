@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from vocabmove import VocabMoveError, read_corpus
 from vocabmove.learning import chain, merging, rounds
-from vocabmove.learning.merging import Words, cut_words, learn_merges, to_symbols
+from vocabmove.learning.merging import Words, learn_merges, to_symbols
 from vocabmove.learning.rules import Rules, kind_of
+from vocabmove.learning.word_counts import WordCounts
 from vocabmove.learning.wordpiece import learn_wordpiece
 
 FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -134,12 +135,17 @@ def test_rounds_alone_learn_real_text_as_single_merges_do(end, monkeypatch):
     assert in_rounds == list(learn_merges(words, join))
 
 
+def cut_words(counts, is_forbidden, kind_of):
+    words = WordCounts.of(counts)
+    return words.cut([words.breaking(is_forbidden, kind_of)]).as_dict()
+
+
 @given(word_counts.filter(bool), st.sets(st.text("abc", min_size=2, max_size=2)))
 def test_cutting_words_at_forbidden_pairs_keeps_the_merges(counts, forbidden):
     def join(left, right):
         return None if left[-1] + right[0] in forbidden else left + right
 
-    parts = cut_words(counts, forbidden.__contains__)
+    parts = cut_words(counts, forbidden.__contains__, str)
     assert not any(pair in part for pair in forbidden for part in parts)
     assert list(oracle.merges(spelled(parts))) == list(oracle.merges(spelled(counts), join))
 

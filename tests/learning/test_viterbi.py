@@ -8,6 +8,7 @@ from tokenizers import Tokenizer
 
 from vocabmove.learning import viterbi
 from vocabmove.learning.viterbi import Viterbi
+from vocabmove.learning.word_counts import WordCounts
 
 LETTERS = "ab\0😀"
 scores = st.sampled_from([-1.0, -2.0, -0.1, -0.2, -0.3])  # so that readings tie, or nearly do
@@ -26,10 +27,10 @@ def test_uses_are_the_librarys(counts, letters, longer):
         for token in library.encode(word).tokens:
             expected[token] += count
     for words in counts, dict(sorted(counts.items())):
-        uses = Viterbi(words, list(table)).uses(np.array(list(table.values())))
+        uses = Viterbi(WordCounts.of(words), list(table)).uses(np.array(list(table.values())))
         assert uses.tolist() == [expected[token] for token in table]
 
 
 def test_a_very_long_word_is_read_in_parts(monkeypatch):
     monkeypatch.setattr(viterbi, "LONGEST", 3)
-    assert Viterbi({"aaaaaaa": 2}, ["a", "aa"]).uses(-np.ones(2)).tolist() == [6, 4]
+    assert Viterbi(WordCounts.of({"aaaaaaa": 2}), ["a", "aa"]).uses(-np.ones(2)).tolist() == [6, 4]

@@ -148,7 +148,7 @@ def outcomes_of(move: Move) -> pd.Series:
 
 
 def _words_by_token(vocabulary: Vocabulary, texts: Iterable[str]) -> defaultdict[int, Counter[str]]:
-    counts = count_for(vocabulary.backend, texts)
+    counts = count_for(vocabulary.backend, texts).as_dict()
     words: defaultdict[int, Counter[str]] = defaultdict(Counter)
     for (word, count), ids in zip(
         counts.items(), vocabulary.backend.engine.segment(list(counts)), strict=True

@@ -57,7 +57,7 @@ def compare_schemes(
         require_choice("scheme", run["scheme"], ["byte-bpe", *PRUNERS])
     texts, sizes = repeatable(texts), list(dict.fromkeys(run["size"] for run in runs))
     plain, _ = fit_sizes(texts, sizes, scheme="byte-bpe", like=like)
-    counted = {name: count_for(plain[0].backend, corpus) for name, corpus in corpora.items()}
+    counted = {name: count_for(plain[0].backend, corpus).as_dict() for name, corpus in corpora.items()}
 
     def lengths(vocabulary: Vocabulary) -> pd.Series:
         return pd.Series(

@@ -67,7 +67,9 @@ def sweep(
     frame["pieces"] = _lengths(fits, largest, texts, words)
     if held_out is not None:
         held_out = repeatable(held_out)
-        frame["held_out_pieces"] = _lengths(fits, largest, held_out, count_for(largest.backend, held_out))
+        frame["held_out_pieces"] = _lengths(
+            fits, largest, held_out, count_for(largest.backend, held_out).as_dict()
+        )
     return frame.sort_index()
 
 
@@ -111,5 +113,8 @@ def _added_uses(vocabulary: Vocabulary, texts: Texts) -> int:
         if is_counts(texts)
         else list(filter(holds, as_texts(texts)))
     )
-    engine, words = vocabulary.backend.engine, count_words(holding, vocabulary.backend.counting_spec())
+    engine, words = (
+        vocabulary.backend.engine,
+        count_words(holding, vocabulary.backend.counting_spec()).as_dict(),
+    )
     return int(uses_in_texts(engine, holding).sum() - uses_in_words(engine, words).sum())

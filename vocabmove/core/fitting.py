@@ -109,7 +109,7 @@ def fit_sizes(
     plan = plan_fit(scheme, _files_of(like), Controls(), {}, has_size=True)
     material = _count(texts, plan, None)
     fits = [_learn(plan, material, size) for size in sizes]
-    return [Vocabulary(fitted.spec, fitted.settings) for fitted in fits], material.corpus
+    return [Vocabulary(fitted.spec, fitted.settings) for fitted in fits], material.corpus.as_dict()
 
 
 @collector_paused()

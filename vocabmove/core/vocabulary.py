@@ -25,6 +25,7 @@ from vocabmove.formats.settings import Settings
 from vocabmove.formats.spec import (
     Pair,
     Spec,
+    ids_of,
     markers_of,
     scheme_of,
     tokens_of,
@@ -83,9 +84,8 @@ class Vocabulary:
         # GPT-2 calls its end-of-text token unknown too, but never emits it as that.
         nominal = list(names.values()).count(names["unk"]) > 1
         names["unk"] = unknown_of(self._spec) or (None if nominal else names["unk"])
-        return MappingProxyType(
-            {role: self.ids[name] for role, name in names.items() if name and name in self.ids}
-        )
+        ids = ids_of(self._spec, filter(None, names.values()))
+        return MappingProxyType({role: ids[name] for role, name in names.items() if name in ids})
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:

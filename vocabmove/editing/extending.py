@@ -87,8 +87,9 @@ def extend(
     counts: Mapping[str, int] = {}
     if texts is not None and add is not None:
         _require_learnable(old, add)
-        counts, before = count_for(old.backend, texts, executor), len(new)
-        warn_of_cut_marks(counts, old.markers)
+        counted, before = count_for(old.backend, texts, executor), len(new)
+        warn_of_cut_marks(counted, old.markers)
+        counts = counted.as_dict()
         new = learn_more(new, counts, add)
         if len(new) < before + add:
             findings.append(
@@ -150,7 +151,7 @@ def _recuts(
         advice = " Words of other text, such as English, may be too: give some as general= to see which."
         return [finding + advice for finding in found]
     return found + _naming(
-        what.format("general"), recut_words(old, new, count_for(old.backend, general, executor))
+        what.format("general"), recut_words(old, new, count_for(old.backend, general, executor).as_dict())
     )
 
 

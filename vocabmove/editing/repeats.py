@@ -29,7 +29,7 @@ def count_with_repeats(
         studied = list(_first(rest))
         if isinstance(texts, Iterator):
             texts = chain(studied, rest)
-    counts = count_for(vocabulary.backend, texts, executor)
+    counts = count_for(vocabulary.backend, texts, executor).as_dict()
     starts = ((text, at) for text in studied for at in range(0, len(text), LONGEST_TEXT))
     pieces = list(_first(text[at : at + LONGEST_TEXT] for text, at in starts))
     readings = vocabulary.encode_batch(pieces)

@@ -12,7 +12,7 @@ from tokenizers import Tokenizer
 from vocabmove.formats import classes, settings
 from vocabmove.formats.classes import CLASSES, GENERIC_CLASS, Rules
 from vocabmove.formats.settings import Settings
-from vocabmove.formats.spec import Spec, steps, tokens_of, with_steps
+from vocabmove.formats.spec import Spec, ids_of, steps, tokens_of, with_steps
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -131,7 +131,7 @@ def _with_frame(rules: Rules, spec: Spec, kept: Settings, states_pipeline: bool)
     if not all(f"{role}_token" in kept for role in roles):
         return spec
     names = {role: kept[f"{role}_token"] for role in roles}
-    ids = {name: tokens_of(spec).index(name) for name in set(names.values())}
+    ids = ids_of(spec, names.values())
 
     def template(parts: str) -> list[Spec]:
         return [

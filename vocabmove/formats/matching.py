@@ -6,10 +6,10 @@ from functools import lru_cache
 
 import numpy as np
 
+from vocabmove.formats.joined import BREAK, SEPARATOR, codes_of, is_mark, with_inserted
 from vocabmove.formats.patterns import Pattern, Unreadable
 from vocabmove.formats.splitting import characters_in
 
-SEPARATOR = "\udcff"  # between texts: no text holds a surrogate, and this one stands for the byte 0xFF
 UNSEEN, EDGE = 0, 1  # two classes that match no atom. To a pattern, EDGE is like the end of the text.
 
 _read = lru_cache(64)(Pattern)
@@ -22,14 +22,13 @@ class Classes:
         self._atoms = list(dict.fromkeys(atoms))
         self._numbers: dict[tuple[bool, ...], int] = {}  # by which of the atoms match
         self._of_code = np.zeros(0x110000, np.uint16)
-        self._of_code[ord(SEPARATOR)] = EDGE
+        self._of_code[codes_of(SEPARATOR + BREAK)] = EDGE
 
     def __len__(self) -> int:
         return len(self._numbers) + 2
 
-    def of(self, text: str) -> np.ndarray:
+    def of(self, codes: np.ndarray) -> np.ndarray:
         """The class of each character."""
-        codes = np.array([text]).view(np.uint32)[: len(text)]  # much quicker than encoding the surrogates
         classes = self._of_code.take(codes)
         if classes.all():
             return classes
@@ -54,22 +53,29 @@ class Matcher:
         self._classes = Classes(self.pattern.atoms)
         self._compiled: dict[int, re.Pattern[str]] = {}  # by the number of classes
 
-    def find(self, text: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where the matches start, where they stop, and where the separators stand."""
-        classes = self._classes.of(text)
+    def find(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the matches start, and where they stop."""
+        classes = self._classes.of(codes)
+        if self.pattern.lone_repeat is not None:
+            matches = self._classes.matching(self.pattern.atoms[1]).take(classes)
+            if not self.pattern.lone_repeat:
+                starts = np.flatnonzero(matches)
+                return starts, starts + 1
+            edges = np.flatnonzero(np.diff(matches, prepend=False, append=False))
+            return edges[::2], edges[1::2]
         if (known := len(self._classes)) not in self._compiled:
             self._compiled = {known: self.pattern.compile(self._spell)}
         parts = self._compiled[known].split(classes.astype("<u2", copy=False).tobytes().decode("utf-16-le"))
         stops = np.fromiter(map(len, parts), np.intp, len(parts)).cumsum()
-        return stops[:-1:2], stops[1::2], np.flatnonzero(classes == EDGE)
+        return stops[:-1:2], stops[1::2]
 
     def replace(self, texts: list[str], content: str) -> list[str]:
         joined = SEPARATOR.join(texts)
-        starts, stops, _ = self.find(joined)
+        starts, stops = self.find(codes_of(joined))
         if not len(starts):
             return texts
-        between = _slices(joined, np.append(0, stops), np.append(starts, len(joined)))
-        return content.join(between).split(SEPARATOR)
+        between = zip([0, *stops.tolist()], [*starts.tolist(), len(joined)], strict=True)
+        return content.join([joined[start:stop] for start, stop in between]).split(SEPARATOR)
 
     def _spell(self, atom: str) -> str:
         members = np.flatnonzero(self._classes.matching(atom)).tolist() or [UNSEEN]
@@ -85,21 +91,20 @@ class Split(Matcher):
         super().__init__(source)
         self.behavior, self._invert = behavior, invert
 
-    def __call__(self, texts: list[str]) -> tuple[list[str], np.ndarray]:
-        """The parts of all the texts, and the index of the text that each came from."""
-        joined = SEPARATOR.join(texts) + SEPARATOR
-        starts, stops, separators = self.find(joined)
-        opens, closes = np.zeros((2, len(joined) + 1), bool)
+    def __call__(self, joined: str) -> str:
+        """The joined texts, with a break at each cut and in place of what is removed."""
+        codes = codes_of(joined)
+        starts, stops = self.find(codes)
+        opens, closes = np.zeros((2, len(codes) + 1), bool)
         opens[starts] = closes[stops] = True
-        cuts = opens ^ closes if self.behavior == "Contiguous" else self._cuts(opens, closes).copy()
-        cuts[0] = cuts[separators] = cuts[separators + 1] = True
-        edges = np.flatnonzero(cuts)
-        starts, stops = edges[:-1], edges[1:]
-        owners = separators.searchsorted(starts)
-        kept = separators[owners] != starts
+        marks = is_mark(codes)
         if self.behavior == "Removed":
-            kept &= opens[starts] == self._invert
-        return _slices(joined, starts[kept], stops[kept]), owners[kept]
+            is_matched = np.logical_xor.accumulate(opens ^ closes)[:-1]
+            removed = (is_matched != self._invert) & ~marks
+            codes[removed] = ord(BREAK)
+            marks |= removed
+        cuts = opens ^ closes if self.behavior == "Contiguous" else self._cuts(opens, closes)
+        return with_inserted(codes, np.flatnonzero(cuts[1:-1] & ~(marks[:-1] | marks[1:])) + 1, BREAK)
 
     def verdicts(self, classes: Classes) -> tuple[np.ndarray, np.ndarray]:
         """For each two classes side by side: whether no match looks at both, and whether they must part."""
@@ -129,7 +134,3 @@ def certain_cuts(splits: Sequence[Split], classes: Classes) -> np.ndarray:
         cuts |= unwatched & parted
         unwatched &= apart
     return cuts
-
-
-def _slices(text: str, starts: np.ndarray, stops: np.ndarray) -> list[str]:
-    return [text[start:stop] for start, stop in zip(starts.tolist(), stops.tolist(), strict=True)]

@@ -55,6 +55,8 @@ class Pattern:
         if self._rest or whole.may_be_empty:
             raise Unreadable(source)
         self.certain, self._python = whole.certain, whole.python
+        # Many patterns are one atom, alone or repeated. Those need no regex engine.
+        self.lone_repeat = {"<1>": "", "<1>+": "+"}.get(whole.python)
         try:
             self.compile(lambda atom: "a")
         except (re.error, OverflowError) as error:

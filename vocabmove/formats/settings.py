@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping
+from itertools import count
 from typing import Any
 
 from vocabmove.formats.classes import GENERIC_CLASS, is_generic
-from vocabmove.formats.spec import Spec, added_token, steps, tokens_of, unknown_of
+from vocabmove.formats.spec import Spec, added_token, ids_of, steps, tokens_of, unknown_of
 
 Settings = dict[str, Any]
 
@@ -64,7 +65,6 @@ def own_settings(spec: Spec, **more: object) -> Settings:
 
 def reconcile(spec: Spec, config: Mapping[str, Any]) -> tuple[Spec, Settings]:
     """Fold the config's special tokens into the spec, and keep every setting that is not about the files."""
-    ids = {token: id for id, token in enumerate(tokens_of(spec))}
     specials = [token["content"] for token in spec["added_tokens"] if token["special"]]
     settings = own_settings(spec)
     if specials or config:
@@ -79,7 +79,9 @@ def reconcile(spec: Spec, config: Mapping[str, Any]) -> tuple[Spec, Settings]:
     settings |= {key: value for key, value in config.items() if value is not None and _is_carried(key)}
 
     settings = {key: value for key, value in settings.items() if key not in ROLE_KEYS or key not in config}
-    settings = with_specials_spelled(settings | _specials_of(config), lambda token: _present(token, ids))
+    settings |= _specials_of(config)
+    ids = ids_of(spec, map(content_of, named_tokens(settings)))
+    settings = with_specials_spelled(settings, lambda token: _present(token, ids))
     if not settings.get("split_special_tokens"):
         spec = _with_specials(spec, {name: ids[name] for name in named_tokens(settings)})
     return spec, settings
@@ -106,16 +108,20 @@ def with_specials_spelled(settings: Settings, spell: Callable[[Any], str | None]
 
 def with_config_tokens(spec: Spec, config: Mapping[str, Any]) -> Spec:
     """The spec with the added tokens that transformers takes from the config, even ones that it lacked."""
-    ids = {token: id for id, token in enumerate(tokens_of(spec))}
+    listed = sorted(config.get("added_tokens_decoder", {}).items(), key=lambda item: int(item[0]))
+    ids = ids_of(spec, map(content_of, [*(token for _, token in listed), *named_tokens(config)]))
+    new_ids = count(len(tokens_of(spec)))
     added = {token["content"]: token for token in spec["added_tokens"]}
 
     def add(token: Any, *, special: bool) -> None:
         content = content_of(token)
-        entry = added.get(content) or added_token(content, ids.setdefault(content, len(ids)), special=special)
+        if content not in ids:
+            ids[content] = next(new_ids)
+        entry = added.get(content) or added_token(content, ids[content], special=special)
         flags = entry.keys() & token.keys() - {"id"} if isinstance(token, Mapping) else ()
         added[content] = entry | {flag: token[flag] for flag in flags}
 
-    for _, token in sorted(config.get("added_tokens_decoder", {}).items(), key=lambda item: int(item[0])):
+    for _, token in listed:
         add(token, special=False)
     stays_text = ids if config.get("split_special_tokens") else {}
     for token in named_tokens(config):

@@ -2,7 +2,8 @@
 
 import copy
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress, count
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
@@ -59,6 +60,12 @@ def tokens_of(spec: Spec) -> list[str]:
     )
     beyond = sorted((added["id"], added["content"]) for added in spec["added_tokens"])
     return tokens + [content for id, content in beyond if id >= len(vocab)]
+
+
+def ids_of(spec: Spec, names: Iterable[str]) -> dict[str, int]:
+    """The ids of those of the names that are tokens. For a few, this is much quicker than indexing all."""
+    wanted, tokens = set(names), tokens_of(spec)
+    return {tokens[id]: id for id in compress(count(), map(wanted.__contains__, tokens))}
 
 
 def scores_of(spec: Spec) -> dict[str, float]:
@@ -158,9 +165,15 @@ def with_tokens(
     while terms and inside and inside[-1] in outside:
         inside.pop()
     if model["type"] == "Unigram":
-        unknown, scores = unknown_of(spec), scores_of(spec) | dict(scores or {})
+        unknown, given = unknown_of(spec), dict(scores or {})
         model["unk_id"] = None if unknown is None else ids[unknown]
-        scores = dict.fromkeys(terms, min(scores.values(), default=MIN_TOKEN_SCORE)) | scores
+        needed = ids.keys() - given
+        scores = {token: score for token, score in model["vocab"] if token in needed} | given
+        if terms:
+            scores = (
+                dict.fromkeys(terms, min((scores_of(spec) | given).values(), default=MIN_TOKEN_SCORE))
+                | scores
+            )
         model["vocab"] = [[token, scores.get(token, MIN_TOKEN_SCORE)] for token in inside]
     else:
         model["vocab"] = {token: ids[token] for token in inside}

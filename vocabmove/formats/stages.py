@@ -11,13 +11,23 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, takewhile
+from itertools import chain, islice, takewhile
 from typing import cast
 
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.formats.matching import SEPARATOR, Matcher, Split
+from vocabmove.formats.joined import (
+    BREAK,
+    SEPARATOR,
+    JoinedStage,
+    codes_of,
+    is_mark,
+    join,
+    unjoin,
+    with_inserted,
+)
+from vocabmove.formats.matching import Matcher, Split
 from vocabmove.formats.patterns import Unreadable
 from vocabmove.formats.pipelines import PATTERNS, any_of
 from vocabmove.formats.spec import Spec, steps
@@ -26,9 +36,9 @@ from vocabmove.pieces import BYTE_NAMES
 
 MAX_WORD = 2**22  # characters in a word, or in any stretch that the library must take in one call
 
-Rewrite = Callable[[list[str]], list[str]]
+Rewrite = Callable[[list[str]], list[str]]  # it may change the order of the texts
 
-_BYTE_NAMES = "".join(BYTE_NAMES[:-1]) + SEPARATOR  # UTF-8 has no use for the last byte
+_BYTE_NAMES = "".join(BYTE_NAMES[:-2]) + BREAK + SEPARATOR
 _WHITESPACE = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))  # as Rust has it
 # These rewrite one character, or one cluster of characters, at a time.
 _LOCAL = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Nmt", "Precompiled"}
@@ -42,7 +52,10 @@ class Swap:
     old: str
     new: str
 
-    def __call__(self, texts: list[str]) -> list[str]:
+    def __call__(self, joined: str) -> str:
+        return joined.replace(self.old, self.new)
+
+    def each(self, texts: list[str]) -> list[str]:
         old, new = self.old, self.new
         return [text.replace(old, new) for text in texts]
 
@@ -55,7 +68,14 @@ class Prefix:
     unless: tuple[str, ...] = ()
     only_first: bool = False  # and not after an added token
 
-    def __call__(self, texts: list[str]) -> list[str]:
+    def __call__(self, joined: str) -> str:
+        """Starts each word so. A pre-tokeniser's mark is one character."""
+        codes = codes_of(joined)
+        starts = np.flatnonzero(np.append(True, is_mark(codes))[:-1])
+        is_spared = np.isin(codes.take(starts), codes_of("".join([*self.unless, BREAK, SEPARATOR])))
+        return with_inserted(codes, starts[~is_spared], self.mark)
+
+    def each(self, texts: list[str]) -> list[str]:
         mark, unless = self.mark, self.unless
         return [text if not text or text.startswith(unless) else mark + text for text in texts]
 
@@ -66,9 +86,13 @@ class LibrarySplit:
     def __init__(self, spec: Spec) -> None:
         self._splitter = Splitter(spec)
 
-    def __call__(self, texts: list[str]) -> tuple[list[str], np.ndarray]:
-        parts = self._splitter.split(list(map(require_short, texts)))
-        return list(chain.from_iterable(parts)), np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    def __call__(self, joined: str) -> str:
+        texts = [list(filter(None, text.split(BREAK))) for text in unjoin(joined)]
+        parts = iter(self.each(list(chain.from_iterable(texts))))
+        return join(BREAK.join(chain.from_iterable(islice(parts, len(words)))) for words in texts)
+
+    def each(self, texts: list[str]) -> list[list[str]]:
+        return self._splitter.split(list(map(require_short, texts)))
 
 
 class Stages:
@@ -96,11 +120,12 @@ class Stages:
         self._prefix = later.pop(0) if isinstance(later[0], Prefix) else None
         # Spaces are many and `▁` takes three bytes, so that swap waits until the chunks are counted.
         if normalisers and _can_wait(normalisers[-1]) and not (self._prefix or self._tokens):
-            later.insert(0, normalisers.pop())
+            later.insert(0, cast(Swap, normalisers.pop()))
         self.swap = later[0] if isinstance(later[0], Swap) and _can_wait(later[0]) else None
         leading = takewhile(lambda stage: isinstance(stage, Split), later[bool(self.swap) :])
         self.splits = cast(list[Split], list(leading))
-        self._normalisers, self._later = normalisers, later
+        self._normalisers = [step.each if isinstance(step, Swap) else step for step in normalisers]
+        self._later = later
 
     def prepare(self, texts: list[str]) -> list[str]:
         """The normalised stretches between added tokens, in any order."""
@@ -110,21 +135,15 @@ class Stages:
         firsts, after_firsts = self._tokens.cut_out(firsts)
         others = [*after_firsts, *chain(*self._tokens.cut_out(others))]
         if isinstance(self._prefix, Prefix):
-            return self._prefix(firsts) + (others if self._prefix.only_first else self._prefix(others))
+            prefixed = self._prefix.each
+            return prefixed(firsts) + (others if self._prefix.only_first else prefixed(others))
         return firsts + others
 
-    def finish(self, chunks: list[str]) -> tuple[list[str], np.ndarray]:
-        """The words of all the chunks, and the index of the chunk that each came from."""
-        owners = np.arange(len(chunks))
+    def finish(self, chunks: str) -> str:
+        """The joined chunks, with breaks between their words."""
         for stage in self._later:
-            if not chunks:
-                break
-            if isinstance(stage, Split | LibrarySplit):
-                chunks, parents = stage(chunks)
-                owners = owners[parents]
-            else:
-                chunks = stage(chunks)
-        return chunks, owners
+            chunks = stage(chunks)
+        return chunks
 
 
 class _AddedTokens:
@@ -173,10 +192,10 @@ def _can_wait(stage: object) -> bool:
     return isinstance(stage, Swap) and stage.old == " " and len(stage.new) == 1
 
 
-def _normaliser(step: Spec) -> Rewrite:
+def _normaliser(step: Spec) -> Rewrite | Swap:
     match step:
         case {"type": "Prepend", "prepend": mark}:
-            return Prefix(mark)
+            return Prefix(mark).each
         case {"type": "Replace", "pattern": {"String": old}} if old:
             return Swap(old, step["content"])
         case {"type": "Replace", "pattern": {"Regex": source}}:
@@ -196,25 +215,30 @@ def _by_table(normalise: Callable[[str], str]) -> Rewrite:
     images = [normalise(chr(code)) for code in range(128)]
     if not all(len(image) <= 1 and image.isascii() for image in images):
         return lambda texts: [normalise(require_short(text)) for text in texts]
-    table = bytes(ord(image or "\0") for image in images) + bytes(128)
+    table = bytes(ord(image or "\0") for image in images) + bytes(range(128, 256))
     deleted = bytes(code for code, image in enumerate(images) if not image)
+    changes_ascii = images != list(map(chr, range(128)))
 
     def slowly(text: str) -> str:
         stretches = [text] if len(text) <= 2**16 else _STRETCH.findall(text)
         return "".join(map(normalise, map(require_short, stretches)))
 
-    if images == list(map(chr, range(128))):
-        return lambda texts: [text if text.isascii() and "\r" not in text else slowly(text) for text in texts]
-    return lambda texts: [
+    def normalise_all(texts: list[str]) -> list[str]:
         # "\r\n" is the one cluster of two ASCII characters.
-        text.encode().translate(table, deleted).decode()
-        if text.isascii() and "\r" not in text
-        else slowly(text)
-        for text in texts
-    ]
+        plain = [text for text in texts if text.isascii() and "\r" not in text]
+        others = (
+            [text for text in texts if not text.isascii() or "\r" in text] if len(plain) < len(texts) else []
+        )
+        if plain and changes_ascii:
+            plain = (
+                "\xff".join(plain).encode("latin-1").translate(table, deleted).decode("latin-1").split("\xff")
+            )
+        return plain + list(map(slowly, others))
+
+    return normalise_all
 
 
-def _pre_tokeniser(step: Spec) -> Sequence[Rewrite | Split | LibrarySplit]:
+def _pre_tokeniser(step: Spec) -> Sequence[JoinedStage]:
     with suppress(Unreadable):
         match step:
             case {"type": "Split", "pattern": pattern, "behavior": behavior, "invert": invert}:
@@ -246,6 +270,5 @@ def _pre_tokeniser(step: Spec) -> Sequence[Rewrite | Split | LibrarySplit]:
     return [LibrarySplit({"pre_tokenizer": step})]
 
 
-def _name_bytes(texts: list[str]) -> list[str]:
-    data = SEPARATOR.join(texts).encode(errors="surrogateescape")
-    return charmap_decode(data, "strict", _BYTE_NAMES)[0].split(SEPARATOR)
+def _name_bytes(joined: str) -> str:
+    return charmap_decode(joined.encode(errors="surrogateescape"), "strict", _BYTE_NAMES)[0]

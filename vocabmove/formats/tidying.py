@@ -3,7 +3,7 @@
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats import engine
 from vocabmove.formats.min_token import from_stored
-from vocabmove.formats.spec import Spec, added_token
+from vocabmove.formats.spec import Spec, added_token, ids_of
 
 
 def tidy(raw: Spec) -> Spec:
@@ -36,10 +36,8 @@ def tidy(raw: Spec) -> Spec:
         }
         listed += [added_token(name, id) for name, id in gaps.items() if id not in stated]
         model["vocab"] = vocab | gaps
-        ids = dict(model["vocab"])
-    else:
-        ids = {token: id for id, (token, _) in enumerate(vocab)}
 
+    ids = ids_of({"model": model, "added_tokens": []}, (token["content"] for token in listed))
     added, size = [], len(model["vocab"])
     for token in listed:
         if token["content"] not in ids:  # the library numbers these in order, whatever the file says

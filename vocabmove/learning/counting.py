@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, repeat
 from operator import mul
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
@@ -13,10 +13,12 @@ from vocabmove._support.memory import heap_reserved
 from vocabmove._support.progress import Progress, track
 from vocabmove._support.texts import Sharded, Texts, as_counts, as_texts, is_counts
 from vocabmove.formats.backend import Backend
+from vocabmove.formats.joined import SEPARATOR
 from vocabmove.formats.patterns import Unreadable
 from vocabmove.formats.spec import Spec, markers_of
-from vocabmove.formats.stages import LibrarySplit, Stages, require_short
-from vocabmove.learning.spans import Cutter, Tally
+from vocabmove.formats.stages import MAX_WORD, LibrarySplit, Stages, require_short
+from vocabmove.learning.spans import BLOCK, Cutter, Tally
+from vocabmove.learning.word_counts import WordCounts
 
 BATCH_CHARACTERS = 2**18
 LIBRARY_CHARACTERS = 2**16  # the library needs a few hundred bytes for each
@@ -24,22 +26,23 @@ TALLY_BYTES = 2**27  # of distinct chunks that may wait to be split into words
 SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
-Shard = tuple[dict[str, int], Tally]  # the words that a worker counted, and the chunks that it left unsplit
+# What a worker sends: the words that the library gave it, its other words, and the chunks it left unsplit.
+Shard = tuple[dict[str, int], Tally, Tally]
 
 
-def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> dict[str, int]:
+def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> WordCounts:
     """The corpus as the words that a vocabulary's model would be given. A corpus with none is refused."""
     counts, markers = count_words(texts, backend.counting_spec(), executor=executor), markers_of(backend.spec)
-    if not any(markers.to_bytes(word).strip() for word in counts):
+    if not any(markers.to_bytes(word).strip() for word in counts.words()):
         raise VocabMoveError("The corpus is empty: it holds no words to learn from.")
     return counts
 
 
-def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -> dict[str, int]:
+def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -> WordCounts:
     """How often the spec's model would be given each word, in its own spelling and without added tokens.
 
-    The words are sorted, so the order of the texts does not matter. With no pre-tokeniser each text is
-    one word, and they keep the order in which they first occur.
+    The order of the texts does not matter, except with no pre-tokeniser. Then each text is one word, and
+    they keep the order in which they first occur.
     """
     if executor is not None and not hasattr(executor, "submit"):
         raise VocabMoveError(
@@ -56,9 +59,7 @@ def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -
     else:
         _count_shards(texts, pipeline, executor, counter)
     counts = counter.finish()
-    if is_counts(texts) and sum(map(mul, map(len, counts), counts.values())) >= 2**63:
-        raise VocabMoveError("The counts add up to over 2**63 symbols. Divide them by a common factor.")
-    return {word: counts[word] for word in (sorted(counts) if pipeline["pre_tokenizer"] else counts)}
+    return counts if pipeline["pre_tokenizer"] else counts._replace(is_ordered=True)
 
 
 class _WordCounter:
@@ -69,8 +70,8 @@ class _WordCounter:
 
     def __init__(self, spec: Spec) -> None:
         self._library = LibrarySplit(spec)
-        self._words: dict[str, int] = {}
-        self._chunks = Tally()
+        self._by_library: dict[str, int] = {}
+        self._words, self._chunks = Tally(), Tally()
         self._stages: Stages | None = None
         with suppress(Unreadable):
             self._stages = Stages(spec)
@@ -88,37 +89,50 @@ class _WordCounter:
 
     def add_counted(self, counted: Mapping[str, int]) -> None:
         for batch in _batches(track(counted, "Splitting words", unit="text"), LIBRARY_CHARACTERS):
-            words, owners = self._library(batch)
-            self._add_words(words, [counted[batch[owner]] for owner in owners.tolist()])
+            for text, words in zip(batch, self._library.each(batch), strict=True):
+                self._add_by_library(zip(words, repeat(counted[text])))
 
     def add_shard(self, shard: Shard) -> None:
-        words, chunks = shard
-        self._add_words(words, words.values())
+        by_library, words, chunks = shard
+        self._add_by_library(by_library.items())
+        self._words.update(words)
         self._chunks.update(chunks)
         self._split_chunks(beyond=TALLY_BYTES)
 
     def as_shard(self) -> Shard:
-        return self._words, self._chunks.pack()
+        return self._by_library, self._words.pack(), self._chunks.pack()
 
-    def finish(self) -> dict[str, int]:
-        self._split_chunks(beyond=0)
-        require_short(max(self._words, key=len, default=""), "a word")
-        return self._words
+    def finish(self) -> WordCounts:
+        if not self._by_library:
+            self._split_chunks(beyond=0)
+            counts = WordCounts.from_tally(self._words)
+        elif sum(map(mul, map(len, self._by_library), self._by_library.values())) < 2**63:
+            counts = WordCounts.of(self._by_library)._replace(is_ordered=False)
+        else:
+            raise VocabMoveError("The counts add up to over 2**63 symbols. Divide them by a common factor.")
+        _require_each_short(counts.joined, "a word")
+        return counts
 
     def _split_chunks(self, beyond: int) -> None:
         if not self._stages or self._chunks.size <= beyond:
             return
-        tally, self._chunks = self._chunks, Tally()
-        for chunks, counts in track(tally.batches(LIBRARY_CHARACTERS), "Splitting words", unit="batch"):
-            require_short(max(chunks, key=len))
-            words, owners = self._stages.finish(chunks)
-            self._add_words(words, counts[owners].tolist())
-        self._words.pop("", None)
+        tally, self._chunks = self._chunks.pack(), Tally()
+        for chunks, counts in track(tally.batches(BLOCK), "Splitting words", unit="batch"):
+            _require_each_short(chunks)
+            self._words.add_words(self._stages.finish(chunks), counts)
 
-    def _add_words(self, words: Iterable[str], counts: Iterable[int]) -> None:
-        total = self._words
-        for word, count in zip(words, counts, strict=True):
+    def _add_by_library(self, counted: Iterable[tuple[str, int]]) -> None:
+        total = self._by_library
+        for word, count in counted:
             total[word] = total.get(word, 0) + count
+
+
+def _require_each_short(joined: str, *what: str) -> None:
+    start = 0
+    while len(joined) - start > MAX_WORD:
+        if (stop := joined.rfind(SEPARATOR, start, start + MAX_WORD + 1)) < 0:
+            require_short(joined[start : joined.index(SEPARATOR, start)], *what)
+        start = stop + 1
 
 
 @heap_reserved()

@@ -81,7 +81,7 @@ def _whole_words(material: Material, slots: int | None) -> Learned:
 def _unigram(material: Material, slots: int | None) -> Learned:
     candidates = _bpe(material, None if slots is None else int(slots * CANDIDATES_PER_ROW)).tokens
     slots = len(candidates) if slots is None else slots
-    scores = learn_unigram(material.counts, material.words.names, candidates, slots)
+    scores = learn_unigram(material.parts, material.words.names, candidates, slots)
     unseen_letters = dict.fromkeys(material.alphabet, min(scores.values()))
     return Learned([token for token in scores if len(token) > 1], scores=unseen_letters | scores)
 

@@ -2,10 +2,10 @@
 
 import re
 import string
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import islice, tee
+from functools import cached_property, partial
+from itertools import compress, islice, tee
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,20 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.progress import track
 from vocabmove.formats.backend import Backend
 from vocabmove.formats.dropping import Dropped, reserved_advice
+from vocabmove.formats.joined import BREAK, SEPARATOR, JoinedStage
 from vocabmove.formats.pipelines import any_of
-from vocabmove.formats.spec import Pair, listed_symbols, markers_of, tokens_of
-from vocabmove.learning.merging import Merge, Words, cut_words, to_symbols
+from vocabmove.formats.spec import Pair, listed_symbols, markers_of, scheme_of, tokens_of
+from vocabmove.formats.tries import trie_of
+from vocabmove.learning.merging import Merge, Words, to_symbols
 from vocabmove.learning.rules import Rules, kind_of, text_of
+from vocabmove.learning.word_counts import WordCounts
 from vocabmove.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
 
 
 @dataclass
 class Material:
     template: Backend
-    corpus: dict[str, int]  # word counts
+    corpus: WordCounts
     fixed: Collection[str]  # the template's special and added tokens
     rules: Rules
     dropped: Dropped
@@ -55,33 +58,34 @@ class Material:
         return [pair for pair, token in made.items() if token in wanted]
 
     @cached_property
-    def counts(self) -> Mapping[str, int]:
-        """The words to learn from, cut where the rules let no token cross."""
-        counts, markers = self._without_given(), self.markers
-        if markers.space != "▁" or not (self.rules.split_digits or self.rules.split_by_unicode_script):
-            return counts
-        return cut_words(
-            counts, lambda two: two != "▁▁" and not self.rules.allow(text_of(two, markers)), kind_of
-        )
+    def parts(self) -> WordCounts:
+        """The words to learn from, without what the given tokens read, and cut where no token crosses."""
+        markers, rules = self.markers, self.rules
+        cuts: list[JoinedStage] = []
+        if symbols := listed_symbols(self.template.spec):
+            cuts.append(partial(re.sub, f"(?<![^{SEPARATOR}])(?:{trie_of(symbols)})(?={SEPARATOR})", ""))
+        if self._runs:
+            cuts.append(partial(re.sub, any_of(self._runs), BREAK))
+        if self._spaces_merge_last:
+            cuts.append(partial(re.sub, f"▁(?=▁[^▁{SEPARATOR}])", "▁" + BREAK))
+        if markers.space == "▁" and (rules.split_digits or rules.split_by_unicode_script):
+            cuts.append(
+                self.corpus.breaking(
+                    lambda two: two != "▁▁" and not rules.allow(text_of(two, markers)), kind_of
+                )
+            )
+        return self.corpus.cut(cuts) if cuts else self.corpus
 
-    def _without_given(self) -> Mapping[str, int]:
-        """The corpus without what the given tokens will read, and with runs of spaces cut as they will be."""
-        symbols = set(listed_symbols(self.template.spec))
-        if not (symbols or self._runs or self._spaces_merge_last):
-            return self.corpus
-        before_last_space = "(?<=▁)(?=▁[^▁])" if self._spaces_merge_last else "(?!)"
-        cut = re.compile(any_of(self._runs) or before_last_space).split
-        counts: dict[str, int] = {}
-        space = self.markers.space
-        for word, count in self.corpus.items():
-            if word not in symbols:
-                for part in filter(None, cut(word)) if space in word[1:] else (word,):
-                    counts[part] = counts.get(part, 0) + count
-        return counts
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        return self.parts.as_dict()
 
     @cached_property
     def words(self) -> Words:
-        return to_symbols(self.counts, end=self.markers.end, inner=self.markers.inner)
+        is_stream = scheme_of(self.template.spec) == "stream-bpe"  # its ties go by the order of the words
+        return to_symbols(
+            self.counts if is_stream else self.parts, end=self.markers.end, inner=self.markers.inner
+        )
 
     @cached_property
     def alphabet(self) -> list[str]:
@@ -94,7 +98,9 @@ class Material:
             symbols = self.words.names
         else:
             # One letter at an unseen position would turn a whole word into WordPiece's unknown token.
-            letters = {letter for word in self.counts if len(word) > 1 for letter in word}
+            plain = to_symbols(self.parts)
+            uses = np.bincount(plain.symbols[np.repeat(plain.lengths > 1, plain.lengths)])
+            letters = set(compress(plain.names, uses))
             if self.rules.split_digits:  # a model that counts by single digits needs all ten
                 letters.update(set(string.digits).intersection(tokens_of(self.template.spec)))
             symbols = sorted({*self.words.names, *self.markers.every_position(letters)})
@@ -181,7 +187,7 @@ class Material:
         """The rarest characters, at every position, that the coverage can do without."""
         if self.character_coverage == 1:
             return set()
-        words = to_symbols(self.counts)
+        words = to_symbols(self.parts)
         uses = np.bincount(words.symbols, np.repeat(words.counts, words.lengths), len(words.names))
         order = np.argsort(-uses, kind="stable")
         covered_before = np.cumsum(uses[order]) - uses[order]

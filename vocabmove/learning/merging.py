@@ -1,6 +1,6 @@
 """Byte-pair encoding: merge the most frequent pair, again and again."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from heapq import heappop, heappush
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
@@ -8,9 +8,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, require_choice, require_count
-from vocabmove.formats.matching import SEPARATOR
+from vocabmove.formats.joined import SEPARATOR, codes_of, spans_of
 from vocabmove.learning.chain import Chain, CountedPair
 from vocabmove.learning.rounds import Join, Rounds
+from vocabmove.learning.word_counts import WordCounts
 
 T = TypeVar("T")
 
@@ -60,10 +61,13 @@ class Names:
         return len(self.spellings) - 1, True
 
 
-def to_symbols(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> Words:
+def to_symbols(counts: WordCounts | Mapping[str, int], *, end: str = "", inner: str = "") -> Words:
     """The words with a symbol for each character. `end` marks the last one, and `inner` all but the first."""
-    lengths = np.fromiter(map(len, counts), np.int64, len(counts))
-    codes = np.frombuffer("".join(counts).encode("utf-32-le"), np.int32) * 4
+    packed = counts if isinstance(counts, WordCounts) else WordCounts.of(counts)
+    codes = codes_of(packed.joined)
+    _, lengths = spans_of(codes)
+    codes = codes[codes != ord(SEPARATOR)].view(np.int32)
+    codes *= 4
     stops = np.cumsum(lengths)[lengths > 0]
     if end:
         codes[stops - 1] += 1
@@ -80,38 +84,7 @@ def to_symbols(counts: Mapping[str, int], *, end: str = "", inner: str = "") -> 
     index = {name: symbol for symbol, name in enumerate(names)}
     symbol_of = np.zeros(len(seen), np.int32)
     symbol_of[list(spellings)] = [index[name] for name in spellings.values()]
-    return Words(symbol_of[codes], lengths, np.fromiter(counts.values(), np.int64, len(counts)), names)
-
-
-def cut_words(
-    counts: Mapping[str, int], is_forbidden: Callable[[str], bool], kind_of: Callable[[str], Hashable] = str
-) -> dict[str, int]:
-    """The words, cut between each two characters that no token may hold side by side.
-
-    The merges stay the same, and there is much less to learn them from. Characters of one kind must be
-    forbidden alike, so that one of them can stand for all.
-    """
-    words = to_symbols(counts)
-    if not len(words.symbols):
-        return dict(counts)
-    firsts: dict[Hashable, tuple[int, str]] = {}
-    kinds = np.array([firsts.setdefault(kind_of(name), (len(firsts), name))[0] for name in words.names])
-    examples, kinds = [name for _, name in firsts.values()], kinds[words.symbols]
-    is_cut = np.array([[is_forbidden(left + right) for right in examples] for left in examples])
-    stops = words.lengths.cumsum()
-    is_edge = np.concatenate([[False], is_cut[kinds[:-1], kinds[1:]], [True]])
-    is_edge[stops[stops > 0]] = True
-    edges = np.flatnonzero(is_edge)
-    repeats = words.counts.repeat(np.diff(edges.searchsorted(stops, "right"), prepend=0))
-    codes = np.frombuffer("".join(counts).encode("utf-32-le"), np.uint32)
-    codes = np.insert(codes, edges, ord(SEPARATOR))
-    parts = codes.view(f"U{len(codes)}").item().split(SEPARATOR)[:-1]
-    places: dict[str, int] = {}  # where each part first occurs
-    totals = np.zeros(len(parts), np.int64)
-    np.add.at(
-        totals, np.fromiter(map(places.setdefault, parts, range(len(parts))), np.intp, len(parts)), repeats
-    )
-    return dict(zip(places, totals[list(places.values())].tolist(), strict=True))
+    return Words(symbol_of[codes], lengths, packed.counts, names)
 
 
 def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "smallest") -> Iterator[Merge]:

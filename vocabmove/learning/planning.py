@@ -18,6 +18,7 @@ from vocabmove.learning.learners import LEARNERS, Learner
 from vocabmove.learning.material import Material
 from vocabmove.learning.pruning import PRUNERS
 from vocabmove.learning.rules import Rules, with_rules
+from vocabmove.learning.word_counts import WordCounts
 
 _LEARNED_BY = "learned_by"  # a key of the settings, since every pruning scheme writes the same kind of file
 
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
     def learner(self) -> Learner:
         return LEARNERS[self.scheme]
 
-    def material(self, counts: dict[str, int], fixed: Collection[str]) -> Material:
+    def material(self, counts: WordCounts, fixed: Collection[str]) -> Material:
         return Material(
             self.template,
             counts,

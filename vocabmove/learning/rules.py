@@ -17,10 +17,13 @@ from vocabmove._support.scripts import INHERITED, script_of
 from vocabmove.formats.backend import Backend
 from vocabmove.formats.spec import RESERVED, listed_symbols, markers_of, tokens_of, unknown_of
 from vocabmove.learning.merging import Join
+from vocabmove.learning.word_counts import WordCounts
 from vocabmove.pieces import FALLBACK_NAMES, Markers
 
 RULES = "token_rules"  # the key in the settings
 _DIGIT = re.compile(r"\d")
+_NUMBER = re.compile("[▁ ]*[0-9]+")
+_LATIN = re.compile("[A-Za-z]")
 _SENTENCEPIECE_LONGEST = 16  # its default limit
 _ENOUGH_TOKENS = 200  # to tell a rule about scripts or spaces from chance
 _STRAYS = 0.001  # the share of tokens that may break a rule, since Unicode's tables change
@@ -63,7 +66,7 @@ class Rules(NamedTuple):
         return join
 
     def _mixes_scripts(self, text: str) -> bool:
-        if text.isascii() and text.lstrip(" ").isalpha():
+        if text.isascii() and (text.lstrip(" ").isalpha() or not _LATIN.search(text)):
             return False
         scripts = [
             None if letter.isdecimal() and not self.split_by_number else _script_family(letter)
@@ -117,18 +120,17 @@ def kind_of(letter: str) -> tuple[bool, bool, bool, str]:
     return letter == "▁", letter == " ", letter.isdecimal(), _script_family(letter)
 
 
-def warn_of_cut_marks(counts: Mapping[str, int], markers: Markers, *, stacklevel: int = 3) -> None:
+def warn_of_cut_marks(counts: WordCounts, markers: Markers, *, stacklevel: int = 3) -> None:
     """Warn if many words begin with a combining mark, which means that the splitter cut them there."""
     # Marks begin at U+0300. In UTF-8 their first byte is 0xCC or more, and is named by its Latin-1 letter.
     low, high = ("\xcc", "\xf5") if markers.byte_level else ("\u0300", "\U0010ffff")
-
-    @cache  # many words begin alike
-    def is_mark(start: str) -> bool:
-        return unicodedata.category(text_of(start, markers)[0])[0] == "M"
-
-    width = 4 if markers.byte_level else 1
-    cut = sum(count for word, count in counts.items() if low <= word < high and is_mark(word[:width]))
-    if cut and (share := cut / sum(counts.values())) > _MOST_CUT_WORDS:
+    beginnings = counts.beginnings(4 if markers.byte_level else 1, low, high)
+    cut = sum(
+        count
+        for start, count in beginnings
+        if start and unicodedata.category(text_of(start, markers)[0])[0] == "M"
+    )
+    if cut and (share := cut / counts.counts.sum()) > _MOST_CUT_WORDS:
         warnings.warn(
             f"The splitting pattern cuts words at combining marks, such as Hindi's vowel signs: {share:.0%} "
             "of the parts begin with one. No token can cross those cuts, however much text there is. "
@@ -141,12 +143,13 @@ def warn_of_cut_marks(counts: Mapping[str, int], markers: Markers, *, stacklevel
 def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
-    tokens = tokens_of(spec)
-    unlearned = {*filter(RESERVED.fullmatch, tokens), *filter(markers.is_fallback, FALLBACK_NAMES)}
-    texts = [token.replace("▁", " ") for token in tokens if token not in given and token not in unlearned]
-    learned = [text for text in texts if len(text) > 1]
-    numbers = [text for text in texts if text.isascii() and text.lstrip(" ").isdecimal()]
-    sample = learned[:: max(len(learned) // 5000, 1)]
+    given.update(filter(markers.is_fallback, FALLBACK_NAMES))
+    tokens = [token for token in tokens_of(spec) if token not in given]
+    learned = [
+        token for token in tokens if len(token) > 1 and not (token[0] in "<[" and RESERVED.fullmatch(token))
+    ]
+    numbers = [token for token in tokens if token[-1:].isdecimal() and _NUMBER.fullmatch(token)]
+    sample = [token.replace("▁", " ") for token in learned[:: max(len(learned) // 5000, 1)]]
 
     def obeyed(rules: Rules) -> bool:
         broken = sum(not rules.allow(text) for text in sample)

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from vocabmove.formats.matching import SEPARATOR, Classes, certain_cuts
+from vocabmove.formats.joined import codes_of
+from vocabmove.formats.matching import Classes, certain_cuts
 from vocabmove.formats.patterns import ANY
 from vocabmove.formats.stages import Stages
 
@@ -24,7 +25,7 @@ class Cutter:
         self._splits = stages.splits
         self._classes = Classes([ANY, *(atom for split in self._splits for atom in split.pattern.atoms)])
         letters = "".join(map(chr, range(128)))
-        self._ascii = self._classes.of(stages.swap([letters])[0] if stages.swap else letters)
+        self._ascii = self._classes.of(codes_of(stages.swap(letters) if stages.swap else letters))
         self._tabulate()
 
     def edges(self, data: bytes) -> np.ndarray:
@@ -32,7 +33,7 @@ class Cutter:
         raw = np.frombuffer(data, np.uint8)
         wide = np.flatnonzero(raw.view(np.int8) < -1)
         parts = raw.take(wide)
-        classes, is_lead = self._classes.of(parts.tobytes().decode()), parts >= 0xC0
+        classes, is_lead = self._classes.of(codes_of(parts.tobytes().decode())), parts >= 0xC0
         if len(self._bits) < len(self._classes):
             self._tabulate()
         masks, bits = (np.frombuffer(bytearray(data).translate(table), np.uint8) for table in self._by_byte)
@@ -60,12 +61,12 @@ class Cutter:
         while start < size - 1:
             stop = _character_at(data, min(start + BLOCK, size))
             edges = np.append(open_since, start + self.edges(data[start:stop]))
-            tally.add(data, edges)
+            tally.add(data, edges[:-1], np.diff(edges))
             start, open_since = _character_at(data, stop - 1), edges[-1]
 
 
 class Tally:
-    """How often each chunk occurs."""
+    """How often each chunk, or each word, occurs."""
 
     def __init__(self) -> None:
         self._others: Counter[bytes] = Counter()
@@ -77,18 +78,34 @@ class Tally:
         """Roughly, in bytes of memory."""
         return self._other_bytes + sum(table.rows.nbytes + table.counts.nbytes for table in self._tables)
 
-    def add(self, data: bytes, edges: np.ndarray) -> None:
-        """Count the chunks of the data that lie between these edges."""
-        starts, lengths = edges[:-1], np.diff(edges)
+    def add(
+        self, data: bytes, starts: np.ndarray, lengths: np.ndarray, counts: np.ndarray | None = None
+    ) -> None:
+        """Count these spans of the data, once each unless `counts` says otherwise."""
         for table in self._tables:
             fits = lengths <= table.width
             these, rest = np.flatnonzero(fits), np.flatnonzero(~fits)
-            self._insert(table, table.read(data, starts.take(these), lengths.take(these)))
+            rows = table.read(data, starts.take(these), lengths.take(these))
+            self._insert(table, rows, None if counts is None else counts.take(these))
             starts, lengths = starts.take(rest), lengths.take(rest)
+            counts = None if counts is None else counts.take(rest)
         spans = zip(starts.tolist(), (starts + lengths).tolist(), strict=True)
-        known = len(self._others)
-        self._others.update([data[start:stop] for start, stop in spans])
+        known, long = len(self._others), [data[start:stop] for start, stop in spans]
+        if counts is None:
+            self._others.update(long)
+        else:
+            self._add_others(long, counts)
         self._other_bytes += (len(self._others) - known) * (100 + int(lengths.sum()) // max(len(lengths), 1))
+
+    def add_words(self, joined: str, counts: np.ndarray) -> None:
+        """Count the words between the breaks of joined texts, each as often as its text occurs."""
+        data = joined.encode(errors="surrogateescape")
+        raw = np.frombuffer(data, np.uint8)
+        stops = np.flatnonzero(raw >= FILLER[0] - 1)
+        lengths, is_last = np.diff(stops, prepend=-1) - 1, raw.take(stops) == FILLER[0]
+        owners, kept = is_last.cumsum() - is_last, np.flatnonzero(lengths != 0)
+        stops, lengths = stops.take(kept), lengths.take(kept)
+        self.add(data + FILLER * WIDTHS[-1], stops - lengths, lengths, counts.take(owners.take(kept)))
 
     def update(self, other: "Tally") -> None:
         for table, theirs in zip(self._tables, other._tables, strict=True):
@@ -103,21 +120,19 @@ class Tally:
             table.rows, table.counts = table.filled()
         return self
 
-    def batches(self, size: int) -> Iterator[tuple[list[str], np.ndarray]]:
-        """The chunks and their counts, about `size` bytes at a time. A chunk may come more than once."""
+    def batches(self, size: int) -> Iterator[tuple[str, np.ndarray]]:
+        """The joined chunks and their counts, about `size` bytes at a time. One may come more than once."""
         for table in self._tables:
             rows, counts = table.filled()
-            # Words that come nearly in order are quicker to add up and to sort.
-            heads = rows.view(np.uint8).reshape(-1, table.width)[:, :16] + np.uint8(1)  # padding comes first
-            order = np.lexsort(heads.view(">u8").T[::-1].astype(np.uint64))
-            rows, counts, step = rows.take(order), counts.take(order), max(size // table.width, 1)
+            step = max(size // table.width, 1)
             for at in range(0, len(rows), step):
-                yield _decoded(rows[at : at + step].tolist()), counts[at : at + step]
-        chunks, counts = list(self._others), np.fromiter(self._others.values(), np.int64)
+                yield _without_padding(rows[at : at + step]), counts[at : at + step]
+        chunks = [chunk.rstrip(FILLER) + FILLER for chunk in self._others]
+        counts = np.fromiter(self._others.values(), np.int64)
         batch_of = np.fromiter(map(len, chunks), np.int64).cumsum() // size
         stops = (np.flatnonzero(np.diff(batch_of, append=-1)) + 1).tolist()
         for start, stop in zip([0, *stops], stops, strict=False):
-            yield _decoded(chunks[start:stop]), counts[start:stop]
+            yield b"".join(chunks[start:stop]).decode(errors="surrogateescape"), counts[start:stop]
 
     def _insert(self, table: "_Table", rows: np.ndarray, counts: np.ndarray | None = None) -> None:
         if not len(rows):
@@ -125,8 +140,12 @@ class Tally:
         if not table.has_room(len(rows)):
             self._insert(table, *table.start_again(len(rows)))
         rows, counts = table.insert(rows, np.ones(len(rows), np.int64) if counts is None else counts)
-        for row, count in zip(rows.tolist(), counts.tolist(), strict=True):
-            self._others[row] += count
+        self._add_others(rows.tolist(), counts)
+
+    def _add_others(self, chunks: list[bytes], counts: np.ndarray) -> None:
+        others = self._others
+        for chunk, count in zip(chunks, counts.tolist(), strict=True):
+            others[chunk] = others.get(chunk, 0) + count
 
 
 class _Table:
@@ -189,6 +208,10 @@ def _character_at(data: bytes, at: int) -> int:
     return at
 
 
-def _decoded(rows: list[bytes]) -> list[str]:
-    joined = FILLER.join([row.rstrip(FILLER) for row in rows])
-    return joined.decode(errors="surrogateescape").split(SEPARATOR)
+def _without_padding(rows: np.ndarray) -> str:
+    """The rows as joined texts: of each one's padding, only the first byte stays."""
+    cells = np.full((len(rows), rows.itemsize + 1), FILLER[0], np.uint8)
+    cells[:, :-1] = rows.view(np.uint8).reshape(len(rows), -1)
+    is_kept = np.ones(cells.shape, bool)
+    is_kept[:, 1:] = cells[:, :-1] != FILLER[0]
+    return cells[is_kept].tobytes().decode(errors="surrogateescape")

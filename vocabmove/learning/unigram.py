@@ -5,12 +5,13 @@ byte and stops at an exact size.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from vocabmove.formats.spec import MIN_TOKEN_SCORE
 from vocabmove.learning.viterbi import Viterbi
+from vocabmove.learning.word_counts import WordCounts
 
 CANDIDATES_PER_ROW = 1.25
 _ROUNDS = 3
@@ -18,21 +19,22 @@ _SMOOTHING = 0.5  # so that a token no best path uses keeps a finite score
 
 
 def learn_unigram(
-    counts: Mapping[str, int], alphabet: Sequence[str], candidates: Sequence[str], slots: int
+    counts: WordCounts, alphabet: Sequence[str], candidates: Sequence[str], slots: int
 ) -> dict[str, float]:
     """The log probability of each letter and of the `slots` most used candidates, most probable first."""
-    scores = dict.fromkeys([*alphabet, *candidates], MIN_TOKEN_SCORE)
-    learned, tokens = list(candidates), list(scores)
-    reader = Viterbi(counts, tokens)
+    tokens = list(dict.fromkeys([*alphabet, *candidates]))
+    reader, scores = Viterbi(counts, tokens), np.full(len(tokens), MIN_TOKEN_SCORE)
+    letters, learned = np.arange(len(alphabet)), np.arange(len(alphabet), len(tokens))
     for rounds_left in range(_ROUNDS, -1, -1):
-        used = reader.uses(np.array([scores.get(token, -np.inf) for token in tokens]))
-        uses = dict(zip(tokens, used.tolist(), strict=True))
-        learned.sort(key=lambda token: -uses[token])
+        uses = reader.uses(scores)
+        learned = learned[np.argsort(-uses[learned], kind="stable")]
         if rounds_left:
-            del learned[slots + max(len(learned) - slots, 0) * (rounds_left - 1) // rounds_left :]
-        total = sum(uses.values())
-        scores = {token: log_share(uses[token], total) for token in (*alphabet, *learned)}
-    return scores
+            learned = learned[: slots + max(len(learned) - slots, 0) * (rounds_left - 1) // rounds_left]
+        kept, total = np.append(letters, learned), int(uses.sum())
+        distinct, which = np.unique(uses[kept], return_inverse=True)
+        scores = np.full(len(tokens), -np.inf)
+        scores[kept] = np.array([log_share(count, total) for count in distinct.tolist()])[which]
+    return dict(zip(map(tokens.__getitem__, kept.tolist()), scores[kept].tolist(), strict=True))
 
 
 def log_share(count: int, total: int) -> float:

@@ -1,11 +1,13 @@
 """A Unigram model's best readings of many words, again and again as its scores change."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+
+from vocabmove.formats.joined import codes_of, join, spans_of
+from vocabmove.learning.word_counts import WordCounts
 
 LONGEST = 4096  # each letter of the longest word costs a step, so longer ones are read in parts
 _CODE_BITS = 21
@@ -25,15 +27,15 @@ class Viterbi:
     """A best reading of a prefix does not depend on what follows, so the words are held as a trie.
 
     An edge is a token that leads from one node to a deeper one. Each letter of the words must be a token.
-    It is quickest on sorted words.
     """
 
-    def __init__(self, counts: Mapping[str, int], tokens: Sequence[str]) -> None:
-        if max(map(len, counts)) > LONGEST:
-            counts = _in_parts(counts)
-        words = _trie(list(counts))
+    def __init__(self, counted: WordCounts, tokens: Sequence[str]) -> None:
+        codes = codes_of(counted.joined)
+        starts, lengths, counts = _in_parts(*spans_of(codes), counted.counts)
+        order = _roughly_sorted(codes, starts)
+        words = _trie(codes, starts.take(order), lengths.take(order))
         self._nodes, self._ends = len(words.parent), words.ends
-        self._counts, self._tokens = np.fromiter(counts.values(), np.int64, len(counts)), len(tokens)
+        self._counts, self._tokens = counts.take(order), len(tokens)
         by_length = _edges(words, tokens)
         bounds = [stops.searchsorted(words.layers.astype(stops.dtype)).tolist() for _, stops, _ in by_length]
         self._layers = []  # the edges that end at each depth, shortest first
@@ -65,20 +67,24 @@ class Viterbi:
         return uses
 
 
-def _in_parts(counts: Mapping[str, int]) -> Counter[str]:
-    parts: Counter[str] = Counter()
-    for word, count in counts.items():
-        for at in range(0, len(word), LONGEST):
-            parts[word[at : at + LONGEST]] += count
-    return parts
+def _in_parts(starts: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The start, length and count of each part."""
+    word = np.repeat(np.arange(len(starts)), -(-lengths // LONGEST))
+    skipped = (np.arange(len(word)) - word.searchsorted(word)) * LONGEST
+    return starts[word] + skipped, np.minimum(lengths[word] - skipped, LONGEST), counts[word]
 
 
-def _trie(strings: Sequence[str]) -> _Trie:
-    """Strings share a prefix's node if they are neighbours, as sorted strings are."""
-    codes = np.frombuffer("".join(strings).encode("utf-32-le"), "<i4")
-    lengths = np.fromiter(map(len, strings), np.intp, len(strings))
-    ends, growing = np.zeros(len(strings), np.intp), np.flatnonzero(lengths)
-    at, nodes = (lengths.cumsum() - lengths).take(growing), np.zeros(len(growing), np.int32)
+def _roughly_sorted(codes: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """An order by the low bytes of 16 characters, which brings most words that begin alike together."""
+    low = np.append(codes.astype(np.uint8), np.zeros(16, np.uint8))
+    eights = np.ndarray(len(low) - 7, ">u8", low, strides=(1,))
+    return np.lexsort([eights[starts + skip].astype(np.uint64) for skip in (8, 0)])
+
+
+def _trie(codes: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> _Trie:
+    """Spans of the codes share a prefix's node if they are neighbours, as sorted strings are."""
+    codes, ends, growing = codes.view(np.int32), np.zeros(len(starts), np.intp), np.flatnonzero(lengths)
+    at, nodes = starts.take(growing), np.zeros(len(growing), np.int32)
     parents, letters, layers = [np.zeros(1, np.int32)], [np.full(1, 2**_CODE_BITS - 1, np.int32)], [1]
     while len(growing):
         letter = codes.take(at)
@@ -95,8 +101,10 @@ def _trie(strings: Sequence[str]) -> _Trie:
 
 def _edges(words: _Trie, tokens: Sequence[str]) -> list[np.ndarray]:
     """For each length, the starts, stops and tokens of the edges, found by spelling back from every node."""
-    order = sorted(range(len(tokens)), key=lambda id: tokens[id][::-1])
-    backwards = _trie([tokens[id][::-1] for id in order])
+    spellings = [token[::-1] for token in tokens]
+    order = sorted(range(len(tokens)), key=spellings.__getitem__)
+    codes = codes_of(join(map(spellings.__getitem__, order)))
+    backwards = _trie(codes, *spans_of(codes))
     token_at = np.full(len(backwards.parent), -1, np.int32)
     token_at[backwards.ends] = order
     children = _Children(backwards)
