@@ -3,6 +3,7 @@
 `</w>`, `##`, `Ġ`, `▁` and `<0x0A>` are all spellings of that. No other module interprets them.
 """
 
+import codecs
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -20,7 +21,7 @@ def _byte_names() -> tuple[str, ...]:
 
 BYTE_NAMES = _byte_names()
 FALLBACK_NAMES = tuple(f"<0x{byte:02X}>" for byte in range(256))
-_NAME_TO_LATIN1 = {ord(name): byte for byte, name in enumerate(BYTE_NAMES)}
+_NAMED_BYTES = codecs.charmap_build("".join(BYTE_NAMES))
 _ALL_BYTE_NAMES = re.compile(f"[{re.escape(''.join(BYTE_NAMES))}]*")
 _FALLBACK_BYTES = {name: bytes([byte]) for byte, name in enumerate(FALLBACK_NAMES)}
 
@@ -103,7 +104,7 @@ class Markers(NamedTuple):
     def to_bytes(self, spelling: str) -> bytes:
         """The bytes behind letters as the model writes them, with no position marker."""
         if self.byte_level and _ALL_BYTE_NAMES.fullmatch(spelling):
-            return spelling.translate(_NAME_TO_LATIN1).encode("latin-1")
+            return codecs.charmap_encode(spelling, "strict", _NAMED_BYTES)[0]
         return self.to_text(spelling).encode()
 
     def to_text(self, normalised: str) -> str:

@@ -17,8 +17,8 @@ from tokenizers import pre_tokenizers as p
 import vocabmove as vm
 from vocabmove.formats.patterns import Pattern, Unreadable
 from vocabmove.formats.pipelines import BLANKS, PATTERNS
-from vocabmove.formats.splitting import Splitter, characters_in
-from vocabmove.formats.stages import MAX_WORD, Stages
+from vocabmove.formats.splitting import MAX_WORD, Splitter, characters_in
+from vocabmove.formats.stages import Stages
 from vocabmove.learning import counting, spans, word_counts
 
 LLAMA_3 = PATTERNS["llama3"]

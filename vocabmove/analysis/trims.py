@@ -81,8 +81,8 @@ def trim_curve(
         mixture, measured = ([(halves[at], weight) for halves, weight in parts] for at in (0, 1))
     else:
         measured = [(held_out, 1.0)]
-    trimmer = Trimmer(old, mixture, scripts, keep, drop, executor)
-    ranking = trimmer.rank(with_spare=True)
+    trimmer = Trimmer(old, mixture, scripts, keep, drop, executor, has_size=True)
+    ranking = trimmer.rank()
     rows = _usual_sizes(ranking) if sizes is None else sorted(set(sizes))
     for size in rows:
         trimmer.require_size(ranking, size)

@@ -5,9 +5,10 @@ import io
 import math
 import os
 import re
+from bisect import bisect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 from vocabmove._support.errors import VocabMoveError
@@ -15,8 +16,9 @@ from vocabmove.corpora.decoding import open_bytes, read_blocks
 from vocabmove.corpora.plain import cut_texts
 
 MIN_PART_BYTES = 2**22
-SHARD_BYTES = 2**26
-PARTS_PER_SHARD = 8
+SHARD_BYTES = 2**27
+PARTS_PER_SHARD = 8  # in the smallest
+LAST_SHARDS = 1 / 3  # their size, as a share of the others'
 MOST_CORES = 8
 _WINDOW = 2**20  # bytes in which a part's first line must begin
 # A line that starts with a printable ASCII character or a letter of two to four bytes, so is not indented.
@@ -70,17 +72,22 @@ class Shard:
         return chain.from_iterable(self.parts)
 
 
-def count_shards(size: int) -> int:
-    """Two for each core, unless they would be too large. Every shard sends the common words back again."""
+def shard_sizes(size: int) -> list[float]:
+    """A few for each core, since every shard sends the common words back again.
+
+    The last ones are smaller, so that a worker that is ahead can take over some of the others' work.
+    """
     cores = min(os.cpu_count() or 1, MOST_CORES)
-    return cores * max(2, math.ceil(size / SHARD_BYTES / cores))
+    shares = [1.0] * cores * max(1, math.ceil(size / SHARD_BYTES / cores)) + [LAST_SHARDS] * cores
+    unit = size / sum(shares)
+    return [share * unit for share in shares]
 
 
-def in_shards(parts: Sequence[tuple[Iterable[str], float]], count: int) -> list[Iterable[str]]:
-    """Up to `count` runs of the parts, which come with their sizes. Each part joins the run at its middle."""
+def in_shards(parts: Sequence[tuple[Iterable[str], float]], sizes: Sequence[float]) -> list[Iterable[str]]:
+    """Runs of the parts, which come with their sizes. Each part joins the run at its middle."""
     runs: dict[int, list[Iterable[str]]] = {}
-    total, before = sum(size for _, size in parts) + 1, 0.0
+    stops, before = list(accumulate(sizes)), 0.0
     for part, size in parts:
-        runs.setdefault(int(count * (before + size / 2) / total), []).append(part)
+        runs.setdefault(bisect(stops, before + size / 2), []).append(part)
         before += size
     return [Shard(run) for run in runs.values()]

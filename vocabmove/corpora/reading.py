@@ -24,7 +24,7 @@ from vocabmove.corpora.finding import (
     is_source_code,
     why_left_out,
 )
-from vocabmove.corpora.parts import PARTS_PER_SHARD, count_shards, in_shards, parts_of
+from vocabmove.corpora.parts import PARTS_PER_SHARD, in_shards, parts_of, shard_sizes
 from vocabmove.corpora.plain import UNITS, cut_texts
 from vocabmove.corpora.records import read_arrow, read_json_texts, read_parquet
 
@@ -67,10 +67,10 @@ class Corpus:
         return {table.path: tuple(table.chosen) for table in self._tables()}
 
     def shards(self) -> list[Iterable[str]]:
-        """The texts in order, in shards of about one size, for workers to read."""
+        """The texts in order, in shards for workers to read."""
         sizes = [path.stat().st_size if path.exists() else 0 for path in self.files]
-        count = count_shards(sum(sizes))
-        part_bytes = sum(sizes) / count / PARTS_PER_SHARD
+        wanted = shard_sizes(sum(sizes))
+        part_bytes = min(wanted) / PARTS_PER_SHARD
         parts: list[tuple[Iterable[str], float]] = []
         start = size = 0
         for end, file_size in enumerate(sizes, 1):
@@ -79,7 +79,7 @@ class Corpus:
                 found = replace(self, files=self.files[start:end], skipped={})._parts(part_bytes)
                 parts += [(part, size / len(found)) for part in found]
                 start, size = end, 0
-        return in_shards(parts, count)
+        return in_shards(parts, wanted)
 
     def _parts(self, part_bytes: float) -> list[Iterable[str]]:
         path, *others = self.files

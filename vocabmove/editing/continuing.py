@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.progress import track
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.editing.appending import with_more
@@ -14,6 +15,7 @@ from vocabmove.learning.merging import Words, learn_merges, to_symbols
 from vocabmove.learning.rules import rules_of, text_of
 
 
+@collector_paused()
 def learn_more(old: Vocabulary, counts: Mapping[str, int], add: int) -> Vocabulary:
     """The vocabulary with up to `add` more tokens, learned from these words."""
     letters = dict(_missing_letters(old, counts).most_common(add))

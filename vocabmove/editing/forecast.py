@@ -15,6 +15,7 @@ from vocabmove.learning.uses import count_ids
 
 _HIDDEN = 0.4  # the chance that a word seen once is hidden; a word seen n times has an nth of it
 _MOST_CHARACTERS = 2**20  # of distinct words that are studied, commonest first
+_LONGEST_WORD = 1000  # characters of a word that are studied
 _ORDER = 4  # of the character models
 _LONGEST = 10  # characters of a token that are looked up in words
 _SMOOTHING = 3
@@ -62,8 +63,10 @@ def forecast(texts: Sequence[str], ids: np.ndarray, words: Words, size: int) -> 
 
 def _commonest(words: Words, among: np.ndarray) -> list[str]:
     shuffled = np.random.RandomState(0).permutation(np.flatnonzero(among))
-    texts = [words.texts[at][:1000] for at in shuffled[np.argsort(-words.counts[shuffled], kind="stable")]]
-    return texts[: np.searchsorted(np.cumsum([len(text) for text in texts]), _MOST_CHARACTERS)]
+    order = shuffled[np.argsort(-words.counts[shuffled], kind="stable")]
+    lengths = np.minimum(np.fromiter(map(len, words.texts), np.int64)[order], _LONGEST_WORD)
+    studied = order[: np.searchsorted(lengths.cumsum(), _MOST_CHARACTERS)].tolist()
+    return [words.texts[at][:_LONGEST_WORD] for at in studied]
 
 
 class _Grams:
@@ -76,8 +79,11 @@ class _Grams:
         self.place = np.arange(len(codes)) - np.repeat(self.starts, self.lengths)
         self.ending = [codes]
         for n in range(1, longest):
-            longer = np.roll(self.ending[-1], 1) * np.uint64(0x9E3779B97F4A7C15) + codes
-            self.ending.append(longer * (self.place >= n))  # 0 where the text is too short
+            longer = np.zeros_like(codes)
+            np.multiply(self.ending[-1][:-1], np.uint64(0x9E3779B97F4A7C15), out=longer[1:])
+            longer += codes
+            longer *= self.place >= n  # 0 where the text is too short
+            self.ending.append(longer)
 
 
 class _Lookups:
@@ -109,10 +115,9 @@ class _Tokens:
         }
 
     def features(self, words: Sequence[str]) -> np.ndarray:
-        cased, lower = (
-            [np.sort(hashes) for hashes in _Grams(texts, _LONGEST).ending]
-            for texts in (words, [word.lower() for word in words])
-        )
+        cased, lower = (_Grams(texts, _LONGEST).ending for texts in (words, list(map(str.lower, words))))
+        for hashes in (*cased, *lower):
+            hashes.sort()
         counts = [grams.in_sorted(hashes) for grams, hashes in zip(self.grams, lower, strict=False)]
         likelihoods = self._likelihoods(counts, len(lower[0]))
         occurrences, known_start = self.cased.among(cased)

@@ -9,8 +9,10 @@ from itertools import chain
 
 import numpy as np
 
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts, as_texts, is_counts
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.formats.stages import words_of_each
 from vocabmove.learning.counting import count_for
 from vocabmove.learning.uses import count_ids
 
@@ -20,11 +22,11 @@ LONGEST_TEXT = 10_000  # a longer one, such as a whole file, counts as several
 
 
 def count_with_repeats(
-    vocabulary: Vocabulary, texts: Texts, executor: Executor | None
+    vocabulary: Vocabulary, texts: Texts, executor: Executor | None, *, needs_repeats: bool
 ) -> tuple[dict[str, int], np.ndarray]:
     """The word counts, and each token's repeats in the first texts. A mapping of counts shows none."""
     studied: list[str] = []
-    if not is_counts(texts) and not vocabulary.markers.whole_words:
+    if needs_repeats and not is_counts(texts) and not vocabulary.markers.whole_words:
         rest = as_texts(texts)
         studied = list(_first(rest))
         if isinstance(texts, Iterator):
@@ -32,9 +34,17 @@ def count_with_repeats(
     counts = count_for(vocabulary.backend, texts, executor).as_dict()
     starts = ((text, at) for text in studied for at in range(0, len(text), LONGEST_TEXT))
     pieces = list(_first(text[at : at + LONGEST_TEXT] for text, at in starts))
-    readings = vocabulary.encode_batch(pieces)
-    first_uses = count_ids([list(set(ids)) for ids in readings], len(vocabulary))
-    return counts, count_ids(readings, len(vocabulary)) - first_uses
+    return counts, _repeats(vocabulary, pieces)
+
+
+@collector_paused()
+def _repeats(vocabulary: Vocabulary, texts: list[str]) -> np.ndarray:
+    """Reading each distinct word once is quicker than encoding the texts."""
+    by_text = words_of_each(texts, vocabulary.backend.counting_spec())
+    distinct = list(set(chain.from_iterable(by_text)))
+    ids_of = dict(zip(distinct, vocabulary.backend.engine.segment(distinct), strict=True))
+    readings = [[id for word in words for id in ids_of[word]] for words in by_text]
+    return count_ids(readings, len(vocabulary)) - count_ids(list(map(set, readings)), len(vocabulary))
 
 
 def _first(texts: Iterable[str]) -> Iterator[str]:

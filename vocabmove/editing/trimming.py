@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
+from vocabmove._support.memory import collector_paused
 from vocabmove._support.scripts import scripts_named
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
@@ -54,8 +55,10 @@ def trim(
     """
     if size is not None:
         require_count("size", size)
-    trimmer = Trimmer(load(vocabulary), weigh(texts, weights), scripts, keep, drop, executor)
-    ranking = trimmer.rank(with_spare=size is not None)
+    trimmer = Trimmer(
+        load(vocabulary), weigh(texts, weights), scripts, keep, drop, executor, has_size=size is not None
+    )
+    ranking = trimmer.rank()
     new = trimmer.cut(ranking, ranking.used if size is None else size)
     warn_of_reserved(set(trimmer.given).intersection(new.tokens), len(new))
     return new
@@ -72,14 +75,21 @@ class Trimmer:
         keep: Terms,
         drop: Unwanted,
         executor: Executor | None,
+        *,
+        has_size: bool,
     ) -> None:
+        self._has_size = has_size  # without one every used token stays, so their order does not matter
         self.old, self.scripts = old, _read_scripts(scripts)
         kept, dropped = (
             _kept_ids(old, read_terms(keep, "keep")),
             _dropped_ids(old, Dropped(drop, old.backend)),
         )
-        corpora = [Corpus(*count_with_repeats(old, part, executor), weight) for part, weight in mixture]
-        self.needs = Needs(old, corpora, self.scripts)
+        corpora = [
+            Corpus(*count_with_repeats(old, part, executor, needs_repeats=has_size), weight)
+            for part, weight in mixture
+        ]
+        with collector_paused():
+            self.needs = Needs(old, corpora, self.scripts)
 
         built = self.needs.built_from(dropped) if dropped else set()
         if lost := sorted(built - old.fixed_ids):
@@ -94,8 +104,9 @@ class Trimmer:
         given = [*(old.tokens[id] for id in old.fixed_ids), *listed_symbols(old.backend.spec)]
         self.given = [token for token in given if old.ids[token] not in self.dropped]
 
-    def rank(self, *, with_spare: bool) -> Ranking:
-        return self.needs.rank(self.kept, self.dropped, with_spare=with_spare)
+    @collector_paused()
+    def rank(self) -> Ranking:
+        return self.needs.rank(self.kept, self.dropped, with_spare=self._has_size)
 
     def require_size(self, ranking: Ranking, size: int) -> None:
         if ranking.least <= size <= len(ranking.ids):
@@ -111,6 +122,7 @@ class Trimmer:
             f"{ranking.least:,} of them.{advice}"
         )
 
+    @collector_paused()
     def cut(self, ranking: Ranking, size: int) -> Vocabulary:
         self.require_size(ranking, size)
         if not size:

@@ -1,7 +1,8 @@
 """Running a spec with the `tokenizers` library. No other floor handles that library's objects."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from typing import NamedTuple
 
@@ -47,7 +48,10 @@ class Engine:
         A word list with no unknown token refuses a word that it lacks, unless told to skip it.
         """
         if self._lenient is None:
-            return _encode_all(self._library, texts)
+            with _encoding():
+                return [
+                    found.ids for found in self._library.encode_batch_fast(texts, add_special_tokens=False)
+                ]
         readings, unlisted = self._lenient.encode_all(texts), len(self)
         for text, ids in zip(texts, readings, strict=True):
             if unlisted in ids and not skip_unlisted:
@@ -67,7 +71,12 @@ class Engine:
         if self._lenient is not None:
             unlisted = len(self)
             return [[id for id in ids if id != unlisted] for ids in self._lenient.segment(words)]
-        return _encode_all(Tokenizer(self._library.model), mark_words(words, self._decoder))
+        tokenize = self._library.model.tokenize  # half the work of a batch, which makes an Encoding for each
+        with _encoding():
+            return [
+                [token.id for token in tokenize(word)] if word else []
+                for word in mark_words(words, self._decoder)
+            ]
 
     def decode(self, ids: Sequence[int]) -> str:
         return self._library.decode(ids, skip_special_tokens=False)
@@ -122,8 +131,9 @@ def with_defaults(spec: Spec) -> Spec:
     return {**written, "added_tokens": spec["added_tokens"], "model": spec["model"]}
 
 
-def _encode_all(library: Tokenizer, texts: Sequence[str]) -> list[list[int]]:
+@contextmanager
+def _encoding() -> Iterator[None]:
     try:
-        return [encoding.ids for encoding in library.encode_batch_fast(texts, add_special_tokens=False)]
+        yield
     except Exception as error:  # the library has no error class of its own
         raise VocabMoveError(f"This vocabulary cannot encode the text: {error}") from error

@@ -6,8 +6,10 @@ from functools import lru_cache
 
 from tokenizers import Regex, Tokenizer, normalizers, pre_tokenizers
 
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats.spec import Spec
 
+MAX_WORD = 2**22  # characters in a word, or in any stretch that the library must take in one call
 _UNKNOWN = "\0unknown\0"
 
 # Some pre-tokenisers take their character classes from Rust's tables, which no regex has. These atoms stand
@@ -46,6 +48,15 @@ class Splitter:
     def normalise(self, text: str) -> str:
         normaliser = self._tokenizer.normalizer
         return text if normaliser is None else normaliser.normalize_str(text)
+
+
+def require_short(text: str, what: str = "a stretch that this tokenizer must read in one piece") -> str:
+    if len(text) > MAX_WORD:
+        raise VocabMoveError(
+            f"The corpus holds {what}, {text[:20]!r}..., of {len(text):,} characters. "
+            f"The limit is {MAX_WORD:,}. Cut it into shorter texts."
+        )
+    return text
 
 
 def characters_in(atom: str, characters: str) -> str:

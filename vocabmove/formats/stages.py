@@ -16,7 +16,6 @@ from typing import cast
 
 import numpy as np
 
-from vocabmove._support.errors import VocabMoveError
 from vocabmove.formats.joined import (
     BREAK,
     SEPARATOR,
@@ -28,21 +27,17 @@ from vocabmove.formats.joined import (
     with_inserted,
 )
 from vocabmove.formats.matching import Matcher, Split
+from vocabmove.formats.normalising import LOCAL, by_table
 from vocabmove.formats.patterns import Unreadable
 from vocabmove.formats.pipelines import PATTERNS, any_of
 from vocabmove.formats.spec import Spec, steps
-from vocabmove.formats.splitting import DIGIT, PUNCTUATION, WORD, Splitter
+from vocabmove.formats.splitting import DIGIT, PUNCTUATION, WORD, Splitter, require_short
 from vocabmove.pieces import BYTE_NAMES
-
-MAX_WORD = 2**22  # characters in a word, or in any stretch that the library must take in one call
 
 Rewrite = Callable[[list[str]], list[str]]  # it may change the order of the texts
 
 _BYTE_NAMES = "".join(BYTE_NAMES[:-2]) + BREAK + SEPARATOR
 _WHITESPACE = "".join(filter(str.isspace, map(chr, [*range(0x1C), *range(0x20, 0x3001)])))  # as Rust has it
-# These rewrite one character, or one cluster of characters, at a time.
-_LOCAL = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "BertNormalizer", "Nmt", "Precompiled"}
-_STRETCH = re.compile(r".{1,65536}[!-~](?=[ -~])|.+?[!-~](?=[ -~])|.+", re.DOTALL)  # ends between clusters
 
 
 @dataclass(frozen=True)
@@ -146,6 +141,16 @@ class Stages:
         return chunks
 
 
+def words_of_each(texts: list[str], spec: Spec) -> list[list[str]]:
+    """Each text's words, in any order."""
+    try:
+        stages = Stages(spec)
+    except Unreadable:
+        return LibrarySplit(spec).each(texts)
+    joined = stages.finish(join(BREAK.join(stages.prepare([text])) for text in texts))
+    return [list(filter(None, text.split(BREAK))) for text in unjoin(joined)]
+
+
 class _AddedTokens:
     def __init__(self, tokens: Sequence[Spec]) -> None:
         contents = [token["content"] for token in tokens]
@@ -179,15 +184,6 @@ class _AddedTokens:
         return self._any.split(text)
 
 
-def require_short(text: str, what: str = "a stretch that this tokenizer must read in one piece") -> str:
-    if len(text) > MAX_WORD:
-        raise VocabMoveError(
-            f"The corpus holds {what}, {text[:20]!r}..., of {len(text):,} characters. "
-            f"The limit is {MAX_WORD:,}. Cut it into shorter texts."
-        )
-    return text
-
-
 def _can_wait(stage: object) -> bool:
     return isinstance(stage, Swap) and stage.old == " " and len(stage.new) == 1
 
@@ -205,37 +201,9 @@ def _normaliser(step: Spec) -> Rewrite | Swap:
             left, right = _WHITESPACE * left, _WHITESPACE * right
             return lambda texts: [text.lstrip(left).rstrip(right) for text in texts]
     normalise = Splitter({"normalizer": step}).normalise
-    if step["type"] in _LOCAL:
-        return _by_table(normalise)
+    if step["type"] in LOCAL:
+        return by_table(normalise)
     return lambda texts: [normalise(require_short(text)) for text in texts]
-
-
-def _by_table(normalise: Callable[[str], str]) -> Rewrite:
-    """A local normaliser, whose work on ASCII is learned from the library one character at a time."""
-    images = [normalise(chr(code)) for code in range(128)]
-    if not all(len(image) <= 1 and image.isascii() for image in images):
-        return lambda texts: [normalise(require_short(text)) for text in texts]
-    table = bytes(ord(image or "\0") for image in images) + bytes(range(128, 256))
-    deleted = bytes(code for code, image in enumerate(images) if not image)
-    changes_ascii = images != list(map(chr, range(128)))
-
-    def slowly(text: str) -> str:
-        stretches = [text] if len(text) <= 2**16 else _STRETCH.findall(text)
-        return "".join(map(normalise, map(require_short, stretches)))
-
-    def normalise_all(texts: list[str]) -> list[str]:
-        # "\r\n" is the one cluster of two ASCII characters.
-        plain = [text for text in texts if text.isascii() and "\r" not in text]
-        others = (
-            [text for text in texts if not text.isascii() or "\r" in text] if len(plain) < len(texts) else []
-        )
-        if plain and changes_ascii:
-            plain = (
-                "\xff".join(plain).encode("latin-1").translate(table, deleted).decode("latin-1").split("\xff")
-            )
-        return plain + list(map(slowly, others))
-
-    return normalise_all
 
 
 def _pre_tokeniser(step: Spec) -> Sequence[JoinedStage]:

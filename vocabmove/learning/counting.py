@@ -16,7 +16,8 @@ from vocabmove.formats.backend import Backend
 from vocabmove.formats.joined import SEPARATOR
 from vocabmove.formats.patterns import Unreadable
 from vocabmove.formats.spec import Spec, markers_of
-from vocabmove.formats.stages import MAX_WORD, LibrarySplit, Stages, require_short
+from vocabmove.formats.splitting import MAX_WORD, require_short
+from vocabmove.formats.stages import LibrarySplit, Stages
 from vocabmove.learning.spans import BLOCK, Cutter, Tally
 from vocabmove.learning.word_counts import WordCounts
 

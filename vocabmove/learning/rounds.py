@@ -18,6 +18,7 @@ Join = Callable[[str, str], str | None]
 _Made = tuple[int, str, str, str, int, int, int]  # minus the count, left, right, token, then three symbols
 
 FLOOR_STEP = 0.6  # only pairs above a floor take part, and it is lowered by this factor when none is left
+BLOCK = 2**16  # places that are worked on at once, so that the arrays stay in the processor's cache
 MAX_WALK = 256  # a pair in a longer run of ties waits
 
 # Rounds stop paying where each merge must wait for the last, as along a long repeated word. These are rough
@@ -48,10 +49,8 @@ class Rounds:
 
         size = len(symbols) + 1
         self._weight = np.repeat(counts.astype(np.min_scalar_type(counts.max(initial=0))), lengths)
-        self._pair = np.ones(size, np.int32)
-        self._pair[self._word_edges] = 0
-        places = np.flatnonzero(self._pair)
-        self._write_pairs(places, symbols.take(places - 1), symbols.take(places))
+        self._pair = np.zeros(size, np.int32)
+        self._write_first_pairs()
         self._after, self._before = (
             np.arange(1, size + 1, dtype=np.int32),
             np.arange(-1, size - 1, dtype=np.int32),
@@ -115,8 +114,8 @@ class Rounds:
         """The next floor, and the places whose pairs reach it."""
         counts = self._count[: self._pairs]
         floor = max(int(min(floor, int(counts.max())) * FLOOR_STEP), self._min_count)
-        reaches, blocks = counts >= floor, range(0, len(self._pair), 2**16)
-        found = [np.flatnonzero(reaches.take(self._pair[at : at + 2**16], mode="clip")) + at for at in blocks]
+        reaches, blocks = counts >= floor, range(0, len(self._pair), BLOCK)
+        found = [np.flatnonzero(reaches.take(self._pair[at : at + BLOCK], mode="clip")) + at for at in blocks]
         return floor, np.concatenate(found)
 
     def _without_dead_runs(
@@ -202,12 +201,12 @@ class Rounds:
             self._known += len(new)
             self._characters += sum(map(len, new))
             self._is_settled += [False] * len(new)
+            self._count[chosen[allowed]] = 0
             merging = np.flatnonzero(allowed.take(which))
             self._merge(places.take(merging), symbols.take(which.take(merging)))
         return made
 
     def _merge(self, places: np.ndarray, symbols: np.ndarray) -> None:
-        self._count[self._pair.take(places)] = 0
         after = self._after.take(places).astype(np.intp)
         if (overlaps := after[:-1] == places[1:]).any():
             kept = np.flatnonzero(every_other_in_runs(overlaps))
@@ -224,33 +223,66 @@ class Rounds:
         olds = np.concatenate([olds_before, olds_after])
         live = np.flatnonzero(olds != 0)
         changed = np.concatenate([before, after]).take(live)
-        np.subtract.at(self._count, olds.take(live), self._weight.take(changed).astype(np.int64))
+        weights = np.tile(self._weight.take(places).astype(np.int64), 2).take(live)
+        np.subtract.at(self._count, olds.take(live), weights)
         rights = np.concatenate([symbols, self._right.take(olds_after)])
-        self._write_pairs(changed, np.concatenate([lefts, symbols]).take(live), rights.take(live))
+        self._write_pairs(changed, np.concatenate([lefts, symbols]).take(live), rights.take(live), weights)
 
-    def _write_pairs(self, places: np.ndarray, lefts: np.ndarray, rights: np.ndarray) -> None:
+    def _write_first_pairs(self) -> None:
+        symbols, keys, known = self._symbols, self._pair, self._known
+        if known**2 > len(symbols):
+            is_inside = np.ones(len(keys), bool)
+            is_inside[self._word_edges] = False
+            places = np.flatnonzero(is_inside)
+            self._write_pairs(
+                places, symbols.take(places - 1), symbols.take(places), self._weight.take(places)
+            )
+            return
+        # A small alphabet's pairs fit in a table, which saves sorting them.
+        keys[1:-1] = symbols[:-1] * known + symbols[1:]
+        keys[self._word_edges] = known**2
+        counts = np.zeros(known**2 + 1, np.int64)
+        blocks = [slice(at, at + BLOCK) for at in range(0, len(symbols), BLOCK)]
+        for block in blocks:
+            np.add.at(counts, keys[:-1][block], self._weight[block].astype(np.int64))
+        counts[-1] = keys[-1] = 0
+        numbers = self._number(np.arange(len(counts)), counts)
+        for block in blocks:
+            keys[:-1][block] = numbers.take(keys[:-1][block])
+
+    def _write_pairs(
+        self, places: np.ndarray, lefts: np.ndarray, rights: np.ndarray, weights: np.ndarray
+    ) -> None:
         """Number and count the pairs at these places, none of which occurs anywhere else."""
         if not len(places):
             return
         keys = np.multiply(lefts, self._known, dtype=np.int64)
         keys += rights
-        keys, places = sort_by_key(keys, places, len(self._pair).bit_length())
+        keys, order = sort_by_key(keys, np.arange(len(keys)), len(keys).bit_length())
         firsts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
-        keys = keys.take(firsts)
-        counts = np.add.reduceat(self._weight.take(places), firsts, dtype=np.int64)
+        numbers = self._number(
+            keys.take(firsts), np.add.reduceat(weights.take(order), firsts, dtype=np.int64)
+        )
+        pairs = np.empty(len(places), np.int32)
+        pairs[order] = numbers.repeat(np.diff(firsts, append=len(places)))
+        self._pair[places] = pairs
+
+    def _number(self, keys: np.ndarray, counts: np.ndarray) -> np.ndarray:
+        """The numbers of new pairs."""
         frequent = np.flatnonzero(counts >= self._min_count)
         new = slice(self._pairs, self._pairs + len(frequent))
-        numbers = np.zeros(len(firsts), np.int32)
+        numbers = np.zeros(len(keys), np.int32)
         numbers[frequent] = np.arange(new.start, new.stop)
-        self._pair[places] = numbers.repeat(np.diff(firsts, append=len(places)))
-
-        self._pairs, tables = new.stop, (self._left, self._right, self._count, self._is_refused)
-        self._left, self._right, self._count, self._is_refused = (
+        self._pairs, tables = (
+            new.stop,
+            (self._left, self._right, self._count, self._is_refused, self._is_asked),
+        )
+        self._left, self._right, self._count, self._is_refused, self._is_asked = (
             _with_room(table, new.stop) for table in tables
         )
         self._left[new], self._right[new] = np.divmod(keys.take(frequent), self._known)
-        self._is_asked = _with_room(self._is_asked, new.stop)
         self._count[new] = counts.take(frequent)
+        return numbers
 
 
 def _distinct(values: np.ndarray, limit: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """How often each token is used."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain, islice
 
 import numpy as np
@@ -13,7 +13,7 @@ TEXTS_PER_BATCH = 4096
 
 
 def count_ids(
-    readings: Collection[Sequence[int]], size: int, repeats: Iterable[int] | None = None
+    readings: Collection[Collection[int]], size: int, repeats: Iterable[int] | None = None
 ) -> np.ndarray:
     """How often each of `size` ids occurs. `repeats` says how many times each reading counts."""
     ids = np.fromiter(chain.from_iterable(readings), np.int64)
