@@ -1,6 +1,7 @@
 """The programs that the notebooks about fitting time. Each imports only what it needs."""
 
 import time
+from importlib import import_module
 
 LINUX_DOC = "/usr/share/doc/linux-doc-6.1/html/_sources/**/*.rst.txt"  # from Debian's linux-doc-6.1
 GPT2_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
@@ -21,6 +22,14 @@ def edit(path, size, job, model):
 
     options = {"add": 1000} if job == "extend" else {"size": size}
     getattr(vm, job)(model, vm.read_corpus(path), **options)
+
+
+def count(path, size, model):
+    """The first half of `extend` and `trim`: load the model's vocabulary, and count the words."""
+    import vocabmove as vm
+    from vocabmove.learning.counting import count_for
+
+    count_for(vm.load(model).backend, vm.read_corpus(path)).as_dict()
 
 
 def tokenizers(path, size):
@@ -101,6 +110,7 @@ def on_dask(path, size, workers):
     from distributed import Client
 
     with Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
+        client.run(import_module, "vocabmove")  # the clock leaves out the imports here too
         return timed_fit(path, size, client.get_executor())
 
 

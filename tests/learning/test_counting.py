@@ -307,6 +307,21 @@ def test_workers_give_the_same_counts_in_the_same_order(shards, scheme, workers,
         assert list(count_words(iter(shards), BLANKS[scheme], executor=executor).items()) == alone
 
 
+@given(st.lists(st.lists(st.sampled_from([*PARTS, "\0" * 8, "a" * 70, "中" * 30])).map("".join), min_size=3))
+def test_chunks_that_are_split_ahead_get_the_counts_of_the_last_shards(corpus):
+    spec = PIPELINES["llama 3"]
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as executor:
+        patch.setattr(counting, "SHARD_CHARACTERS", 1)
+        assert count_words(corpus, spec, executor=executor) == by_the_library(corpus, spec)
+
+
+def test_zero_bytes_are_not_taken_for_an_empty_slot(monkeypatch):
+    monkeypatch.setattr(counting, "SHARD_CHARACTERS", 1)
+    corpus = ["a b b c c c", "a", "\0" * 8 + " b"]
+    with ThreadPoolExecutor(1) as executor:
+        assert count_words(corpus, BLANKS["bpe"], executor=executor) == Counter(" ".join(corpus).split())
+
+
 def test_the_order_of_shards_does_not_matter(shards):
     backwards = vm.read_corpus(shards.files[::-1])
     assert vm.fit(backwards, size=400).merges == vm.fit(shards, size=400).merges

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
+from typing import BinaryIO
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.corpora.decoding import open_bytes, read_blocks
@@ -37,14 +38,25 @@ class Part:
     def __iter__(self) -> Iterator[str]:
         try:
             with self.path.open("rb") as file:
-                file.seek(self.start)
-                # The mark keeps a line from being taken for the signature of some other kind of file.
-                data = codecs.BOM_UTF8 * (self.start > 0) + file.read(self.stop - self.start)
-            yield from cut_texts(read_blocks(io.BytesIO(data), self.path, None), self.path, "line")
+                blocks = read_blocks(_Stretch(file, self.start, self.stop), self.path, None)
+                yield from cut_texts(blocks, self.path, "line")
         except (OSError, VocabMoveError):
             for _ in self.whole:  # only a reading from the start can name the line
                 pass
             raise
+
+
+class _Stretch:
+    """The bytes of an open file between two places, to be read like a file of their own."""
+
+    def __init__(self, file: BinaryIO, start: int, stop: int) -> None:
+        file.seek(start)
+        # The mark keeps a line from being taken for the signature of some other kind of file.
+        self._file, self._stop, self._mark = file, stop, codecs.BOM_UTF8 * (start > 0)
+
+    def read(self, size: int) -> bytes:
+        mark, self._mark = self._mark, b""
+        return mark + self._file.read(min(size, self._stop - self._file.tell()))
 
 
 def parts_of(path: Path, whole: Iterable[str], part_bytes: float) -> list[Iterable[str]]:

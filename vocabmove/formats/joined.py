@@ -9,6 +9,7 @@ import numpy as np
 
 SEPARATOR = "\udcff"  # ends each text
 BREAK = "\udcfe"  # parts the words of one text. An empty stretch between two marks is no word.
+_LONGEST = 2**28  # NumPy holds no string of 2 GB
 
 JoinedStage = Callable[[str], str]
 
@@ -23,6 +24,8 @@ def unjoin(joined: str) -> list[str]:
 
 def codes_of(text: str) -> np.ndarray:
     """The code points. This is much quicker than encoding the surrogates."""
+    if len(text) > _LONGEST:
+        return np.concatenate([codes_of(text[at : at + _LONGEST]) for at in range(0, len(text), _LONGEST)])
     return np.array([text]).view(np.uint32)[: len(text)]
 
 

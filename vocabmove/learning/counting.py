@@ -3,10 +3,12 @@
 import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, Executor, Future
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from contextlib import suppress
 from itertools import islice, repeat
 from operator import mul
+
+import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.memory import heap_reserved
@@ -73,6 +75,7 @@ class _WordCounter:
         self._library = LibrarySplit(spec)
         self._by_library: dict[str, int] = {}
         self._words, self._chunks = Tally(), Tally()
+        self._ahead: tuple[Tally, list[str]] | None = None  # chunks, and the batches of their words
         self._stages: Stages | None = None
         with suppress(Unreadable):
             self._stages = Stages(spec)
@@ -97,14 +100,24 @@ class _WordCounter:
         by_library, words, chunks = shard
         self._add_by_library(by_library.items())
         self._words.update(words)
-        self._chunks.update(chunks)
+        self._chunks.update(self._ahead[0].add_known(chunks) if self._ahead else chunks)
         self._split_chunks(beyond=TALLY_BYTES)
+
+    def split_ahead(self) -> None:
+        """Split the chunks that are known already, although their counts may still grow."""
+        tally, self._chunks = self._chunks, Tally()
+        self._ahead = tally, [words for words, _ in self._split(tally)]
 
     def as_shard(self) -> Shard:
         return self._by_library, self._words.pack(), self._chunks.pack()
 
     def finish(self) -> WordCounts:
         if not self._by_library:
+            if self._ahead:
+                (tally, batches), self._ahead = self._ahead, None
+                stops = np.cumsum([words.count(SEPARATOR) for words in batches], dtype=int)
+                for words, numbers in zip(batches, np.split(tally.counts(), stops), strict=False):
+                    self._words.add_words(words, numbers)
             self._split_chunks(beyond=0)
             counts = WordCounts.from_tally(self._words)
         elif sum(map(mul, map(len, self._by_library), self._by_library.values())) < 2**63:
@@ -115,12 +128,16 @@ class _WordCounter:
         return counts
 
     def _split_chunks(self, beyond: int) -> None:
-        if not self._stages or self._chunks.size <= beyond:
-            return
-        tally, self._chunks = self._chunks.pack(), Tally()
+        if self._chunks.size > beyond:
+            tally, self._chunks = self._chunks.pack(), Tally()
+            for words, counts in self._split(tally):
+                self._words.add_words(words, counts)
+
+    def _split(self, tally: Tally) -> Iterator[tuple[str, np.ndarray]]:
         for chunks, counts in track(tally.batches(BLOCK), "Splitting words", unit="batch"):
+            assert self._stages  # only then are there chunks
             _require_each_short(chunks)
-            self._words.add_words(self._stages.finish(chunks), counts)
+            yield self._stages.finish(chunks), counts
 
     def _add_by_library(self, counted: Iterable[tuple[str, int]]) -> None:
         total = self._by_library
@@ -158,6 +175,10 @@ def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter:
                     pending.append((shard, _submit(executor, shard, spec)))
                 if not pending:
                     break
+                if len(pending) == 2 and all(isinstance(future, Future) for _, future in pending):
+                    # Once either of the last two is done, a core is free.
+                    wait([future for _, future in pending if future], return_when=FIRST_COMPLETED)
+                    counter.split_ahead()
                 # Results are added in the order of the shards, whichever finishes first.
                 shard, future = pending[0]
                 if (result := _result(future)) is None:

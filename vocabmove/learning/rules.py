@@ -143,7 +143,7 @@ def warn_of_cut_marks(counts: WordCounts, markers: Markers, *, stacklevel: int =
 def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
-    given.update(filter(markers.is_fallback, FALLBACK_NAMES))
+    given.update(FALLBACK_NAMES if markers.byte_fallback else ())
     tokens = [token for token in tokens_of(spec) if token not in given]
     learned = [
         token for token in tokens if len(token) > 1 and not (token[0] in "<[" and RESERVED.fullmatch(token))

@@ -114,6 +114,22 @@ class Tally:
         self._others.update(other._others)
         self._other_bytes += other._other_bytes * (len(self._others) - known) // max(len(other._others), 1)
 
+    def add_known(self, other: "Tally") -> "Tally":
+        """Take the other's counts of the chunks that this one has. Returns the rest, packed."""
+        rest = Tally()
+        for table, theirs, left in zip(self._tables, other._tables, rest._tables, strict=True):
+            left.rows, left.counts = theirs.filled()
+            if table.used:
+                left.rows, left.counts = table.insert(left.rows, left.counts, may_add=False)
+        for chunk, count in other._others.items():
+            (self if chunk in self._others else rest)._others[chunk] += count
+        return rest
+
+    def counts(self) -> np.ndarray:
+        """In the order of `batches`."""
+        in_tables = [table.counts[table.counts != 0] for table in self._tables]
+        return np.concatenate([*in_tables, np.fromiter(self._others.values(), np.int64)])
+
     def pack(self) -> "Tally":
         """Drop the empty slots, for sending. It can then be read, but not added to."""
         for table in self._tables:
@@ -162,7 +178,9 @@ class _Table:
         words |= self._padding.view(rows.dtype).take(lengths).view(np.uint64)
         return rows
 
-    def insert(self, rows: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def insert(
+        self, rows: np.ndarray, counts: np.ndarray, *, may_add: bool = True
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Add the counts, which are overwritten, and return those for which there was no room."""
         words = rows.view(np.uint64).reshape(-1, self.width // 8)
         words = words ^ words >> np.uint64(29)
@@ -171,7 +189,8 @@ class _Table:
         for _ in range(PROBES):
             slots = (hashes >> shift).view(np.int64)
             differs = self.rows.take(slots).view(np.uint64) != rows.view(np.uint64)
-            lost = np.flatnonzero(differs.view(f"u{self.width // 8}") != 0)
+            is_lost = differs.view(f"u{self.width // 8}") != 0
+            lost = np.flatnonzero(is_lost if may_add else is_lost | (self.counts.take(slots) == 0))
             owed = counts.take(lost)
             counts[lost] = 0
             np.add.at(self.counts, slots, counts)
@@ -179,7 +198,7 @@ class _Table:
             if not len(rows):
                 break
             # Where several rows want one free slot, one of them gets it, and the next pass shows which.
-            is_free = self.counts.take(slots) == 0
+            is_free = (self.counts.take(slots) == 0) & may_add
             self.rows[slots[is_free]] = rows[is_free]
             hashes[~is_free] *= _MIXERS[0]
             self.used += int(np.count_nonzero(is_free))
