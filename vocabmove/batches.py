@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.outputs import PathLike, write_text
-from vocabmove._support.parameters import Shipped, as_meant, assignments, did_you_mean, shipped_like
+from vocabmove._support.parameters import Shipped, as_meant, assignments, closest, did_you_mean, shipped_like
 from vocabmove._support.tracebacks import PARAMETERS
 
 if TYPE_CHECKING:
@@ -123,7 +123,7 @@ def _refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
     """papermill alone only warns."""
     for name in given:
         if name not in known:
-            hint = did_you_mean(name, known, cutoff=0.5)
+            hint = did_you_mean(closest(name, known, cutoff=0.5))
             raise VocabMoveError(
                 f"This notebook has no parameter {name!r}.{hint} It takes: {', '.join(known)}."
             )
@@ -132,9 +132,9 @@ def _refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
 def _refuse_misspelt(given: Collection[str], shipped: Shipped) -> None:
     """A name that only adds to a known one gets a warning: a copy may have gained a parameter of its own."""
     for name in given:
-        if name not in shipped.used and (hint := did_you_mean(name, shipped.parameters, cutoff=0.8)):
-            message = f"This notebook has no parameter {name!r}.{hint}"
-            if not any(known in name for known in shipped.parameters if repr(known) in hint):
+        if name not in shipped.used and (close := closest(name, shipped.parameters, cutoff=0.8)):
+            message = f"This notebook has no parameter {name!r}.{did_you_mean(close)}"
+            if close not in name:
                 raise VocabMoveError(f"{message} If it is a name of your own, set it in another cell.")
             warnings.warn(message, VocabMoveWarning, stacklevel=3)
 

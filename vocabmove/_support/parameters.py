@@ -76,9 +76,12 @@ def as_meant(name: str, value: object, default: object = None) -> object:
     return _number(name, value, whole=isinstance(default, int)) if isinstance(default, int | float) else value
 
 
-def did_you_mean(name: str, known: Collection[str], cutoff: float) -> str:
-    close = difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=cutoff)
-    return f" Did you mean {close[0]!r}?" if close else ""
+def closest(name: str, known: Collection[str], cutoff: float) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=cutoff)), None)
+
+
+def did_you_mean(close: str | None) -> str:
+    return f" Did you mean {close!r}?" if close else ""
 
 
 def shipped_like(names: set[str]) -> Shipped | None:
