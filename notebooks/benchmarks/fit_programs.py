@@ -106,9 +106,11 @@ def in_processes(path, size, workers):
         return timed_fit(path, size, executor)
 
 
-def on_dask(path, size, workers):
+def on_dask(path, size, workers, settings=None):
+    import dask
     from distributed import Client
 
+    dask.config.set(settings or {})
     with Client(n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as client:
         client.run(import_module, "vocabmove")  # the clock leaves out the imports here too
         return timed_fit(path, size, client.get_executor())
