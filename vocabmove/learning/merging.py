@@ -23,7 +23,10 @@ MAX_LEARNED = 2**25
 
 
 class Words(NamedTuple):
-    """All distinct words end to end, as indices into `names`, with each word's length and count."""
+    """All distinct words end to end, as indices into `names`, with each word's length and count.
+
+    The indices may be as narrow as one byte, so widen them before any arithmetic.
+    """
 
     symbols: np.ndarray
     lengths: np.ndarray
@@ -82,7 +85,7 @@ def to_symbols(counts: WordCounts | Mapping[str, int], *, end: str = "", inner: 
     }
     names = sorted(set(spellings.values()))
     index = {name: symbol for symbol, name in enumerate(names)}
-    symbol_of = np.zeros(len(seen), np.int32)
+    symbol_of = np.zeros(len(seen), np.min_scalar_type(len(names)))
     symbol_of[list(spellings)] = [index[name] for name in spellings.values()]
     return Words(symbol_of[codes], lengths, packed.counts, names)
 

@@ -239,7 +239,9 @@ class Rounds:
             )
             return
         # A small alphabet's pairs fit in a table, which saves sorting them.
-        keys[1:-1] = symbols[:-1] * known + symbols[1:]
+        keys[1:] = symbols
+        keys *= known
+        keys[:-1] += symbols
         keys[self._word_edges] = known**2
         counts = np.zeros(known**2 + 1, np.int64)
         blocks = [slice(at, at + BLOCK) for at in range(0, len(symbols), BLOCK)]
