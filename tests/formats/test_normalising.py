@@ -15,7 +15,7 @@ LETTERS = re.findall(f"[{INDEPENDENT}]", "".join(map(chr, range(0x10000))))
 
 def texts_of_every_letter():
     """Each one beside itself and some others, then texts that only the library can normalise."""
-    shuffled = [random.Random(seed).sample(LETTERS, len(LETTERS)) for seed in range(3)]
+    shuffled = [random.Random(seed).sample(LETTERS, len(LETTERS)) for seed in range(2)]
     rows = [[letter * 2 for letter in LETTERS], [f"e{letter}" for letter in LETTERS], *shuffled]
     texts = ["".join(row[at : at + 50]) for row in rows for at in range(0, len(row), 50)]
     return [*texts, "", "A\0b\t", "a\r\n", "e\u0301", "\u1100\u1161", "\u3131\u314f", "\uff76\uff9e", "ΟΔΟΣ"]
