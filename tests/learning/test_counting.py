@@ -315,6 +315,13 @@ def test_chunks_that_are_split_ahead_get_the_counts_of_the_last_shards(corpus):
         assert count_words(corpus, spec, executor=executor) == by_the_library(corpus, spec)
 
 
+def test_a_long_word_that_only_the_last_shard_has_is_counted(monkeypatch):
+    monkeypatch.setattr(counting, "SHARD_CHARACTERS", 1)
+    corpus = ["a", "a", "b" * 70]
+    with ThreadPoolExecutor(1) as executor:
+        assert count_words(corpus, BLANKS["bpe"], executor=executor) == {"a": 2, "b" * 70: 1}
+
+
 def test_zero_bytes_are_not_taken_for_an_empty_slot(monkeypatch):
     monkeypatch.setattr(counting, "SHARD_CHARACTERS", 1)
     corpus = ["a b b c c c", "a", "\0" * 8 + " b"]

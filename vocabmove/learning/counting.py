@@ -85,7 +85,7 @@ class _WordCounter:
         for batch in _batches(texts, BATCH_CHARACTERS):
             if self._stages:
                 self._cutter.count(self._stages.prepare(batch), self._chunks)
-                self._split_chunks(beyond=TALLY_BYTES)
+                self._make_room()
             else:
                 self.add_counted(Counter(batch))
             if progress:
@@ -101,7 +101,7 @@ class _WordCounter:
         self._add_by_library(by_library.items())
         self._words.update(words)
         self._chunks.update(self._ahead[0].add_known(chunks) if self._ahead else chunks)
-        self._split_chunks(beyond=TALLY_BYTES)
+        self._make_room()
 
     def split_ahead(self) -> None:
         """Split the chunks that are known already, although their counts may still grow."""
@@ -118,7 +118,7 @@ class _WordCounter:
                 stops = np.cumsum([words.count(SEPARATOR) for words in batches], dtype=int)
                 for words, numbers in zip(batches, np.split(tally.counts(), stops), strict=False):
                     self._words.add_words(words, numbers)
-            self._split_chunks(beyond=0)
+            self._split_chunks()
             counts = WordCounts.from_tally(self._words)
         elif sum(map(mul, map(len, self._by_library), self._by_library.values())) < 2**63:
             counts = WordCounts.of(self._by_library)._replace(is_ordered=False)
@@ -127,11 +127,14 @@ class _WordCounter:
         _require_each_short(counts.joined, "a word")
         return counts
 
-    def _split_chunks(self, beyond: int) -> None:
-        if self._chunks.size > beyond:
-            tally, self._chunks = self._chunks.pack(), Tally()
-            for words, counts in self._split(tally):
-                self._words.add_words(words, counts)
+    def _make_room(self) -> None:
+        if self._chunks.size > TALLY_BYTES:
+            self._split_chunks()
+
+    def _split_chunks(self) -> None:
+        tally, self._chunks = self._chunks.pack(), Tally()
+        for words, counts in self._split(tally):
+            self._words.add_words(words, counts)
 
     def _split(self, tally: Tally) -> Iterator[tuple[str, np.ndarray]]:
         for chunks, counts in track(tally.batches(BLOCK), "Splitting words", unit="batch"):
