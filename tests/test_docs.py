@@ -2,7 +2,6 @@
 
 import inspect
 import re
-import sys
 from pathlib import Path
 
 import pytest
@@ -76,13 +75,12 @@ def test_the_readme_lists_every_notebook_and_page():
 
 
 @pytest.mark.hub
+@pytest.mark.models
 def test_the_readmes_example_runs(tmp_path, monkeypatch):
     [example] = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     names = {}
-    # As without torch, since teaching the rows would take the example's whole minute.
-    monkeypatch.setitem(sys.modules, "torch", None)
-    exec(example, names)
+    exec(example.replace("minutes=1", "minutes=0.1"), names)
     old, new, held_out = names["old"], names["new"], names["held_out"]
     assert new.tokens[:-20] == old.tokens
     assert sum(map(len, new.encode_batch(held_out))) < 0.7 * sum(map(len, old.encode_batch(held_out)))

@@ -99,7 +99,7 @@ def test_a_released_model_folder_opens_and_moves_again(tmp_path):
 def test_a_released_model_folder_can_be_overwritten(tmp_path):
     output = shutil.copytree(SAVED / "model-v1", tmp_path / "output")
     new = new_tokenizer(tmp_path, "gpt", "the farmer plants the barley")
-    result = models.move_model(SAVED / "model-v1", new, output, overwrite=True)
+    result = models.move_model(SAVED / "model-v1", new, output, overwrite=True, method="mean")
     assert vm.load(output).tokens == result.vocabulary.tokens == vm.load(new).tokens
 
 

@@ -222,7 +222,7 @@ def test_a_checkpoint_moves_onto_a_preset_vocabulary(tmp_path):
 @pytest.mark.models
 def test_a_model_on_a_preset_vocabulary_runs_on_a_padded_batch(tmp_path):
     tiny_models.save_model(tmp_path / "old", "gpt2", "AutoModelForCausalLM", "gpt")
-    folder = models.move_model(tmp_path / "old", path_star(), tmp_path / "new").folder
+    folder = models.move_model(tmp_path / "old", path_star(), tmp_path / "new", method="mean").folder
     model, tokenizer = tiny_models.load_model(folder, "AutoModelForCausalLM")
     batch = tokenizer(GRAPHS, padding=True, return_tensors="pt")
     assert batch["input_ids"].tolist() == [GRAPH_IDS[0], [53] * 10 + GRAPH_IDS[1]]

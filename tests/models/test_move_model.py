@@ -154,7 +154,7 @@ def test_the_record_holds_the_move_and_its_decisions_and_a_run_repeats_to_the_by
 
     first = fingerprint(moved.folder)
     assert fingerprint(move(tmp_path, pad_to_multiple_of=64, overwrite=True).folder) == first
-    again = models.move_model(moved, tmp_path / "source", tmp_path / "back")
+    again = models.move_model(moved, tmp_path / "source", tmp_path / "back", method="mean")
     assert read_json(again.folder / "vocabmove.json")["earlier"] == record
     assert "suppress_tokens" not in read_json(again.folder / "generation_config.json")
 
@@ -162,11 +162,13 @@ def test_the_record_holds_the_move_and_its_decisions_and_a_run_repeats_to_the_by
 def test_a_move_brings_its_overrides(tmp_path):
     source = save_checkpoint(tmp_path / "source", style="chat")
     old, new = vm.load(source), vm.load(new_tokenizer(tmp_path, "gpt"))
-    moved = models.move_model(source, vm.move(old, new, overrides={"Ġbaker": ["Ġteam"]}), tmp_path / "moved")
+    moved = models.move_model(
+        source, vm.move(old, new, overrides={"Ġbaker": ["Ġteam"]}), tmp_path / "moved", method="mean"
+    )
     row = read_tensors(moved.folder)[TABLE][new.tokens.index("Ġbaker")]
     assert (row == read_tensors(source)[TABLE][old.tokens.index("Ġteam")]).all()
     with pytest.raises(vm.VocabMoveError, match="does not start from"):
-        models.move_model(source, vm.move(new, old), tmp_path / "backwards")
+        models.move_model(source, vm.move(new, old), tmp_path / "backwards", method="mean")
 
 
 @pytest.mark.parametrize("job", ["extend", "trim"])
@@ -174,7 +176,7 @@ def test_surviving_tokens_keep_their_rows_exactly(tmp_path, job):
     source = save_checkpoint(tmp_path / "source", style="chat", dtype=ml_dtypes.bfloat16)
     old = vm.load(source)
     new = vm.extend(old, [NEW_TEXT] * 2, add=9) if job == "extend" else vm.trim(old, [OLD_TEXT], size=280)
-    moved = models.move_model(source, new, tmp_path / "moved")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     before = dict(zip(old.tokens, read_tensors(source)[TABLE], strict=True))
     after = dict(zip(new.tokens, read_tensors(moved.folder)[TABLE], strict=True))
     assert all(before[token].tobytes() == after[token].tobytes() for token in before.keys() & after.keys())
@@ -234,7 +236,7 @@ def test_memory_follows_the_tables_and_not_the_model(tmp_path):
 
 def test_a_move_imports_neither_torch_nor_transformers(tmp_path):
     script = (
-        "import sys; from vocabmove import models; models.move_model(*sys.argv[1:]);"
+        "import sys; from vocabmove import models; models.move_model(*sys.argv[1:], None, 'mean');"
         "assert not {'torch', 'transformers', 'pandas'} & sys.modules.keys()"
     )
     folders = save_checkpoint(tmp_path / "source"), new_tokenizer(tmp_path, "bert"), tmp_path / "moved"

@@ -73,7 +73,7 @@ def test_distilgpt2_on_french_saves_a_fifth_and_generates(output, shared):
     train, held_out = vm.split_corpus(vm.read_corpus(shared / "corpora" / "french.txt"))
     old = vm.load(DISTILGPT2)
     new = vm.fit(train, like=old, size=8000)
-    model, tokenizer = load_model(models.move_model(DISTILGPT2, new, output).folder, CAUSAL)
+    model, tokenizer = load_model(models.move_model(DISTILGPT2, new, output, method="mean").folder, CAUSAL)
     ids = tokenizer(held_out)["input_ids"]
     assert ids == new.encode_batch(held_out)
     assert 0.75 < sum(map(len, ids)) / sum(map(len, old.encode_batch(held_out))) < 0.85
@@ -85,7 +85,7 @@ def test_distilgpt2_on_french_saves_a_fifth_and_generates(output, shared):
 
 
 def test_a_chat_model_on_a_borrowed_tokenizer_answers_and_stops(output):
-    model, tokenizer = load_model(models.move_model(SMOLLM, DISTILGPT2, output).folder, CAUSAL)
+    model, tokenizer = load_model(models.move_model(SMOLLM, DISTILGPT2, output, method="mean").folder, CAUSAL)
     chat = [{"role": "user", "content": "Hello"}]
     prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True, return_tensors="pt")
     written = model.float().generate(**prompt, max_new_tokens=30)[0, prompt["input_ids"].shape[1] :]
@@ -94,7 +94,7 @@ def test_a_chat_model_on_a_borrowed_tokenizer_answers_and_stops(output):
 
 @pytest.mark.parametrize(("name", "borrowed"), [(BERT, DISTILGPT2), (ROBERTA, BERT)])
 def test_a_masked_model_on_a_borrowed_tokenizer_fills_its_mask(output, name, borrowed):
-    model, tokenizer = load_model(models.move_model(name, borrowed, output).folder, MASKED)
+    model, tokenizer = load_model(models.move_model(name, borrowed, output, method="mean").folder, MASKED)
     texts = [f"The capital of France is {tokenizer.mask_token}.", TEXT * 2]
     batch = tokenizer(texts, padding=True, return_tensors="pt")
     guess = model(**batch).logits[batch["input_ids"] == tokenizer.mask_token_id].argmax(-1)
@@ -103,7 +103,7 @@ def test_a_masked_model_on_a_borrowed_tokenizer_fills_its_mask(output, name, bor
 
 
 def test_t5_on_a_borrowed_tokenizer_fills_its_sentinels(output):
-    model, tokenizer = load_model(models.move_model(T5, BERT, output).folder, SEQ2SEQ)
+    model, tokenizer = load_model(models.move_model(T5, BERT, output, method="mean").folder, SEQ2SEQ)
     prompt = tokenizer("The dog <extra_id_0> in the <extra_id_1> with a ball.", return_tensors="pt")
     written = tokenizer.convert_ids_to_tokens(model.generate(**prompt, max_new_tokens=12)[0])
     assert written[:2] == ["[PAD]", "<extra_id_0>"] and "<extra_id_1>" in written
@@ -114,7 +114,7 @@ def test_a_sentence_model_keeps_its_embeddings_where_its_words_are_kept(output):
     from sentence_transformers import SentenceTransformer
 
     new = vm.trim(vm.load(MINILM), [TEXT, *vm.read_corpus("pastry")], size=8000)
-    moved = SentenceTransformer(str(models.move_model(MINILM, new, output)))
+    moved = SentenceTransformer(str(models.move_model(MINILM, new, output, method="mean")))
     original = SentenceTransformer(MINILM)
     texts = [TEXT, TEXT * 60]  # the second is past the model's length
     np.testing.assert_allclose(moved.encode(texts), original.encode(texts), atol=1e-5)

@@ -14,3 +14,11 @@ def test_a_users_own_files(run_notebook, tmp_path):
     found = run_notebook("16_add_your_terms", special=["<|tool|>"], method="mean", **options)
     assert found["added"] == 5 and found["tokens_saved"] > 0.2
     assert vm.load(tmp_path / "output").tokenize("baker the dough") == ["baker", " the dough"]
+
+
+@pytest.mark.models
+def test_by_default_each_run_keeps_its_model(run_notebook, tmp_path):
+    model = save_model(tmp_path / "model", "llama", "AutoModelForCausalLM", "gpt")
+    (tmp_path / "runs" / "terms").mkdir(parents=True)
+    found = run_notebook("16_add_your_terms", tmp_path, model=model, method="mean")
+    assert len(vm.load(tmp_path / "runs" / "terms-2")) == len(vm.load(model)) + found["added"]

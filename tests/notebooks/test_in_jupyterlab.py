@@ -144,7 +144,9 @@ def hub(tmp_path):
 
 @pytest.mark.parametrize("fault", ["broken", "interrupted"])
 def test_07_without_torch_recovers_from_a_first_download_that_fails(fault, hub, tmp_path):
-    notebook = edited("07_move_your_model", 'model = "someone/tiny"', 'corpus = "pastry"', "size = 300")
+    notebook = edited(
+        "07_move_your_model", 'model = "someone/tiny"', 'corpus = "pastry"', "size = 300", 'method = "mean"'
+    )
     at = next(at for at, cell in enumerate(notebook.cells) if "models.move_model(" in cell.source)
     before = BETWEEN_TRIES.format("raise KeyboardInterrupt" if fault == "interrupted" else "pass")
     after = (

@@ -20,7 +20,11 @@ from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.formats.terms import is_term, with_decoding
 from vocabmove.models.checkpoints import families
 from vocabmove.models.checkpoints.choices import listing
-from vocabmove.models.checkpoints.destination import check_destination
+from vocabmove.models.checkpoints.destination import (
+    announce_interrupted,
+    check_destination,
+    interrupted_destination,
+)
 from vocabmove.models.checkpoints.framing import Framing, frame
 from vocabmove.models.checkpoints.source import ModelSource, Source, open_source
 from vocabmove.models.checkpoints.stored_ids import stored_ids
@@ -89,7 +93,7 @@ def move_model(
         new: Anything that `vm.load` takes, or a `Move` from the model's vocabulary, whose choices are kept.
         output: The folder to write.
         corpus: Texts like those that the model will read. The better methods need them.
-        method: How the new rows are built. "auto" is the best that the other arguments allow.
+        method: How the new rows are built. "auto" trains them, which needs torch, or refuses.
         revision: The branch, tag or commit of a hub name.
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
         donor: A model that already has rows for `new`.
@@ -157,6 +161,9 @@ def move_model(
         seed=seed,
     )
     rows = with_distinct_rows(rows, move, specials, int(seed))
+    training = rows.training or {}
+    if training.get("interrupted"):
+        folder = interrupted_destination(folder, training["tokens"])
     record = write_model(
         model,
         framing.vocabulary,
@@ -165,6 +172,7 @@ def move_model(
         record={
             "method": rows.method,
             "seed": int(seed),
+            **({"training": training} if training else {}),
             "swapped_ids": framing.swapped,
             "notes": [*rows.notes, *framing.notes, *cautions],
         },
@@ -173,6 +181,8 @@ def move_model(
         ids=_surviving_ids(move) | framing.counterparts,
         pad_to_multiple_of=pad_to_multiple_of,
     )
+    if training.get("interrupted"):
+        announce_interrupted(folder, training["tokens"])
     return MovedModel(folder, move, rows.method, tuple(record["notes"]))
 
 

@@ -110,7 +110,9 @@ def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path,
 @pytest.mark.parametrize("model_type", ["bart", "bert", "gpt2", "llama", "roberta"])
 def test_a_classifier_gives_the_same_classes(tmp_path, model_type):
     source = save_model(tmp_path / "source", model_type, CLASSIFIER, usual(model_type)[1])
-    moved = models.move_model(source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved")
+    moved = models.move_model(
+        source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved", method="mean"
+    )
     assert_same_outputs(source, moved.folder, CLASSIFIER)
 
 
@@ -172,7 +174,7 @@ def test_padding_rows_take_no_probability(tmp_path, model_type):
     auto, style = usual(model_type)
     source = save_model(tmp_path / "source", model_type, auto, style)
     moved = models.move_model(
-        source, new_tokenizer(tmp_path, style), tmp_path / "moved", pad_to_multiple_of=128
+        source, new_tokenizer(tmp_path, style), tmp_path / "moved", pad_to_multiple_of=128, method="mean"
     )
     model, tokenizer = load_model(moved.folder, auto)
     size = len(tokenizer)
@@ -194,7 +196,7 @@ def test_transformers_reads_each_of_our_own_schemes_as_we_do(tmp_path, model_typ
     source = save_model(tmp_path / "source", model_type, auto, style)
     texts = [NEW_TEXT] * 2
     new = vm.min_token(vm.fit(texts)) if scheme == "min-token" else vm.fit(texts, scheme=scheme)
-    moved = models.move_model(source, new, tmp_path / "moved")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     model, tokenizer = load_model(moved.folder, auto)
     text = f"{NEW_TEXT} é [UNK] <|unk|> ##er </w> {tokenizer.eos_token} the"
     assert tokenizer.encode(text, add_special_tokens=False) == moved.vocabulary.encode(text)
@@ -208,7 +210,9 @@ def test_a_t5_with_a_head_of_its_own_keeps_it(tmp_path):
     tensors = read_tensors(source)
     save_file(tensors | {"lm_head.weight": -tensors["shared.weight"]}, source / "model.safetensors")
     write_json(source / "config.json", read_json(source / "config.json") | {"tie_word_embeddings": False})
-    moved = models.move_model(source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved")
+    moved = models.move_model(
+        source, shuffled_tokenizer(source, tmp_path / "new"), tmp_path / "moved", method="mean"
+    )
     assert_same_outputs(source, moved.folder, SEQ2SEQ)
 
 
@@ -218,7 +222,7 @@ def test_qwen2s_own_pipeline_needs_no_auto_map(tmp_path):
     source = save_model(tmp_path / "source", "qwen2", CAUSAL, "chat")
     Qwen2Tokenizer.from_pretrained(source).save_pretrained(source)
     new = vm.fit([NEW_TEXT] * 2, like=vm.load(source), size=280)
-    moved = models.move_model(source, new, tmp_path / "moved")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     tokenizer = load_model(moved.folder, CAUSAL)[1]
     assert "auto_map" not in read_json(moved.folder / "tokenizer_config.json")
     assert len(tokenizer) == 280 and tokenizer.encode(NEW_TEXT + " 12\n") == new.encode(NEW_TEXT + " 12\n")
@@ -226,7 +230,7 @@ def test_qwen2s_own_pipeline_needs_no_auto_map(tmp_path):
 
 def test_a_chat_template_survives_a_vocabulary_that_lacked_its_tokens(tmp_path):
     source = save_model(tmp_path / "source", "llama", CAUSAL, "chat")
-    moved = models.move_model(source, new_tokenizer(tmp_path, "gpt"), tmp_path / "moved")
+    moved = models.move_model(source, new_tokenizer(tmp_path, "gpt"), tmp_path / "moved", method="mean")
     model, tokenizer = load_model(moved.folder, CAUSAL)
     ids = tokenizer.apply_chat_template([{"role": "user", "content": "the baker"}])["input_ids"]
     assert (ids[0], ids[-1]) == (model.config.bos_token_id, model.generation_config.eos_token_id)
@@ -243,20 +247,20 @@ def test_a_model_in_memory_moves_like_its_folder_and_is_left_alone(tmp_path, mod
     model.to(torch.bfloat16).config.architectures = None
     config, state = model.config.to_dict(), copy.deepcopy(model.state_dict())
     new = new_tokenizer(tmp_path, style)
-    live = models.move_model(model, new, tmp_path / "live", tokenizer=tokenizer)
+    live = models.move_model(model, new, tmp_path / "live", tokenizer=tokenizer, method="mean")
     assert model.config.to_dict() == config
     assert all(torch.equal(values, state[name]) for name, values in model.state_dict().items())
 
     model.save_pretrained(source)
-    stored = read_tensors(models.move_model(source, new, tmp_path / "stored").folder)
+    stored = read_tensors(models.move_model(source, new, tmp_path / "stored", method="mean").folder)
     assert {name: values.tobytes() for name, values in read_tensors(live.folder).items()} == {
         name: values.tobytes() for name, values in stored.items()
     }
     with pytest.raises(vm.VocabMoveError, match="loaded from"):
-        models.move_model(model, new, source, overwrite=True)
+        models.move_model(model, new, source, overwrite=True, method="mean")
     model.name_or_path = ""
     with pytest.raises(vm.VocabMoveError, match="tokenizer="):
-        models.move_model(model, new, tmp_path / "nameless")
+        models.move_model(model, new, tmp_path / "nameless", method="mean")
 
 
 def test_a_sentence_model_keeps_its_modules_from_a_folder_and_from_memory(tmp_path):
@@ -269,7 +273,7 @@ def test_a_sentence_model_keeps_its_modules_from_a_folder_and_from_memory(tmp_pa
     original.save(str(tmp_path / "source"), create_model_card=False)
     new = shuffled_tokenizer(tmp_path / "body", tmp_path / "new")
     for name, source in {"stored": tmp_path / "source", "live": original}.items():
-        moved = models.move_model(source, new, tmp_path / name)
+        moved = models.move_model(source, new, tmp_path / name, method="mean")
         np.testing.assert_allclose(
             SentenceTransformer(str(moved)).encode(TEXTS), original.encode(TEXTS), atol=1e-5
         )

@@ -54,7 +54,7 @@ def test_a_template_special_tokens_and_roles_set_on_the_models_own_tokenizer_hol
         "additional_special_tokens": ["<|header|>"],
     }
     new = edited(source, tmp_path / "new", ["<|header|>", "<|eot|>"], **chosen)
-    moved = models.move_model(source, new, tmp_path / "moved")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     assert chosen.items() <= read_json(moved.folder / "tokenizer_config.json").items()
     generation, config = (read_json(moved.folder / f"{name}config.json") for name in ("generation_", ""))
     assert generation["eos_token_id"] == new.encode("<|eot|><|im_end|>")
@@ -66,7 +66,7 @@ def test_a_template_special_tokens_and_roles_set_on_the_models_own_tokenizer_hol
 
 def test_an_ordinary_token_that_becomes_the_end_keeps_its_row(tmp_path, source):
     new = edited(source, tmp_path / "new", eos_token="$")
-    moved = models.move_model(source, new, tmp_path / "moved")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     np.testing.assert_array_equal(read_tensors(moved.folder)[TABLE], read_tensors(source)[TABLE])
     assert read_json(moved.folder / "generation_config.json")["eos_token_id"] == new.encode("$<|im_end|>")
 
@@ -74,21 +74,24 @@ def test_an_ordinary_token_that_becomes_the_end_keeps_its_row(tmp_path, source):
 def test_a_role_that_was_only_guessed_is_no_choice(tmp_path, source):
     bare = vm.load(Tokenizer.from_file(str(source / "tokenizer.json")))
     assert bare.tokens[bare.roles["eos"]] == "<|endoftext|>"
-    moved = models.move_model(source, bare, tmp_path / "moved")
+    moved = models.move_model(source, bare, tmp_path / "moved", method="mean")
     assert moved.vocabulary.tokens[moved.vocabulary.roles["eos"]] == "<|im_end|>"
 
 
 def test_a_choice_that_cannot_hold_is_named(tmp_path, source):
     new = other_family(tmp_path, chat_template=OTHER_TEMPLATE)
     with pytest.warns(vm.VocabMoveWarning, match=r"chat template.*`<\|header\|>`.*overrides="):
-        moved = models.move_model(source, new, tmp_path / "moved")
+        moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     assert moved.vocabulary.backend.settings["chat_template"] == TEMPLATE
     assert any("`eos_token` is the model's" in note for note in moved.notes)
 
     bert = save_checkpoint(tmp_path / "bert", style="bert", architectures=["BertModel"])
     with pytest.warns(vm.VocabMoveWarning, match=r"`cls_token` cannot become `\[NEW\]`"):
         models.move_model(
-            bert, edited(bert, tmp_path / "cls", ["[NEW]"], cls_token="[NEW]"), tmp_path / "out"
+            bert,
+            edited(bert, tmp_path / "cls", ["[NEW]"], cls_token="[NEW]"),
+            tmp_path / "out",
+            method="mean",
         )
 
 
@@ -112,7 +115,7 @@ def test_with_overrides_a_model_takes_exactly_anothers_vocabulary(tmp_path, sour
 
 def test_a_renamed_token_keeps_its_job(tmp_path, source):
     new = vm.extend(source, rename={"<|im_end|>": "<|eot|>"})
-    moved = models.move_model(source, new, tmp_path / "moved")
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     assert moved.vocabulary.tokens == new.tokens
     assert moved.vocabulary.backend.settings["chat_template"] == TEMPLATE.replace("<|im_end|>", "<|eot|>")
 
@@ -139,7 +142,9 @@ def test_new_special_tokens_are_distinct_and_never_the_likeliest(
 def test_spare_rows_that_may_have_been_trained_are_named(tmp_path):
     source = save_checkpoint(tmp_path / "source", spare=1)
     with pytest.warns(vm.VocabMoveWarning, match="trained for `<query>`.*tokenizer="):
-        models.move_model(source, edited(source, tmp_path / "new", ["<query>"]), tmp_path / "moved")
+        models.move_model(
+            source, edited(source, tmp_path / "new", ["<query>"]), tmp_path / "moved", method="mean"
+        )
 
 
 def test_padding_rows_stay_suppressed_on_the_same_vocabulary(tmp_path, source):

@@ -41,7 +41,7 @@ def refused(tmp_path):
     def check(source, message, output=tmp_path / "moved", **options):
         before = fingerprint(tmp_path), set(tmp_path.rglob("*"))
         with pytest.raises(vm.VocabMoveError, match=message):
-            models.move_model(source, new, output, **options)
+            models.move_model(source, new, output, **{"method": "mean"} | options)
         assert (fingerprint(tmp_path), set(tmp_path.rglob("*"))) == before
 
     return check
@@ -196,7 +196,9 @@ def test_offline_weights_that_were_never_downloaded_are_not_called_a_pickle(monk
 
 
 def test_an_existing_output_needs_overwrite(tmp_path, source, refused):
-    output = models.move_model(save_checkpoint(tmp_path / "two", shards=2), source, tmp_path / "out").folder
+    output = models.move_model(
+        save_checkpoint(tmp_path / "two", shards=2), source, tmp_path / "out", method="mean"
+    ).folder
     refused(source, "overwrite=True", output)
     models.move_model(source, source, output, overwrite=True)
     assert [path.name for path in output.glob("model*")] == ["model.safetensors"]

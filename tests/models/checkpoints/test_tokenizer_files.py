@@ -90,7 +90,7 @@ def test_a_class_that_departs_from_its_own_file_stays_only_on_the_same_vocabular
     same = models.move_model(source, source, tmp_path / "same")
     assert behaviour(same.folder) == behaviour(source) and "builds its own pipeline" in repr(same)
     new = vm.trim(source, ["  2024"], size=len(same.vocabulary) - 3)
-    assert_gives_its_ids(models.move_model(source, new, tmp_path / "trimmed"))
+    assert_gives_its_ids(models.move_model(source, new, tmp_path / "trimmed", method="mean"))
 
 
 def test_llama_2s_older_pipeline_keeps_its_class_after_a_trim(tmp_path):
@@ -102,7 +102,9 @@ def test_llama_2s_older_pipeline_keeps_its_class_after_a_trim(tmp_path):
     older = {"normalizer": {"type": "Sequence", "normalizers": steps}, "pre_tokenizer": None}
     write_json(source / "tokenizer.json", read_json(source / "tokenizer.json") | older)
     new = vm.trim(source, [*PROBES, OLD_TEXT], size=len(vm.load(source)) - 1)
-    assert behaviour(models.move_model(source, new, tmp_path / "moved").folder) == behaviour(source)
+    assert behaviour(models.move_model(source, new, tmp_path / "moved", method="mean").folder) == behaviour(
+        source
+    )
 
 
 def test_a_live_tokenizer_keeps_its_class_unless_its_pipeline_was_changed(tmp_path):
@@ -110,12 +112,12 @@ def test_a_live_tokenizer_keeps_its_class_unless_its_pipeline_was_changed(tmp_pa
 
     source = checkpoint(tmp_path / "source", "Roberta", chat=True)
     live = auto_tokenizer(source)
-    assert behaviour(models.move_model(source, live, tmp_path / "same", tokenizer=live).folder) == behaviour(
-        source
-    )
+    assert behaviour(
+        models.move_model(source, live, tmp_path / "same", tokenizer=live, method="mean").folder
+    ) == behaviour(source)
     live.add_special_tokens({"extra_special_tokens": ["<tool>"]})
     live.backend_tokenizer.normalizer = normalizers.Lowercase()
-    written = assert_gives_its_ids(models.move_model(source, live, tmp_path / "lower"))
+    written = assert_gives_its_ids(models.move_model(source, live, tmp_path / "lower", method="mean"))
     assert written.tokenize("The") == written.tokenize("the")
     assert {"<tool>", "<|im_end|>"} <= set(written.all_special_tokens)
 
@@ -138,7 +140,7 @@ def test_every_setting_is_carried_and_an_unknown_one_needs_the_witness(tmp_path,
         checkpoint(tmp_path / "source", "GPT2", chat=True), image_token="<|im_end|>", **settings
     )
     for name, new in {"same": source, "other": new_tokenizer(tmp_path, "bert")}.items():
-        written = auto_tokenizer(models.move_model(source, new, tmp_path / name))
+        written = auto_tokenizer(models.move_model(source, new, tmp_path / name, method="mean"))
         assert settings.items() <= written.init_kwargs.items() and written.image_token == "<|im_end|>"
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(vm.VocabMoveError, match=r"`house_style`.*`models` extra"):
@@ -150,7 +152,9 @@ def test_an_unmodelled_class_is_kept_where_it_holds_and_refused_where_no_file_ca
     source = configure(checkpoint(tmp_path / "source", "GPT2"), tokenizer_class="BlenderbotTokenizer")
     configure(source, **dict.fromkeys(["pad_token", "sep_token", "cls_token", "mask_token"], "<|endoftext|>"))
     assert behaviour(models.move_model(source, source, tmp_path / "same").folder) == behaviour(source)
-    assert_gives_its_ids(models.move_model(source, new_tokenizer(tmp_path, "bert"), tmp_path / "other"))
+    assert_gives_its_ids(
+        models.move_model(source, new_tokenizer(tmp_path, "bert"), tmp_path / "other", method="mean")
+    )
 
     (source / "tokenizer.json").unlink()
     (source / "vocab.txt").write_text("\n".join([*CLASSES["Bert"][1], *"これはペンです"]), encoding="utf-8")
@@ -181,8 +185,8 @@ def test_rows_added_in_memory_are_kept_or_the_move_is_refused(tmp_path):
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False).weight.data[-1] = 3.0
     new = vm.trim(tokenizer, [OLD_TEXT], size=280)
     with pytest.raises(vm.VocabMoveError, match=r"resized.*tokenizer="):
-        models.move_model(model, new, tmp_path / "moved")
-    moved = models.move_model(model, new, tmp_path / "moved", tokenizer=tokenizer)
+        models.move_model(model, new, tmp_path / "moved", method="mean")
+    moved = models.move_model(model, new, tmp_path / "moved", tokenizer=tokenizer, method="mean")
     assert np.all(read_tensors(moved.folder)["model.embed_tokens.weight"][new.ids["<query>"]] == 3.0)
 
     config = read_json(moved.folder / "config.json")  # in the keys that transformers 4 reads, too

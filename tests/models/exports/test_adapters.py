@@ -252,7 +252,11 @@ def test_refusals(shop, tmp_path):
     refused(lora, "not a moved model", moved=shop.base("tied"))
     refused(shop.adapter("masked"), "another model.*lacks")
     deeper = save_model(tmp_path / "deeper", "llama", CAUSAL, "chat", num_hidden_layers=2)
-    refused(lora, r"nothing for model\.layers\.1", moved=models.move_model(deeper, moved, tmp_path / "deep"))
+    refused(
+        lora,
+        r"nothing for model\.layers\.1",
+        moved=models.move_model(deeper, moved, tmp_path / "deep", method="mean"),
+    )
     refused(edited(shop.adapter("padded dora"), tmp_path, base_model_name_or_path=None), r"has \d+ rows")
     refused(edited(shop.adapter("tokens"), tmp_path, trainable_token_indices=[*LAST, 1, 9999]), "id 9999")
     refused(edited(lora, tmp_path, init_lora_weights="pissa"), "Merge it")

@@ -324,3 +324,17 @@ def test_smollm2_has_the_same_ids_and_answers_and_stops(tmp_path):
     assert llama_ids(result, text, tmp_path) == folder_ids(moved, text)
     answer = llama_continuation(result, question, 60)
     assert "Paris" in answer and "[end of text]" in answer
+
+
+@pytest.mark.parametrize("short_by", [1, 100, 5_000])
+def test_a_disk_that_fills_in_the_last_bytes_leaves_the_earlier_file(original, trimmed, short_by, tmp_path):
+    resource = pytest.importorskip("resource")
+    output = models.move_gguf(original, trimmed, tmp_path / "out.gguf").path
+    whole, limits = output.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (len(whole) - short_by, limits[1]))
+    try:
+        with pytest.raises(vm.VocabMoveError, match="Could not write"):
+            models.move_gguf(original, trimmed, output, overwrite=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert output.read_bytes() == whole

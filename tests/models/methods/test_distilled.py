@@ -7,13 +7,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from learned_models import CORPUS, HELD_OUT, encoder, learned, moved, whole_words
-from tiny_models import load_model, save_checkpoint, save_model
+from tiny_models import load_model, save_model
 
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoints.source import open_source
 from vocabmove.models.methods.change import Change
-from vocabmove.models.methods.teaching import descent, plan
+from vocabmove.models.methods.teaching import plan
 from vocabmove.models.methods.teaching.material import richest
 from vocabmove.models.methods.teaching.pairs import Pairing, with_echoes_spelled
 
@@ -129,7 +129,7 @@ def test_named_terms_keep_the_head_tied_and_other_text_as_it_was(corpus, tmp_pat
     ("model_type", "auto", "style", "corpus"),
     [
         ("bert", "AutoModelForMaskedLM", "bert", CORPUS),
-        ("roberta", "AutoModelForSequenceClassification", "roberta", CORPUS),
+        ("roberta", "AutoModelForTokenClassification", "roberta", CORPUS),
         ("albert", "AutoModelForMaskedLM", "bert", CORPUS),
         ("t5", "AutoModelForSeq2SeqLM", "t5", None),
         ("bart", "AutoModelForSeq2SeqLM", "roberta", CORPUS),
@@ -185,41 +185,9 @@ def test_a_replaced_vocabulary_is_taught_and_stops_writing_what_the_corpus_lacks
     assert next_token(results["auto"], "today the baker")["fol"] < 0.01
 
 
-def test_an_interrupt_keeps_what_was_learned(tmp_path, monkeypatch):
-    step, left = descent.Descent.step, iter(range(12))
-
-    def step_or_interrupt(*arguments):
-        if next(left, None) is None:
-            raise KeyboardInterrupt
-        step(*arguments)
-
-    new, start = whole_words("llama"), tables(moved("llama", "first-piece"))
-    monkeypatch.setattr(descent.Descent, "step", step_or_interrupt)
-    with pytest.warns(vm.VocabMoveWarning, match="interrupted"):
-        result = models.move_model(learned("llama"), new, tmp_path / "m", CORPUS)
-    assert not np.array_equal(tables(result).input, start.input)
-    assert models.compare(learned("llama"), {"kept": result}, HELD_OUT).loss_change["kept"] < 0.5
-
-
 def test_minutes_cut_every_lesson_short(tmp_path):
     result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, minutes=1e-6)
     assert any("cut the teaching short" in note for note in result.notes) and not open_source(result).tied
-
-
-def test_auto_builds_rows_without_a_model_that_transformers_cannot_load(tmp_path):
-    folder = save_checkpoint(tmp_path / "old")
-    new = vm.extend(folder, tokens=TERMS)
-    result = models.move_model(folder, new, tmp_path / "m")
-    assert result.method == "mean" and "could not be taught" in result.notes[0]
-    with pytest.raises(vm.VocabMoveError):
-        models.move_model(folder, new, tmp_path / "n", method="distilled")
-
-
-def test_an_unexpected_failure_is_not_hidden_by_the_fallback(tmp_path, monkeypatch):
-    monkeypatch.setattr(descent.Descent, "step", lambda *_: 1 / 0)
-    with pytest.warns(vm.VocabMoveWarning, match="unexpectedly, with ZeroDivisionError"):
-        result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS)
-    assert result.method == "first-piece"
 
 
 @pytest.mark.hub

@@ -36,16 +36,11 @@ def move(source):
     return vm.move(source.vocabulary, vm.fit(CORPUS, like=source.vocabulary, size=330))
 
 
-@pytest.fixture(autouse=True)
-def without_torch(monkeypatch):
-    monkeypatch.setattr(rows, "can_run", lambda: False)
-
-
 def log_softmax(logits):
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
-@pytest.mark.parametrize("method", ["auto", "text-mean", "mean", "first-piece", "similar"])
+@pytest.mark.parametrize("method", ["text-mean", "mean", "first-piece", "similar"])
 def test_copied_and_special_tokens_keep_their_input_rows(source, move, method):
     built = rows.build_rows(source, move, method=method, corpus=iter(CORPUS)).tables.input
     kept = [id for id, route in enumerate(move.routes) if route in ("copied", "special")]
@@ -57,34 +52,6 @@ def test_noise_is_seeded_and_has_the_tables_spread(source, move):
     first, again, other = (rows.build_rows(source, move, method="noise", seed=s).tables for s in (1, 1, 2))
     assert np.array_equal(first.input, again.input) and not np.array_equal(first.input, other.input)
     assert first.input.std() == pytest.approx(source.tables().input.std(), rel=0.1)
-
-
-@pytest.mark.parametrize(
-    ("options", "method", "reason"),
-    [
-        ({}, "mean", "no corpus"),
-        ({"corpus": CORPUS[:2]}, "mean", "too short to count"),
-        ({"corpus": CORPUS[:100]}, "first-piece", "too short to fit"),
-        ({"corpus": CORPUS}, "first-piece", "`models` extra"),
-        ({"corpus": CORPUS, "keep_tied": True}, "mean", "`models` extra"),
-    ],
-)
-def test_auto_says_what_it_chose_and_why(source, move, options, method, reason):
-    built = rows.build_rows(source, move, method="auto", **options)
-    assert built.method == method and method in built.notes[0] and reason in built.notes[0]
-    assert (built.tables.output is None) == (method == "mean")
-
-
-def test_auto_does_not_run_a_large_model(source, move, monkeypatch):
-    monkeypatch.setattr(rows, "can_run", lambda: True)
-    monkeypatch.setattr(rows, "MOST_PARAMETERS_TO_RUN", 100)
-    assert "is large" in rows.build_rows(source, move, method="auto", corpus=CORPUS).notes[0]
-
-
-def test_auto_keeps_a_small_extension_tied_without_torch(source):
-    small = vm.move(source.vocabulary, vm.extend(source.vocabulary, CORPUS, add=5))
-    built = rows.build_rows(source, small, method="auto", corpus=CORPUS)
-    assert built.method == "mean" and built.tables.output is None and "`models` extra" in built.notes[0]
 
 
 @pytest.mark.parametrize("method", ["noise", "text-mean", "mean", "first-piece", "similar"])
@@ -223,7 +190,7 @@ for call in (
     lambda: models.calibrate(model, texts, output),
     lambda: models.generate(model, texts),
     lambda: models.damage(model, model, texts),
-    lambda: models.move_model(model, model, output, texts, "fitted"),
+    lambda: models.move_model(model, vm.extend(model, tokens=["baker"]), output),
 ):
     try:
         call()

@@ -131,8 +131,8 @@ def test_an_interrupt_keeps_the_best_state_so_far(interrupts, tmp_path, monkeypa
 
     monkeypatch.setattr(training, "STAGE_TOKENS", 4_096)
     monkeypatch.setattr(training.Training, "_take", take_or_interrupt)
-    with pytest.warns(vm.VocabMoveWarning, match="Interrupted"):
-        result = models.calibrate(start, CORPUS, tmp_path / "out", 10**6)
+    result = models.calibrate(start, CORPUS, tmp_path / "out", 10**6)
+    assert [path.name for path in tmp_path.iterdir()] == [result.folder.name] == ["out-interrupted"]
     assert result.interrupted and len(result.history) == 4 - interrupts
     assert loss_change(start, result) < -0.01
 

@@ -1,5 +1,7 @@
 """Where a model may be written: as any output may, and never over its source or into a hub cache."""
 
+import os
+from itertools import count
 from pathlib import Path
 
 from vocabmove._support.errors import VocabMoveError
@@ -32,3 +34,17 @@ def check_destination(source: Source, output: PathLike, *, overwrite: bool) -> P
     ):
         raise VocabMoveError(f"{output} is in a hub cache, which is never written. Name another folder.")
     return check_output(output, overwrite=overwrite)
+
+
+def interrupted_destination(folder: Path, tokens: int) -> Path:
+    """A free name for what an interrupted run had learned, so that it never passes for a finished model."""
+    if not tokens:
+        raise KeyboardInterrupt("Interrupted before any training, so nothing was written.")
+    endings = (f"-interrupted{f'-{number}' * (number > 1)}" for number in count(1))
+    return next(path for end in endings if not os.path.lexists(path := folder.with_name(folder.name + end)))
+
+
+def announce_interrupted(folder: Path, tokens: int) -> None:
+    print(
+        f"Interrupted after {tokens:,} tokens. What was learned is in {folder}, and the output is as it was."
+    )

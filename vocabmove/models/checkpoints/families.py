@@ -14,6 +14,9 @@ MASKED = _types("albert bert camembert deberta-v2 distilbert electra modernbert 
 ENCODER_DECODER = _types("bart mt5 t5")
 TESTED = CAUSAL | MASKED | ENCODER_DECODER
 
+# vLLM or llama.cpp reads the head of these from the embedding matrix, whatever the config says.
+ALWAYS_TIED = _types("cohere gemma gemma2 gemma3_text")
+
 # These count positions from the padding id. A learned table of positions can follow that id...
 POSITIONS_FOLLOW_PADDING = _types("camembert roberta xlm-roberta")
 # ...and here the id has to stay: MPNet's code fixes it at 1, and the rest are not known to be safe.

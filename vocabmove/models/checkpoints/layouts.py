@@ -85,7 +85,7 @@ def find_layout(tensors: Mapping[str, Stored], config: dict[str, Any], kind: str
 
 def _untied_head(model_type: object, kind: str, biases: list[str]) -> str | None:
     # Not encoder-decoders: T5 reads the tie as a scale on its logits, and BART would untie its stacks too.
-    if kind == "causal" and model_type in families.CAUSAL:
+    if kind == "causal" and model_type in families.CAUSAL - families.ALWAYS_TIED:
         return "embed_out" if model_type == "gpt_neox" else "lm_head"
     if kind == "masked" and model_type in families.MASKED:
         return next((UNTIED_BESIDE[name] for name in biases if name in UNTIED_BESIDE), None)

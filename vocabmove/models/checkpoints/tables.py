@@ -21,3 +21,4 @@ class Rows:
     tables: Tables
     method: str
     notes: tuple[str, ...] = ()
+    training: dict[str, int] | None = None  # how much was really done, for the record

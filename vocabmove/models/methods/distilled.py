@@ -1,53 +1,61 @@
 """The `distilled` method: the original model, reading the old tokens, teaches the rows of the new ones."""
 
-import warnings
-from collections.abc import Sequence
+from dataclasses import replace
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.models.checkpoints.tables import Rows
+from vocabmove.learning.uses import count_ids
+from vocabmove.models.checkpoints.tables import Rows, Tables
+from vocabmove.models.methods.estimate import require_resources
 from vocabmove.models.methods.first_piece import first_piece_tables
 from vocabmove.models.methods.job import Job
+from vocabmove.models.methods.task_loss import task_loss
 from vocabmove.models.methods.teaching.budget import Budget
+from vocabmove.models.methods.teaching.contexts import Author
 from vocabmove.models.methods.teaching.course import Course
 from vocabmove.models.methods.teaching.head import has_linear_head
 from vocabmove.models.methods.teaching.plan import plan_lessons
-from vocabmove.models.running.loading import choose_device, require_torch
-from vocabmove.models.running.runner import Runner
+from vocabmove.models.running.runner import Runner, kind_of
+
+# With more of the old tokens lost than this allows, made-up contexts cannot stand in for a corpus.
+LEAST_KEPT_WITHOUT_CORPUS = 0.9
+WRITTEN_TOKENS = 8_192
 
 
-class CannotTeach(VocabMoveError):
-    """The model cannot be run, or there is nothing to run it on. `auto` then builds rows without it."""
-
-
-def distilled_rows(job: Job) -> Rows:
-    require_torch()
-    if not len(job.change.taught):
+def distilled_rows(job: Job, start: Tables) -> Rows:
+    change = job.change
+    if not len(change.taught):
         return Rows(job.mean, "distilled", ("No row had to be built, so there was nothing to teach.",))
     passages = [] if job.corpus is None else job.passages
+    lacks_text = change.kept_share < LEAST_KEPT_WITHOUT_CORPUS and not job.can_teach_head
+    own_head = job.wants_own_head and (job.can_teach_head or lacks_text)
+    plan = plan_lessons(change, kind_of(job.source), own_head=own_head, freeze_old=job.freeze_old)
+    writing = WRITTEN_TOKENS * (lacks_text and job.source.kind == "causal")
+    passes = sum(plan.costs(1 / 3).values()) + 2.5 * writing
+    require_resources(job.source, passes, minutes=job.minutes, device=job.device)
+
     with Budget("Teaching the new rows", job.minutes) as budget:
-        choose_device(job.device)  # a device that cannot be used is the caller's to hear of, even under auto
-        try:
-            course = _taught(job, passages, budget)
-        except VocabMoveError as error:
-            raise CannotTeach(str(error)) from error
-        except Exception as error:  # an architecture that cannot be run can fail with an error of any class
-            cause = f"{type(error).__name__}: {error}"
-            warnings.warn(f"The teaching failed unexpectedly, with {cause}", VocabMoveWarning, stacklevel=5)
-            raise CannotTeach(cause) from error
-    notes = _describe(course)
-    if budget.interrupted:
-        warnings.warn(notes[-1], VocabMoveWarning, stacklevel=5)
-    return Rows(course.tables, "distilled", tuple(notes))
-
-
-def _taught(job: Job, passages: Sequence[str], budget: Budget) -> Course:
-    runner = Runner(job.source, job.device)
-    own_head = job.wants_own_head and job.can_teach_head and has_linear_head(runner)
-    start = first_piece_tables(job.old, job.move, job.counts) if own_head else job.mean
-    plan = plan_lessons(job.change, runner.kind, own_head=own_head, freeze_old=job.freeze_old)
-    course = Course(runner, job.change, job.old, start, plan, budget, job.seed)
-    course.run(passages)
-    return course
+        runner = Runner(job.source, job.device)
+        if lacks_text:
+            budget.plan({"replay": 2.5 * writing, "the rest": passes})
+            written = Author(runner, budget, job.seed + 1).replay(writing)
+            passages = [*passages, *written]
+        if own_head and has_linear_head(runner):
+            counts = count_ids(job.move.new.encode_batch(passages), len(job.move.new))
+            first = first_piece_tables(job.old, job.move, counts)
+            start = first if job.donor is None else replace(first, input=start.input)
+        else:
+            plan = plan_lessons(change, runner.kind, own_head=False, freeze_old=job.freeze_old)
+        course = Course(runner, change, job.old, start, plan, budget, job.seed)
+        course.run(passages)
+        tables, notes = course.tables, _describe(course)
+        if course.check and not budget.interrupted:
+            ours, mean = course.divergences or (
+                task_loss(runner, change, job.old, t, course.check) for t in (tables, job.mean)
+            )
+            if not ours <= mean:
+                tables = job.mean
+                notes = [f"After {course.spent:,} tokens, the best state on validation text was the mean."]
+    facts = {"tokens": course.spent, "interrupted": budget.interrupted, "out_of_time": budget.cut_short}
+    return Rows(tables, "distilled", tuple(notes), facts)
 
 
 def _describe(course: Course) -> list[str]:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -16,19 +14,14 @@ from vocabmove.models.checkpoints.source import ModelSource, Source, open_source
 from vocabmove.models.checkpoints.tables import Rows, Tables
 from vocabmove.models.methods import neighbours
 from vocabmove.models.methods.change import with_rows_from
-from vocabmove.models.methods.distilled import CannotTeach, distilled_rows
+from vocabmove.models.methods.distilled import distilled_rows
 from vocabmove.models.methods.first_piece import first_piece_tables
 from vocabmove.models.methods.job import Job, each_table
 from vocabmove.models.methods.teaching.budget import require_minutes
-from vocabmove.models.running.loading import can_run
 
 Method = Literal[
     "auto", "noise", "text-mean", "mean", "first-piece", "distilled", "fitted", "similar", "donor"
 ]
-
-MOST_PARAMETERS_TO_RUN = 600_000_000
-# With more of the old tokens lost than this allows, made-up contexts cannot stand in for a corpus.
-LEAST_KEPT_WITHOUT_CORPUS = 0.9
 
 
 def build_rows(
@@ -59,7 +52,7 @@ def build_rows(
             fixed = fixed[np.isin(fixed, job.change.built)]
         tables = with_rows_from(tables, job.mean, fixed)
     method = rows.method if method == "auto" else method
-    return Rows(tables, method, (*rows.notes, *untying_notes(source, tables)))
+    return Rows(tables, method, (*rows.notes, *untying_notes(source, tables)), rows.training)
 
 
 def untying_notes(source: Source, tables: Tables) -> list[str]:
@@ -72,44 +65,14 @@ def untying_notes(source: Source, tables: Tables) -> list[str]:
 
 
 def _auto(job: Job) -> Rows:
-    method, reason = _choose(job)
-    try:
-        rows = _BUILDERS[method](job)
-    except CannotTeach as error:
-        method, reason = (
-            _without_running(job),
-            f"the model could not be taught ({' '.join(str(error).split()).rstrip('.')})",
-        )
-        rows = _BUILDERS[method](job)
-    return replace(rows, notes=(f"auto chose `{rows.method}`, because {reason}.", *rows.notes))
+    if any(job.move.routes[id] == "reread" for id in job.change.taught):
+        return _distilled(job)
+    note = "auto chose `mean`, because no token is read again, so the old rows serve as they are."
+    return Rows(job.mean, "mean", (note,))
 
 
-def _choose(job: Job) -> tuple[str, str]:
-    built = sum(job.move.routes[id] == "reread" for id in job.change.taught)
-    if not built:
-        return "mean", "no token is read again, so the old rows serve as they are"
-    plain = _without_running(job)
-    if plain == "donor":
-        return plain, "a donor was given"
-    if job.change.kept_share < LEAST_KEPT_WITHOUT_CORPUS:
-        if job.corpus is None:
-            return plain, "there is no corpus; with corpus= it can do better"
-        if not job.can_count:
-            return plain, f"a corpus of {job.tokens:,} tokens is too short to count {built:,} new ones in"
-        if not job.can_teach_head and plain == "first-piece":
-            return plain, f"a corpus of {job.tokens:,} tokens is too short to fit the head on"
-    if not can_run():
-        return plain, "torch is not installed; with the `models` extra it can do better"
-    parameters = sum(math.prod(tensor.shape) for tensor in job.source.stored.values())
-    if parameters > MOST_PARAMETERS_TO_RUN and job.minutes is None and job.device is None:
-        return plain, 'the model is large; minutes=, device= or method="distilled" runs it anyway'
-    return "distilled", "the original can be run, to teach the new rows"
-
-
-def _without_running(job: Job) -> str:
-    if job.wants_own_head and job.can_count:
-        return "first-piece"
-    return "mean" if job.donor is None else "donor"
+def _distilled(job: Job) -> Rows:
+    return distilled_rows(job, job.mean if job.donor is None else _donor(job).tables)
 
 
 def _noise(job: Job) -> Rows:
@@ -173,8 +136,8 @@ _BUILDERS: dict[str, Callable[[Job], Rows]] = {
     "text-mean": _text_mean,
     "mean": _mean,
     "first-piece": _first_piece,
-    "distilled": distilled_rows,
-    "fitted": distilled_rows,  # the released name of the best method
+    "distilled": _distilled,
+    "fitted": _distilled,  # the released name of the best method
     "similar": _similar,
     "donor": _donor,
 }

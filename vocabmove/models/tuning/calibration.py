@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,12 +9,16 @@ from functools import partial
 
 import numpy as np
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count, require_flag
+from vocabmove._support.errors import VocabMoveError, require_count, require_flag
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.moving import move
 from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoints import record
-from vocabmove.models.checkpoints.destination import check_destination
+from vocabmove.models.checkpoints.destination import (
+    announce_interrupted,
+    check_destination,
+    interrupted_destination,
+)
 from vocabmove.models.checkpoints.source import ModelSource, Source
 from vocabmove.models.checkpoints.writing import write_model
 from vocabmove.models.checkpoints.written import WrittenModel
@@ -72,7 +75,7 @@ def calibrate(
 
     After an extension only the new tokens are trained, and in a causal model's head their first pieces.
     A tenth of the corpus is set aside, and the state that does best on it is written: the starting one,
-    if no other is better. An interrupt stops the training and still writes that state.
+    if no other is better. An interrupt writes that state beside `output`, under another name.
 
     Args:
         model: A hub name, a folder, a result of `move_model`, or a model in memory. It is never changed.
@@ -123,11 +126,13 @@ def calibrate(
     interrupted = budget.interrupted
     notes = [_describe(keeper, spent, budget), *untying_notes(source, keeper.best)]
     facts = {
-        "tokens": int(tokens),
+        "tokens": spent,
         "seed": int(seed),
         "interrupted": interrupted,
         "history": keeper.history,
     }
+    if interrupted:
+        folder = interrupted_destination(folder, spent)
     written = write_model(
         source,
         source.vocabulary,
@@ -137,7 +142,7 @@ def calibrate(
         overwrite=overwrite,
     )
     if interrupted:
-        warnings.warn(notes[0], VocabMoveWarning, stacklevel=2)
+        announce_interrupted(folder, spent)
     return CalibratedModel(folder, tuple(keeper.history), interrupted, tuple(written["notes"]))
 
 

@@ -59,6 +59,12 @@ class _Reader(gguf.GGUFReader):
         return np.frombuffer(self.data, dtype, int(count), int(offset))
 
 
+class _Checked(np.ndarray):
+    def tofile(self, file: Any, *_: Any) -> None:  # type: ignore[override]
+        # NumPy's own method ignores an error in its last buffer, as on a full disk.
+        file.write(np.ascontiguousarray(self).reshape(-1).view(np.uint8).data)
+
+
 def read(source: PathLike) -> File:
     """Any part of a split file stands for the whole."""
     if not isinstance(source, str | os.PathLike):
@@ -109,7 +115,7 @@ def write(path: Path, metadata: Metadata, tensors: dict[str, Tensor]) -> None:
     if "general.alignment" in metadata:
         writer.data_alignment = metadata["general.alignment"].value
     for name, tensor in tensors.items():
-        writer.add_tensor(name, tensor.data, raw_dtype=tensor.type)
+        writer.add_tensor(name, tensor.data.view(_Checked), raw_dtype=tensor.type)
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()

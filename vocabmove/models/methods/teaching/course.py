@@ -66,6 +66,10 @@ class Course:
         self.distances: tuple[float, float] | None = None
         self.reached = 0  # the taught tokens that some text held
         self.spent = 0  # the tokens learned from
+        self.check: list[Pair] = []
+        self.divergences: tuple[float, float] | None = (
+            None  # the writing lesson's loss: last, and at the start
+        )
 
     def run(self, passages: Sequence[str]) -> None:
         try:
@@ -80,7 +84,7 @@ class Course:
         pairing = Pairing(self.change, framing, runner.context, knows_lost=plan.knows_lost)
         author = Author(runner, self.budget, self.seed)
         material = gather(pairing, passages, author, plan, self.random)
-        self.reached = material.reached
+        self.reached, self.check = material.reached, material.check
         if not material.learn and not plan.head_tokens:
             raise VocabMoveError(
                 "No text was found in which a new token is read. Pass a corpus that uses them."
@@ -139,22 +143,29 @@ class Course:
                 name,
                 len(steps),
             )
+            if not rows.own.any():  # not one step was kept
+                self.spent *= not self.budget.interrupted
             self.tables = replace(start, input=self._with_built(start.input, rows, old_rows))
             if output and start.output is not None:
                 self.tables = replace(self.tables, output=self._with_built(start.output, output.rows, 0))
             return found
 
+        def divergence() -> float:
+            return sum(float(writing.loss(batch).detach()) for batch in in_batches(material.check, 512))
+
         with rows.read_by(runner.embedding):
             reading = Reading(self.body, material.check, remember=material.tokens < plan.reading_tokens)
+            if output:
+                first_pieces = change.pieces_at(0)[change.built]
+                writing = Writing(runner, reading, output, first_pieces, change.copies >= 0)
+                untaught = divergence()
             self.distances = lesson(
                 "reading", reading.loss, rows.rates(*read_at, plan.pace), plan.reading_tokens
             )
             if output and not self.budget.interrupted:
-                writing = Writing(
-                    runner, reading, output, change.pieces_at(0)[change.built], change.copies >= 0
-                )
                 rates = [rate for each in trained for rate in each.rates(*write_at, plan.pace)]
                 lesson("writing", writing.loss, rates, plan.writing_tokens)
+                self.divergences = divergence(), untaught
 
     def _with_built(self, table: np.ndarray, rows: TrainedRows, first: int) -> np.ndarray:
         filled = table.astype(np.float32)
