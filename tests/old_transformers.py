@@ -31,7 +31,7 @@ def write_folders(root, model_types):
 
     import vocabmove as vm
     from vocabmove import models
-    from vocabmove.models.checkpoints import families
+    from vocabmove.models.checkpoint import families
 
     fitted, autos = vm.fit([NEW_TEXT, *TEXTS] * 2, scheme="byte-bpe"), {}
     for model_type in model_types or sorted(families.TESTED):

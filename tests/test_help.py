@@ -12,8 +12,8 @@ import released
 
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots
-from vocabmove.learning.learners import LEARNERS, Scheme
-from vocabmove.models.methods.rows import METHODS, Method
+from vocabmove.models.embeddings.rows import METHODS, Method
+from vocabmove.trainers.learners import LEARNERS, Scheme
 
 CALLS = {name: item for name, item in released.public_items().items() if inspect.isfunction(item)}
 NAMES = {

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers.pre_tokenizers import ByteLevel
 
-from vocabmove.pieces import Markers, Piece, name_bytes, spell
+from vocabmove.core.pieces import Markers, Piece, name_bytes, spell
 
 END, INNER = Markers(end="</w>"), Markers(inner="##")
 BYTES, METASPACE = Markers(space="Ġ", byte_level=True), Markers(space="▁", byte_fallback=True)

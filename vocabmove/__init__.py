@@ -2,18 +2,18 @@
 
 from vocabmove import display as display  # gives vocabularies and moves their HTML
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.analysis.moves import census, lengths, shared_pieces, table_accounting
-from vocabmove.analysis.schemes import compare_schemes
-from vocabmove.analysis.sizes import sweep
-from vocabmove.analysis.trims import trim_curve
-from vocabmove.core.fitting import fit
-from vocabmove.core.moving import Move, load_move, move
+from vocabmove.core.fit import fit
+from vocabmove.core.move import Move, load_move, move
 from vocabmove.core.vocabulary import Vocabulary, load
-from vocabmove.corpora import read_corpus, split_corpus
-from vocabmove.editing.extending import extend
-from vocabmove.editing.min_token import min_token
-from vocabmove.editing.presets import from_tokens
-from vocabmove.editing.trimming import trim
+from vocabmove.corpus import read_corpus, split_corpus
+from vocabmove.edit.extend import extend
+from vocabmove.edit.min_token import min_token
+from vocabmove.edit.presets import from_tokens
+from vocabmove.edit.trim import trim
+from vocabmove.notebook.moves import census, lengths, shared_pieces, table_accounting
+from vocabmove.notebook.schemes import compare_schemes
+from vocabmove.notebook.sizes import sweep
+from vocabmove.notebook.trims import trim_curve
 
 __all__ = [
     "Move",

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.outputs import PathLike, write_text
-from vocabmove._support.parameters import Shipped, as_meant, assignments, closest, did_you_mean, shipped_like
 from vocabmove._support.tracebacks import PARAMETERS
+from vocabmove.notebook.parameters import Shipped, as_meant, assignments, closest, did_you_mean, shipped_like
 
 if TYPE_CHECKING:
     import pandas as pd

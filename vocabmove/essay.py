@@ -11,7 +11,7 @@ from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import require_choice
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.corpora import read_corpus, split_corpus
+from vocabmove.corpus import read_corpus, split_corpus
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.analysis.moves import outcomes_of
 from vocabmove.display.markup import visible
 from vocabmove.display.tokens import token_parts
+from vocabmove.notebook.moves import outcomes_of
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
 
-    from vocabmove.core.moving import Move
+    from vocabmove.core.move import Move
     from vocabmove.core.vocabulary import Vocabulary
 
 __all__ = [

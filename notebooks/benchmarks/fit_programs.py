@@ -27,7 +27,7 @@ def edit(path, size, job, model):
 def count(path, size, model):
     """The first half of `extend` and `trim`: load the model's vocabulary, and count the words."""
     import vocabmove as vm
-    from vocabmove.learning.counting import count_for
+    from vocabmove.trainers.count import count_for
 
     count_for(vm.load(model).backend, vm.read_corpus(path)).as_dict()
 
@@ -61,7 +61,7 @@ def gigabpe(path, size):
 
 def one_size_or_many(path, sizes):
     import vocabmove as vm
-    from vocabmove.core.fitting import fit_sizes
+    from vocabmove.core.fit import fit_sizes
 
     return {"rows": len(fit_sizes(vm.read_corpus(path), sizes, scheme="byte-bpe")[0][-1])}
 

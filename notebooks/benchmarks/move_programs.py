@@ -38,10 +38,10 @@ def loop_over_tokens(old, new, table):
 
 def vocabmove_table(model, tokenizer):
     import vocabmove as vm
-    from vocabmove.models.checkpoints.source import open_source
+    from vocabmove.models.checkpoint.read import open_checkpoint
 
-    source, new = open_source(model), vm.load(tokenizer)
-    table = source.tables().input
+    source, new = open_checkpoint(model), vm.load(tokenizer)
+    table = source.embeddings().input
     started = time.process_time()
     rows = vm.move(source.vocabulary, new).apply(table)
     return {"table_cpu_s": time.process_time() - started, "rows": len(rows)}

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sample_texts import FOUR_WORDS, MIXED, SCRIPTS, TOKENIZERS, published, train_sentencepiece
 
 import vocabmove as vm
-from vocabmove.core.fitting import fit_sizes
+from vocabmove.core.fit import fit_sizes
 
 WORDS = st.lists(st.text("abcé", min_size=1, max_size=7), min_size=1, max_size=25)
 

@@ -20,9 +20,9 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoints.source import open_source
-from vocabmove.models.checkpoints.tables import Tables
-from vocabmove.models.checkpoints.writing import write_model
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.read import open_checkpoint
+from vocabmove.models.checkpoint.write import write_model
 
 TABLE = "model.embed_tokens.weight"
 
@@ -191,12 +191,16 @@ def test_a_special_token_without_a_row_is_given_one(tmp_path):
 
 
 def test_an_untied_head_joins_the_index_of_a_sharded_model(tmp_path):
-    source = open_source(save_checkpoint(tmp_path / "source", shards=3, dtype=np.float16))
-    table = source.tables().input
+    source = open_checkpoint(save_checkpoint(tmp_path / "source", shards=3, dtype=np.float16))
+    table = source.embeddings().input
     write_model(
-        source, source.vocabulary, Tables(table, -table.astype(np.float32)), tmp_path / "untied", record={}
+        source,
+        source.vocabulary,
+        Embeddings(table, -table.astype(np.float32)),
+        tmp_path / "untied",
+        record={},
     )
-    untied = open_source(tmp_path / "untied")
+    untied = open_checkpoint(tmp_path / "untied")
     assert (source.tied, untied.tied, untied.config["tie_word_embeddings"]) == (True, False, False)
     assert read_tensors(tmp_path / "untied")["lm_head.weight"].tobytes() == (-table).tobytes()
 

@@ -8,7 +8,7 @@ from tiny_models import load_model
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoints.source import open_source
+from vocabmove.models.checkpoint.read import open_checkpoint
 
 pytestmark = [pytest.mark.models, pytest.mark.hub]
 
@@ -118,4 +118,4 @@ def test_a_sentence_model_keeps_its_embeddings_where_its_words_are_kept(output):
     original = SentenceTransformer(MINILM)
     texts = [TEXT, TEXT * 60]  # the second is past the model's length
     np.testing.assert_allclose(moved.encode(texts), original.encode(texts), atol=1e-5)
-    assert moved.max_seq_length == original.max_seq_length and open_source(output).kind == "sentence"
+    assert moved.max_seq_length == original.max_seq_length and open_checkpoint(output).kind == "sentence"

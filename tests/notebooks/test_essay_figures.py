@@ -67,8 +67,8 @@ SWEEP = {
 }
 MERGES = "e s,es t</w>,l o,e w,ew est</w>,n ewest</w>,lo w</w>,d est</w>,i dest</w>,w idest</w>"
 CHANGED_TIES = """\
-from vocabmove.learning import learners
-from vocabmove.learning.merging import learn_merges
+from vocabmove.trainers import learners
+from vocabmove.trainers.bpe import learn_merges
 learners.learn_merges = lambda *arguments, **options: learn_merges(*arguments, **options | {"ties": "first"})
 """
 

@@ -14,7 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from vocabmove._support.authorship import (
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_flag
+from vocabmove._support.manifest import (
     RECORD,
     VOCABULARY,
     earlier_output,
@@ -23,7 +24,6 @@ from vocabmove._support.authorship import (
     other_entries,
     sign,
 )
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_flag
 
 PathLike = str | os.PathLike[str]
 MOST_NAMED = 8

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vocabmove.core.fragments import FragmentReader
-from vocabmove.pieces import Piece, spell
+from vocabmove.core.pieces import Piece, spell
 
 
 class Flaws(NamedTuple):

@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
+from vocabmove.core.pieces import Piece, name_bytes
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.formats.engine import Engine, pipeline
-from vocabmove.formats.fences import without_fences
-from vocabmove.formats.spec import without_prefix_space
-from vocabmove.learning.merging import replay_merges
-from vocabmove.pieces import Piece, name_bytes
+from vocabmove.tokenizer.engine import Engine, pipeline
+from vocabmove.tokenizer.fences import without_fences
+from vocabmove.tokenizer.spec import without_prefix_space
+from vocabmove.trainers.bpe import replay_merges
 
 _STRAY_BYTES = re.compile("([\udc80-\udcff]+)")  # how "surrogateescape" shows bytes that are not UTF-8
 

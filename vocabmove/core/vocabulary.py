@@ -16,13 +16,14 @@ from vocabmove._support.imports import AUTO_TOKENIZER, import_whole
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_folder
 from vocabmove._support.texts import Texts, as_texts
-from vocabmove.core.finding import find_ids, readable, require_query
-from vocabmove.formats import loading
-from vocabmove.formats.backend import Backend
-from vocabmove.formats.engine import pipeline
-from vocabmove.formats.fences import without_fences
-from vocabmove.formats.settings import Settings
-from vocabmove.formats.spec import (
+from vocabmove.core.pieces import ROLES, Markers, Piece, spell
+from vocabmove.core.search import find_ids, readable, require_query
+from vocabmove.tokenizer import load as loading
+from vocabmove.tokenizer.backend import Backend
+from vocabmove.tokenizer.engine import pipeline
+from vocabmove.tokenizer.fences import without_fences
+from vocabmove.tokenizer.settings import Settings
+from vocabmove.tokenizer.spec import (
     Pair,
     Spec,
     ids_of,
@@ -32,7 +33,6 @@ from vocabmove.formats.spec import (
     unknown_of,
     without_prefix_space,
 )
-from vocabmove.pieces import ROLES, Markers, Piece, spell
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,7 @@ from vocabmove.display.tokens import token_chips
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vocabmove.core.moving import Move
+    from vocabmove.core.move import Move
 
 MOST_IN_CELL = 24
 FLAW_NAMES = {

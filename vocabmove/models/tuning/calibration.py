@@ -11,26 +11,26 @@ import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, require_count, require_flag
 from vocabmove._support.outputs import PathLike
-from vocabmove.core.moving import move
+from vocabmove.core.move import move
 from vocabmove.core.vocabulary import VocabularySource
-from vocabmove.models.checkpoints import record
-from vocabmove.models.checkpoints.destination import (
+from vocabmove.models.checkpoint import record
+from vocabmove.models.checkpoint.destination import (
     announce_interrupted,
     check_destination,
     interrupted_destination,
 )
-from vocabmove.models.checkpoints.source import ModelSource, Source
-from vocabmove.models.checkpoints.writing import write_model
-from vocabmove.models.checkpoints.written import WrittenModel
-from vocabmove.models.methods.change import Change
-from vocabmove.models.methods.rows import untying_notes
-from vocabmove.models.methods.teaching.budget import Budget, require_minutes
-from vocabmove.models.methods.teaching.course import Course
-from vocabmove.models.methods.teaching.head import has_linear_head
-from vocabmove.models.running.loading import require_torch
-from vocabmove.models.running.passages import passages, sample
-from vocabmove.models.running.runner import open_original, open_runner
-from vocabmove.models.running.sampling import VALIDATION_STEP
+from vocabmove.models.checkpoint.read import Checkpoint, ModelSource
+from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.written import WrittenModel
+from vocabmove.models.embeddings.change import Change
+from vocabmove.models.embeddings.rows import untying_notes
+from vocabmove.models.embeddings.teaching.budget import Budget, require_minutes
+from vocabmove.models.embeddings.teaching.course import Course
+from vocabmove.models.embeddings.teaching.head import has_linear_head
+from vocabmove.models.runtime.load import require_torch
+from vocabmove.models.runtime.passages import passages, sample
+from vocabmove.models.runtime.runner import open_original, open_runner
+from vocabmove.models.runtime.sampling import VALIDATION_STEP
 from vocabmove.models.tuning.further import further_course
 from vocabmove.models.tuning.keeping import Keeper
 from vocabmove.models.tuning.objectives import Objective, passage_length
@@ -188,7 +188,7 @@ def _train(
     return run.spent
 
 
-def _last_change(source: Source) -> Change:
+def _last_change(source: Checkpoint) -> Change:
     """The move that the folder records, or else one that changes nothing. After `noise` no row is old."""
     saved, vocabulary = record.saved_move(source.files), source.vocabulary
     if saved and saved.new.tokens == vocabulary.tokens and record.method(source.files) != "noise":

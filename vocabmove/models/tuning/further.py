@@ -7,20 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from vocabmove.models.checkpoints import record
-from vocabmove.models.checkpoints.source import Source
-from vocabmove.models.methods.change import Change, head_of
-from vocabmove.models.methods.job import each_table
-from vocabmove.models.methods.teaching.budget import Budget
-from vocabmove.models.methods.teaching.course import Course
-from vocabmove.models.methods.teaching.plan import plan_lessons
-from vocabmove.models.running.runner import Runner
+from vocabmove.models.checkpoint import record
+from vocabmove.models.checkpoint.read import Checkpoint
+from vocabmove.models.embeddings.change import Change, head_of
+from vocabmove.models.embeddings.job import each_table
+from vocabmove.models.embeddings.teaching.budget import Budget
+from vocabmove.models.embeddings.teaching.course import Course
+from vocabmove.models.embeddings.teaching.plan import plan_lessons
+from vocabmove.models.runtime.runner import Runner
 
 READING_SHARE = 0.6  # of the tokens
 LATER_PACE = 0.6  # for rows that have been taught before
 
 
-def was_taught(source: Source) -> bool:
+def was_taught(source: Checkpoint) -> bool:
     return record.method(source.files) in ("distilled", "fitted") or record.is_calibrated(source.files)
 
 
@@ -35,7 +35,7 @@ def further_course(
     freeze_old: bool,
 ) -> Course:
     source = runner.source
-    start = source.tables()
+    start = source.embeddings()
     old = each_table(start, lambda table: _old_rows(table, change))
     is_taught = was_taught(source)
     # Once a first piece's output row has been shared out, the head is its own teacher.

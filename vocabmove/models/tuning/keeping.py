@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.models.checkpoints.tables import Tables
-from vocabmove.models.methods.change import head_of
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.embeddings.change import head_of
 from vocabmove.models.tuning.objectives import Objective
 
 
@@ -15,17 +15,17 @@ class Keeper:
 
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
-        self.best = self._stored = objective.runner.source.tables()
+        self.best = self._stored = objective.runner.source.embeddings()
         objective.runner.use(self.best)
         self.history = [(0, objective.validate())]
         if not math.isfinite(self.history[0][1]):
             raise VocabMoveError("The model's loss is not a finite number. Check its weights for NaN.")
 
-    def check(self, tables: Tables, spent: int) -> None:
+    def check(self, tables: Embeddings, spent: int) -> None:
         """Validate the tables, rounded as they would be written."""
         stored = self._stored
         with np.errstate(over="ignore"):  # an overflow makes the loss infinite
-            rounded = Tables(
+            rounded = Embeddings(
                 tables.input.astype(stored.input.dtype),
                 None if tables.output is None else tables.output.astype(head_of(stored).dtype),
                 None if tables.bias is None or stored.bias is None else tables.bias.astype(stored.bias.dtype),

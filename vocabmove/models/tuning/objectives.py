@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.learning.uses import count_ids
-from vocabmove.models.running import scoring, windows
-from vocabmove.models.running.passages import PASSAGE_LENGTH
-from vocabmove.models.running.runner import Runner
-from vocabmove.models.running.sampling import set_aside, spread
-from vocabmove.models.running.windows import Window, batches, start_id
+from vocabmove.models.evaluation import scores as scoring
+from vocabmove.models.runtime import windows
+from vocabmove.models.runtime.passages import PASSAGE_LENGTH
+from vocabmove.models.runtime.runner import Runner
+from vocabmove.models.runtime.sampling import set_aside, spread
+from vocabmove.models.runtime.windows import Window, batches, start_id
+from vocabmove.trainers.token_counts import count_ids
 
 if TYPE_CHECKING:
     from torch import Tensor

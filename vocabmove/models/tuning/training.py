@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vocabmove.models.checkpoints.tables import Tables
-from vocabmove.models.methods.change import Change, head_of
-from vocabmove.models.methods.teaching.budget import Budget
-from vocabmove.models.methods.teaching.descent import Descent
-from vocabmove.models.methods.teaching.groups import find_groups
-from vocabmove.models.methods.teaching.head import Observed, joined, observe, teach_head
-from vocabmove.models.methods.teaching.trained_rows import TrainedRows, standardised
-from vocabmove.models.running.windows import Window
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.embeddings.change import Change, head_of
+from vocabmove.models.embeddings.teaching.budget import Budget
+from vocabmove.models.embeddings.teaching.descent import Descent
+from vocabmove.models.embeddings.teaching.groups import find_groups
+from vocabmove.models.embeddings.teaching.head import Observed, joined, observe, teach_head
+from vocabmove.models.embeddings.teaching.trained_rows import TrainedRows, standardised
+from vocabmove.models.runtime.windows import Window
 from vocabmove.models.tuning.further import was_taught
 from vocabmove.models.tuning.keeping import Keeper
 
@@ -90,11 +90,11 @@ class Training:
                 self.keeper.check(self.tables, self.spent)
 
     @property
-    def tables(self) -> Tables:
+    def tables(self) -> Embeddings:
         bias = None if self.start.bias is None else self.start.bias.astype(np.float32)
         if bias is not None:
             bias[self.active] += self.bias.detach().cpu().numpy()
-        return Tables(self.rows.rows().detach().cpu().numpy(), self.start.output, bias)
+        return Embeddings(self.rows.rows().detach().cpu().numpy(), self.start.output, bias)
 
     @contextmanager
     def _training(self) -> Iterator[None]:
@@ -143,7 +143,7 @@ class Training:
         return batch
 
 
-def _traits(start: Tables, active: np.ndarray, built: np.ndarray) -> np.ndarray:
+def _traits(start: Embeddings, active: np.ndarray, built: np.ndarray) -> np.ndarray:
     """Each input row; for a built token, also that row again and its output row (its first piece's)."""
     is_built = np.isin(active, built)[:, None]
     tables = [standardised(table[active]) for table in (start.input, start.output) if table is not None]

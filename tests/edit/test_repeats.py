@@ -1,0 +1,23 @@
+from collections import Counter
+from itertools import islice
+
+import pytest
+
+import vocabmove as vm
+from vocabmove.edit.repeats import count_with_repeats
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"scheme": scheme} for scheme in ("bpe", "byte-bpe", "wordpiece", "stream-bpe")]
+    + [{"byte_fallback": True}],
+    ids=str,
+)
+def test_repeats_are_those_of_the_encoded_texts(options):
+    texts = ["", "é é\n", *islice(vm.read_corpus("python"), 100)]
+    vocabulary, expected = vm.fit(texts, merges=100, **options), Counter()
+    for ids in vocabulary.encode_batch(texts):
+        expected += Counter(ids) - Counter(set(ids))
+    _, repeats = count_with_repeats(vocabulary, texts, None, needs_repeats=True)
+    assert expected
+    assert repeats.tolist() == [expected[id] for id in range(len(vocabulary))]

@@ -1,0 +1,129 @@
+"""`auto` trains or refuses, and no run can spoil a finished model."""
+
+import numpy as np
+import pytest
+from learned_models import CORPUS, HELD_OUT, learned, moved, whole_words
+from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint, save_model
+
+import vocabmove as vm
+from vocabmove import models
+from vocabmove.models.embeddings import estimate
+
+pytestmark = pytest.mark.models
+
+
+def stop_after(steps, error, monkeypatch):
+    """Raise from torch's optimiser, as an interrupt or a full GPU would."""
+    import torch
+
+    step, left = torch.optim.Adam.step, iter(range(steps))
+
+    def step_or_stop(*arguments):
+        if next(left, None) is None:
+            raise error
+        step(*arguments)
+
+    monkeypatch.setattr(torch.optim.Adam, "step", step_or_stop)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [("free_memory", 1, r"needs about [\d.]+ GB"), ("flops", 1e3, r"about [\d,]+ minutes.*minutes=")],
+)
+def test_a_run_that_cannot_finish_is_refused_with_its_estimate(name, value, message, tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, name, lambda *_: value)
+    with pytest.raises(vm.VocabMoveError, match=message + '.*method="mean"'):
+        models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS)
+    assert not list(tmp_path.iterdir())
+
+
+def test_minutes_allow_a_run_of_any_length(tmp_path, monkeypatch):
+    monkeypatch.setattr(estimate, "flops", lambda *_: 1e3)
+    result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, minutes=1e-6)
+    training = read_json(result.folder / "vocabmove.json")["training"]
+    assert result.method == "distilled" and training["out_of_time"] and 0 < training["tokens"] < 2_000
+
+
+def test_a_model_that_cannot_be_run_is_refused(tmp_path):
+    folder = save_checkpoint(tmp_path / "old")
+    with pytest.raises(vm.VocabMoveError):
+        models.move_model(folder, vm.extend(folder, tokens=["kneaded"]), tmp_path / "m")
+    assert not (tmp_path / "m").exists()
+
+
+def test_an_error_in_training_is_raised_and_nothing_is_written(tmp_path, monkeypatch):
+    source, new = learned("llama"), whole_words("llama")
+    stop_after(2, ZeroDivisionError, monkeypatch)
+    with pytest.raises(ZeroDivisionError):
+        models.move_model(source, new, tmp_path / "m", CORPUS)
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_interrupted_run_is_kept_under_another_name(tmp_path, monkeypatch, capsys):
+    source, new, whole = learned("llama"), whole_words("llama"), moved("llama", "auto")
+    finished = models.move_model(source, new, tmp_path / "m", method="mean").folder
+    before = fingerprint(finished)
+    for name in ("m-interrupted", "m-interrupted-2"):
+        with monkeypatch.context() as patch:
+            stop_after(12, KeyboardInterrupt, patch)
+            result = models.move_model(source, new, finished, CORPUS, overwrite=True)
+        assert result.folder == tmp_path / name and name in capsys.readouterr().out
+    assert fingerprint(finished) == before
+    done, planned = (read_json(each.folder / "vocabmove.json")["training"] for each in (result, whole))
+    assert done["interrupted"] and 0 < done["tokens"] < planned["tokens"]
+    assert models.compare(source, {"kept": result}, HELD_OUT).loss_change["kept"] < 0.5
+
+
+def test_an_interrupt_before_any_training_writes_nothing(tmp_path, monkeypatch):
+    source, new = learned("llama"), whole_words("llama")
+    stop_after(0, KeyboardInterrupt, monkeypatch)
+    with pytest.raises(KeyboardInterrupt):
+        models.move_model(source, new, tmp_path / "m", CORPUS)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("corpus", [None, CORPUS[:2]])
+def test_a_replacement_with_little_text_trains_on_what_the_original_writes(corpus, tmp_path):
+    source = learned("llama")
+    new = vm.fit(CORPUS, like=source, size=len(vm.load(source)) - 10)
+    assert len(set(vm.load(source).tokens) - set(new.tokens)) > 0.1 * len(vm.load(source))
+    results = {m: models.move_model(source, new, tmp_path / m, corpus, m) for m in ("auto", "mean")}
+    bits = models.compare(source, results, HELD_OUT).bits_per_byte
+    assert results["auto"].method == "distilled" and bits["auto"] < 0.95 * bits["mean"]
+
+
+@pytest.mark.parametrize(
+    ("model_type", "auto", "style"),
+    [
+        ("bert", "AutoModel", "bert"),
+        ("bert", "AutoModelForSequenceClassification", "bert"),
+        ("bert", "AutoModelForTokenClassification", "bert"),
+        ("bert", None, None),
+        ("llama", None, None),
+    ],
+)
+def test_training_that_harms_the_task_loses_to_the_mean(model_type, auto, style, tmp_path, monkeypatch):
+    from vocabmove.models.embeddings.teaching import course
+
+    source = save_model(tmp_path / "old", model_type, auto, style) if auto else learned(model_type)
+    new = vm.extend(source, CORPUS, add=5)
+
+    def spoil(rates, *_):
+        rates[0]["params"][0].data.normal_(std=30)
+        return 1, 0
+
+    monkeypatch.setattr(course, "descend", spoil)
+    kept, mean = (models.move_model(source, new, tmp_path / m, CORPUS, m) for m in ("auto", "mean"))
+    for name, values in read_tensors(mean.folder).items():
+        assert np.array_equal(read_tensors(kept.folder)[name], values)
+
+
+@pytest.mark.parametrize("model_type", ["gemma", "gemma3_text", "cohere"])
+def test_a_head_that_runtimes_always_tie_stays_tied(model_type, tmp_path):
+    import transformers
+
+    source = save_model(tmp_path / "old", model_type, "AutoModelForCausalLM", "gpt")
+    result = models.move_model(
+        source, vm.extend(source, CORPUS, add=40), tmp_path / "m", CORPUS, minutes=0.01
+    )
+    assert transformers.AutoConfig.from_pretrained(result).tie_word_embeddings

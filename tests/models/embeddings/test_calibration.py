@@ -1,0 +1,188 @@
+import numpy as np
+import pytest
+from learned_models import CORPUS, HELD_OUT, encoder, learned, moved, whole_words
+from tiny_models import fingerprint, load_model, read_json, read_tensors, save_model
+
+import vocabmove as vm
+from vocabmove import models
+from vocabmove.models.checkpoint.read import open_checkpoint
+from vocabmove.models.embeddings.change import Change
+from vocabmove.models.runtime.runner import open_runner
+from vocabmove.models.runtime.windows import Window
+from vocabmove.models.tuning import training
+from vocabmove.models.tuning.keeping import Keeper
+from vocabmove.models.tuning.objectives import Objective
+
+pytestmark = pytest.mark.models
+
+VOCABULARY_TENSORS = ("wte.", "embed_tokens.", "word_embeddings.", "lm_head.", "predictions.bias")
+
+
+def changed(before, after):
+    old, new = read_tensors(before), read_tensors(after)
+    return {name for name in new if name not in old or old[name].tobytes() != new[name].tobytes()}
+
+
+def loss_change(before, after):
+    return models.compare(before, {"after": after}, HELD_OUT).loss_change["after"]
+
+
+@pytest.mark.parametrize(
+    ("model_type", "method", "keep_tied"),
+    [
+        ("gpt2", "mean", False),
+        ("gpt2", "mean", True),
+        ("llama", "first-piece", False),
+        ("bert", "mean", False),
+    ],
+)
+def test_held_out_loss_falls_and_only_vocabulary_tensors_change(model_type, method, keep_tied, tmp_path):
+    start = moved(model_type, method)
+    before = fingerprint(start.folder)
+    result = models.calibrate(start, iter(CORPUS), tmp_path / "out", 8192, keep_tied=keep_tied)
+    assert loss_change(start, result) < -0.01
+    names = changed(start.folder, result.folder)
+    assert names and all(any(part in name for part in VOCABULARY_TENSORS) for name in names)
+    assert fingerprint(start.folder) == before and 7500 < result.history[-1][0] <= 8192
+    model = load_model(result, "AutoModelForMaskedLM" if model_type == "bert" else "AutoModelForCausalLM")[0]
+    is_tied = model.get_input_embeddings().weight is model.get_output_embeddings().weight
+    assert is_tied == (keep_tied or model_type == "bert")
+    assert any("parameters" in note for note in result.notes) == (method == "mean" and not is_tied)
+    assert read_json(result.folder / "vocabmove.json")["earlier"]["method"] == start.method
+    old_rows = open_checkpoint(learned(model_type)).embeddings().input
+    assert np.array_equal(open_checkpoint(result).embeddings().input[: len(old_rows)], old_rows)
+
+
+@pytest.mark.parametrize("keep_tied", [False, True])
+def test_a_replaced_vocabulary_learns_from_the_next_token(keep_tied, tmp_path):
+    words = vm.from_tokens(sorted({*"".join(CORPUS).replace(".", " .").split()}))
+    start = models.move_model(learned("gpt2"), words, tmp_path / "moved", method="mean")
+    result = models.calibrate(start, CORPUS, tmp_path / "out", 4096, keep_tied=keep_tied)
+    assert result.history[-1][1] < 0.9 * result.history[0][1] and open_checkpoint(result).tied == keep_tied
+
+
+def test_a_sentence_encoder_comes_closer_to_its_original(tmp_path):
+    start = models.move_model(encoder(), whole_words("bert"), tmp_path / "moved", method="mean")
+    result = models.calibrate(start, CORPUS, tmp_path / "out", 4096, original=encoder())
+    texts = [text for length in (30, 60, 120) for text in models.passages(HELD_OUT, length=length)]
+    distance = models.compare(encoder(), {"moved": start, "calibrated": result}, texts).cosine_distance
+    assert distance["calibrated"] < 0.95 * distance["moved"]
+
+
+@pytest.mark.parametrize("model_type", ["gemma2", "gpt_neox", "phi", "roberta"])
+def test_other_architectures_learn_and_load(model_type, tmp_path):
+    auto, style = (
+        ("AutoModelForMaskedLM", "roberta") if model_type == "roberta" else ("AutoModelForCausalLM", "gpt")
+    )
+    folder = save_model(tmp_path / "old", model_type, auto, style, spare=3)
+    result = models.calibrate(folder, CORPUS, tmp_path / "out", 2048)
+    assert loss_change(folder, result) < 0
+    assert load_model(result, auto)[0].config.vocab_size == read_json(folder / "config.json")["vocab_size"]
+
+
+@pytest.mark.parametrize(("model_type", "own_head"), [("gpt2", False), ("llama", True), ("bert", False)])
+def test_what_is_trained_is_what_is_written(model_type, own_head):
+    import torch
+
+    start = moved(model_type, "mean")
+    runner, window = open_runner(start), [Window(list(range(5, 45)), list(range(6, 46)))]
+    keeper = Keeper(Objective(runner, None, models.passages(CORPUS), 128, 0))
+    run = training.Training(
+        keeper, Change(start.move), np.arange(10, 30), 128, own_head=own_head, freeze_old=False
+    )
+    for _ in range(2):  # the second stage begins with the first one's tables in the runner
+        with torch.no_grad(), run._training():
+            for values in (run.rows.own, run.rows.map, run.bias):
+                values.normal_(std=0.3)
+            trained = runner.logits(window)[0]
+        runner.use(run.tables)
+        assert torch.allclose(runner.logits(window)[0], trained, atol=1e-3)
+
+
+def test_a_seed_gives_the_same_bytes(tmp_path):
+    one, again, other = (
+        models.calibrate(learned("gpt2"), CORPUS, tmp_path / name, 1000, seed=seed)
+        for name, seed in (("a", 1), ("b", 1), ("c", 2))
+    )
+    assert not changed(one.folder, again.folder) and changed(one.folder, other.folder)
+    assert one.history[-1][0] == 1000
+
+
+@pytest.mark.parametrize("rate", [1e3, 1e30])
+def test_training_that_goes_wrong_leaves_the_start(rate, tmp_path, monkeypatch):
+    monkeypatch.setitem(training.TIED_ROWS, "lr", rate)
+    result = models.calibrate(learned("gpt2"), CORPUS, tmp_path / "out", 1024, keep_tied=True)
+    assert not changed(learned("gpt2"), result.folder) and "unchanged" in result.notes[0]
+
+
+@pytest.mark.parametrize("interrupts", [1, 2])
+def test_an_interrupt_keeps_the_best_state_so_far(interrupts, tmp_path, monkeypatch):
+    take, start = training.Training._take, moved("bert", "mean")
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def take_or_interrupt(self, tokens):
+        if self.spent > 5_000:
+            if interrupts == 2:
+                monkeypatch.setattr(self.objective, "validate", interrupt)
+            interrupt()
+        return take(self, tokens)
+
+    monkeypatch.setattr(training, "STAGE_TOKENS", 4_096)
+    monkeypatch.setattr(training.Training, "_take", take_or_interrupt)
+    result = models.calibrate(start, CORPUS, tmp_path / "out", 10**6)
+    assert [path.name for path in tmp_path.iterdir()] == [result.folder.name] == ["out-interrupted"]
+    assert result.interrupted and len(result.history) == 4 - interrupts
+    assert loss_change(start, result) < -0.01
+
+
+@pytest.mark.parametrize("start", [lambda: learned("gpt2"), lambda: moved("gpt2", "mean")])
+def test_minutes_end_a_run_that_its_tokens_would_not(start, tmp_path):
+    result = models.calibrate(start(), CORPUS, tmp_path / "out", 10**7, minutes=1e-6)
+    assert result.notes[0].startswith("Out of time") and not result.interrupted
+    assert result.history[-1][0] < 2_000
+
+
+def test_frozen_old_rows_stay_in_the_head_too(tmp_path):
+    result = models.calibrate(moved("gpt2", "mean"), CORPUS, tmp_path / "out", 2048, freeze_old=True)
+    old, new = open_checkpoint(learned("gpt2")).embeddings().input, open_checkpoint(result).embeddings()
+    assert np.array_equal(new.input[: len(old)], old) and np.array_equal(new.output[: len(old)], old)
+
+
+def test_half_precision_stays_half_precision(tmp_path):
+    model, tokenizer = load_model(moved("gpt2", "mean"), "AutoModelForCausalLM")
+    result = models.calibrate(model.half(), CORPUS, tmp_path / "out", 1024, tokenizer=tokenizer)
+    assert {values.dtype for values in read_tensors(result.folder).values()} == {np.dtype("float16")}
+    assert result.history[-1][1] < result.history[0][1]
+
+
+def test_a_corpus_of_a_few_lines_is_enough(tmp_path):
+    result = models.calibrate(learned("gpt2"), vm.read_corpus("pastry"), tmp_path / "out", 1024)
+    assert min(loss for _, loss in result.history) < result.history[0][1]
+
+
+@pytest.mark.parametrize(
+    ("corpus", "options", "message"),
+    [
+        ([], {}, "corpus is empty"),
+        (["the baker"], {}, "too few words"),
+        ("corpus.txt", {}, "read_corpus"),
+        (CORPUS, {"tokens": 0}, "tokens must be"),
+        (CORPUS, {"original": "other"}, "for sentence encoders"),
+        (CORPUS, {"minutes": -1}, "minutes must be"),
+        (CORPUS, {"keep_tied": "false"}, "True or False"),
+        (CORPUS, {"freeze_old": True}, "nothing can be trained"),
+    ],
+)
+def test_refusals_write_nothing(corpus, options, message, tmp_path):
+    with pytest.raises(vm.VocabMoveError, match=message):
+        models.calibrate(learned("gpt2"), corpus, tmp_path / "out", **options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_source_and_an_earlier_output_are_safe():
+    with pytest.raises(vm.VocabMoveError, match="never written"):
+        models.calibrate(learned("gpt2"), CORPUS, learned("gpt2"), overwrite=True)
+    with pytest.raises(vm.VocabMoveError, match="overwrite=True"):
+        models.calibrate(learned("gpt2"), CORPUS, moved("gpt2", "mean"))

@@ -1,0 +1,410 @@
+import json
+import multiprocessing
+import os
+import sys
+import tracemalloc
+from collections import Counter
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import product
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import AddedToken, Regex, Tokenizer, models
+from tokenizers import normalizers as n
+from tokenizers import pre_tokenizers as p
+
+import vocabmove as vm
+from vocabmove.tokenizer.patterns import Pattern, Unreadable
+from vocabmove.tokenizer.pipelines import BLANKS, PATTERNS
+from vocabmove.tokenizer.splitting import MAX_WORD, Splitter, characters_in
+from vocabmove.tokenizer.stages import Stages
+from vocabmove.trainers import count as counting
+from vocabmove.trainers import spans, word_counts
+
+LLAMA_3 = PATTERNS["llama3"]
+GPT_4 = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
+    r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
+)
+GPT_4O = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re)?"
+    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+GPT2 = p.ByteLevel(add_prefix_space=False)
+BYTES = p.ByteLevel(add_prefix_space=False, use_regex=False)
+
+
+def pipeline(normalizer, pre_tokenizer, *added):
+    tokenizer = Tokenizer(models.WordLevel({"?": 0}, "?"))
+    tokenizer.normalizer, tokenizer.pre_tokenizer = normalizer, pre_tokenizer
+    tokenizer.add_tokens(list(added))
+    return json.loads(tokenizer.to_str())
+
+
+def token(content, **flags):
+    return AddedToken(content, **{"normalized": False, **flags})
+
+
+def by_pattern(*patterns):
+    return p.Sequence([*(p.Split(Regex(pattern), "isolated") for pattern in patterns), BYTES])
+
+
+SENTENCEPIECE = [n.Prepend("▁"), n.Replace(" ", "▁")]
+BEFORE_SPACES = p.Split(Regex("▁+"), "merged_with_next")
+PIPELINES = {
+    **BLANKS,
+    "gpt2": pipeline(None, GPT2, token("<s>", normalized=True)),
+    "roberta": pipeline(None, GPT2, token("<s>", lstrip=True), token("re", single_word=True)),
+    "prefix space": pipeline(n.NFKC(), p.ByteLevel(add_prefix_space=True), token("<s>")),
+    "llama 3": pipeline(None, p.Sequence([p.Split(Regex(LLAMA_3), "isolated"), BYTES]), token("<s>")),
+    "qwen": pipeline(n.NFC(), p.Sequence([p.Split(Regex(LLAMA_3.replace("{1,3}", "")), "isolated"), BYTES])),
+    "smollm": pipeline(None, p.Sequence([p.Digits(individual_digits=True), GPT2]), token("<s>")),
+    "pythia": pipeline(n.NFC(), GPT2, token("<s>"), *(token(" " * k, normalized=True) for k in (3, 2))),
+    "bert": pipeline(n.BertNormalizer(), p.BertPreTokenizer(), token("<s>")),
+    "metaspace": pipeline(n.Lowercase(), p.Metaspace(), token("<s>", lstrip=True)),
+    "metaspace first": pipeline(None, p.Metaspace(prepend_scheme="first"), token("<s>")),
+    "marks": pipeline(None, by_pattern(PATTERNS["marks"])),
+    "gpt-4": pipeline(None, by_pattern(GPT_4)),
+    "gpt-4o": pipeline(None, by_pattern(r"\p{N}{1,3}", GPT_4O)),
+    "mistral": pipeline(n.Sequence(SENTENCEPIECE), BEFORE_SPACES, token("<s>")),
+    "mistral first": pipeline(
+        None,
+        p.Sequence([p.Metaspace(prepend_scheme="first", split=False), BEFORE_SPACES]),
+        token("<s>"),
+        token("re", rstrip=True, normalized=True),
+    ),
+    "normalised token": pipeline(n.Sequence(SENTENCEPIECE), BEFORE_SPACES, token("<s>", normalized=True)),
+    "t5": pipeline(
+        n.Sequence([n.Nmt(), n.NFKC(), n.Strip(left=False), n.Replace(Regex(" {2,}"), "▁")]),
+        p.Sequence([p.WhitespaceSplit(), p.Metaspace()]),
+    ),
+    "falcon": pipeline(None, p.Sequence([p.Punctuation("contiguous"), GPT2, p.Digits()])),
+    "words": pipeline(None, p.Sequence([p.Whitespace(), p.CharDelimiterSplit("a")])),
+    "scripts": pipeline(n.ByteLevel(), p.Sequence([p.Digits(), p.UnicodeScripts()])),
+    "first, but late": pipeline(None, p.Sequence([p.Digits(), p.Metaspace(prepend_scheme="first")])),
+    "llama 2": pipeline(
+        n.Sequence([n.Prepend("▁"), n.Replace(" ", "▁")]), p.Metaspace(prepend_scheme="never")
+    ),
+    "strips right": pipeline(None, GPT2, token("<s>", rstrip=True)),
+    "phrase": pipeline(None, GPT2, token("a a")),
+    "phrase in whitespace": pipeline(None, p.WhitespaceSplit(), token("a a")),
+    "deletes accents": pipeline(n.Sequence([n.NFD(), n.StripAccents()]), GPT2),
+    "strips ends": pipeline(n.Strip(), GPT2),
+    "unsplit": pipeline(None, p.Metaspace(split=False)),
+    "other pattern": pipeline(None, p.Split(Regex(r"\w+ \w+"), "isolated")),
+    "unreadable pattern": pipeline(None, p.Split(Regex(r"(\w)\1|\b."), "isolated")),
+}
+PARTS = [
+    *"aaAsStdm'''  \n\n\t\r.1#▁é中😀²\0\x1c\x85\xa0\u3000\u0301¨Σſ",
+    "  ",
+    "re",
+    "ll",
+    "ve",
+    "<s>",
+    "##",
+    "a a",
+]
+texts = st.lists(st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | st.text(), max_size=4)
+
+
+def count_words(*arguments, **options):
+    return counting.count_words(*arguments, **options).as_dict()
+
+
+def by_the_library(corpus, spec):
+    return Counter(word for words in Splitter(spec).split(corpus) for word in words)
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_the_splitter_gives_the_words_that_the_model_gets(name):
+    spec, corpus = PIPELINES[name], ["It's  a a <s> Cafe\u0301<s>中文 1234\n    ##x\0unknown\0 ", "", "<s>"]
+    words = Splitter(spec).split(corpus)
+    # A model that knows exactly those words, and for which any other word is an error.
+    known = sorted({word for found in words for word in found})
+    model = {"type": "WordLevel", "vocab": {word: id for id, word in enumerate(known)}, "unk_token": "absent"}
+    encodings = Tokenizer.from_str(json.dumps({**spec, "model": model})).encode_batch(corpus)
+    assert [[known[id] for id in encoding.ids if id < len(known)] for encoding in encodings] == words
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+@given(texts)
+def test_counts_are_the_librarys(name, corpus):
+    assert count_words(corpus, PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
+
+
+@pytest.mark.parametrize("name", PIPELINES)
+def test_every_short_arrangement_of_awkward_characters(name):
+    corpus = list(map("".join, product([*"a'1. \n\xa0\u0301", "s", "<s>"], repeat=4)))
+    assert count_words(corpus, PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
+
+
+ATOMS = [*"ab .", r"\s", r"\S", r"\p{L}", r"\d", "[^a]", "[b1]", "(?i:a|'b)"]
+REPEATS = ["", "", "", "+", "+", "?", "*", "+?", "??", "?+", "++", "{2}", "{1,2}", "{0,2}", "{2,}", "{1,2}+"]
+ASSERTIONS = [r"\A", r"\z", "$", "(?<=a)", "(?<!b|a )", r"(?!\S)", "(?=ab)", "(?=a(?!b))", "(?!b*1)"]
+
+
+def patterns(items):
+    repeated = st.tuples(items, st.sampled_from(REPEATS)).map("".join)
+    sequences = st.lists(repeated | repeated.map(str) | st.sampled_from(ASSERTIONS), min_size=1, max_size=3)
+    return st.lists(sequences.map("".join), min_size=1, max_size=3).map("|".join)
+
+
+atoms = st.sampled_from(ATOMS)
+regexes = (patterns(atoms) | patterns(atoms | patterns(atoms).map("({})".format))).map(Regex)
+BEHAVIOURS = ["isolated", "removed", "merged_with_next", "merged_with_previous", "contiguous"]
+splits = st.builds(p.Split, regexes, st.sampled_from(BEHAVIOURS), st.sampled_from([False, False, True]))
+SHORT_TEXTS = ["".join(letters) for size in (1, 2, 4) for letters in product("ab1 \n", repeat=size)][::3]
+
+
+@given(st.lists(splits, min_size=1, max_size=2), st.lists(st.text("aAb'1 \né", max_size=12), max_size=4))
+def test_any_patterns_and_behaviours(steps, corpus):
+    spec, corpus = pipeline(None, p.Sequence(steps)), corpus + SHORT_TEXTS
+    assert count_words(corpus, spec) == by_the_library(corpus, spec)
+
+
+@given(regexes, st.sampled_from(["", " ", "ab"]))
+def test_any_replacement(regex, content):
+    spec = pipeline(n.Replace(regex, content), p.Split("1", "isolated"))
+    # In one call, the library can panic over the offsets of a replaced text.
+    normalised = list(map(Splitter(spec).normalise, SHORT_TEXTS))
+    assert count_words(SHORT_TEXTS, spec) == by_the_library(normalised, spec | {"normalizer": None})
+
+
+@pytest.mark.parametrize(
+    "pattern", ["(?i:ss)", "(?i)a", r"(?i:\p{L})", "a{2}?", "a{,2}", "^a", r"\ba", "a*", "(?>a)", r"\xc3\xa9"]
+)
+def test_patterns_that_python_would_read_otherwise_are_left_to_the_library(pattern):
+    with pytest.raises(Unreadable):
+        Pattern(pattern)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bpe",
+        "wordpiece",
+        "gpt2",
+        "llama 3",
+        "qwen",
+        "marks",
+        "gpt-4",
+        "gpt-4o",
+        "smollm",
+        "bert",
+        "t5",
+        "mistral",
+    ],
+)
+def test_known_pipelines_are_cut_into_chunks_without_the_library(name, monkeypatch):
+    monkeypatch.delattr(Splitter, "split")
+    assert len(count_words(["one two"], PIPELINES[name])) == 2
+    assert 3 in spans.Cutter(Stages(PIPELINES[name])).edges(b"one two")
+
+
+def test_the_librarys_regexes_and_pythons_agree_on_whitespace():
+    characters = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
+    spaces = characters_in(r"\s", "".join(characters))
+    assert set(spaces) == {letter for letter in characters if letter.isspace()} - set("\x1c\x1d\x1e\x1f")
+    assert p.WhitespaceSplit().pre_tokenize_str(spaces) == []
+
+
+def test_chunks_that_find_no_slot_are_still_counted(monkeypatch):
+    monkeypatch.setattr(spans, "_MIXERS", 0 * spans._MIXERS)
+    corpus = [" ".join(letter * size for letter in "abé" for size in range(1, 80))] * 2
+    assert count_words(corpus, BLANKS["bpe"]) == Counter(" ".join(corpus).split())
+
+
+def test_a_long_text_is_normalised_in_stretches():
+    corpus = ["Cafe\u0301 ＡΣ\r\n" * 8000]
+    assert count_words(corpus, PIPELINES["t5"]) == by_the_library(corpus, PIPELINES["t5"])
+
+
+@pytest.mark.parametrize("name", ["bpe", "byte-bpe", "pythia", "stream-bpe"])
+def test_batches_do_not_matter(name, monkeypatch):
+    corpus = list(vm.read_corpus("python"))[:150]
+    for limit in "BATCH_CHARACTERS", "LIBRARY_CHARACTERS", "TALLY_BYTES":
+        monkeypatch.setattr(counting, limit, 3000)
+    for module in spans, counting, word_counts:
+        monkeypatch.setattr(module, "BLOCK", 501)
+    corpus.append("é中 😀" * 400)
+    assert count_words(iter(corpus), PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
+
+
+@pytest.mark.hub
+@pytest.mark.parametrize(
+    "name",
+    ["distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M", "EleutherAI/pythia-70m", "google-t5/t5-small"],
+)
+def test_published_pipelines(name):
+    spec = vm.load(name).backend.spec
+    corpus = [*list(vm.read_corpus("python"))[:150], "Ça va <|endoftext|> très bien</s>  中文 ", ""]
+    corpus += map("".join, product(PARTS, repeat=2))
+    assert count_words(corpus, spec) == by_the_library(corpus, spec)
+
+
+def test_a_mapping_counts_like_repeated_texts():
+    counts = {"low lower": 3, " newest,": 2, "never": 0}
+    repeated = [text for text, count in counts.items() for _ in range(count)]
+    for spec in BLANKS.values():
+        assert list(count_words(counts, spec).items()) == list(count_words(repeated, spec).items())
+
+
+def test_counts_that_would_overflow_are_refused():
+    with pytest.raises(vm.VocabMoveError, match="common factor"):
+        count_words({"a" * 10_000: 10**15}, BLANKS["bpe"])
+
+
+def test_order_matters_only_to_a_stream():
+    assert list(count_words(["b c", "a"], BLANKS["bpe"])) == ["a", "b", "c"]
+    assert list(count_words(["b c", "a", "b c"], BLANKS["stream-bpe"]).items()) == [("b c", 2), ("a", 1)]
+
+
+@pytest.mark.parametrize("scheme", BLANKS)
+def test_a_word_past_the_limit_is_refused(scheme):
+    with pytest.raises(vm.VocabMoveError, match=f"The limit is {MAX_WORD:,}"):
+        count_words(["a" * (MAX_WORD + 1)], BLANKS[scheme])
+
+
+@pytest.mark.parametrize("scheme", ["byte-bpe", "wordpiece"])
+def test_a_line_may_be_longer_than_a_word(scheme):
+    assert sum(count_words([" abcdefg" * (MAX_WORD // 7)], BLANKS[scheme]).values()) == MAX_WORD // 7
+
+
+@pytest.mark.parametrize("name", ["byte-bpe", "bert"])
+def test_memory_follows_the_distinct_words(name, monkeypatch):
+    monkeypatch.setattr(counting, "BATCH_CHARACTERS", 20_000)
+
+    def peak(lines):
+        tracemalloc.start()
+        count_words(
+            (f"line {number % 50} of a long corpus " * 20 for number in range(lines)), PIPELINES[name]
+        )
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    assert peak(5000) < 1.5 * peak(500)
+
+
+@pytest.fixture(scope="module")
+def shards(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shards")
+    corpus = list(vm.read_corpus("python"))[:240]
+    for number in range(12):
+        (folder / f"{number:02}.txt").write_text("".join(corpus[number::12]), encoding="utf-8")
+    return vm.read_corpus(folder)
+
+
+@pytest.mark.parametrize("scheme", ["bpe", "byte-bpe", "wordpiece", "stream-bpe"])
+@pytest.mark.parametrize("workers", [1, 3])
+def test_workers_give_the_same_counts_in_the_same_order(shards, scheme, workers, monkeypatch):
+    monkeypatch.setattr(counting, "SHARD_CHARACTERS", 20_000)
+    monkeypatch.setattr(counting, "SHARDS_IN_FLIGHT", 4)
+    alone = list(count_words(shards, BLANKS[scheme]).items())
+    with ThreadPoolExecutor(workers) as executor:
+        assert list(count_words(shards, BLANKS[scheme], executor=executor).items()) == alone
+        assert list(count_words(iter(shards), BLANKS[scheme], executor=executor).items()) == alone
+
+
+@given(st.lists(st.lists(st.sampled_from([*PARTS, "\0" * 8, "a" * 70, "中" * 30])).map("".join), min_size=3))
+def test_chunks_that_are_split_ahead_get_the_counts_of_the_last_shards(corpus):
+    spec = PIPELINES["llama 3"]
+    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as executor:
+        patch.setattr(counting, "SHARD_CHARACTERS", 1)
+        assert count_words(corpus, spec, executor=executor) == by_the_library(corpus, spec)
+
+
+def test_a_long_word_that_only_the_last_shard_has_is_counted(monkeypatch):
+    monkeypatch.setattr(counting, "SHARD_CHARACTERS", 1)
+    corpus = ["a", "a", "b" * 70]
+    with ThreadPoolExecutor(1) as executor:
+        assert count_words(corpus, BLANKS["bpe"], executor=executor) == {"a": 2, "b" * 70: 1}
+
+
+def test_zero_bytes_are_not_taken_for_an_empty_slot(monkeypatch):
+    monkeypatch.setattr(counting, "SHARD_CHARACTERS", 1)
+    corpus = ["a b b c c c", "a", "\0" * 8 + " b"]
+    with ThreadPoolExecutor(1) as executor:
+        assert count_words(corpus, BLANKS["bpe"], executor=executor) == Counter(" ".join(corpus).split())
+
+
+def test_the_order_of_shards_does_not_matter(shards):
+    backwards = vm.read_corpus(shards.files[::-1])
+    assert vm.fit(backwards, size=400).merges == vm.fit(shards, size=400).merges
+
+
+def test_a_process_pool_that_loses_a_worker(shards):
+    class LosesItsWorker(ProcessPoolExecutor):
+        submitted = 0
+
+        def submit(self, function, *arguments):
+            self.submitted += 1
+            return (
+                super().submit(os._exit, 1) if self.submitted == 4 else super().submit(function, *arguments)
+            )
+
+    with LosesItsWorker(1, multiprocessing.get_context("spawn")) as executor:
+        with pytest.warns(vm.VocabMoveWarning, match="lost a worker"):
+            counts = count_words(shards, BLANKS["byte-bpe"], executor=executor)
+        assert counts == count_words(shards, BLANKS["byte-bpe"])
+        with pytest.warns(vm.VocabMoveWarning, match="lost a worker"):
+            assert count_words(["a b a"], BLANKS["bpe"], executor=executor) == {"a": 2, "b": 1}
+
+
+def test_dask_with_any_number_of_workers_and_one_killed(shards):
+    distributed = pytest.importorskip("distributed")
+    alone = vm.fit(shards, scheme="byte-bpe", size=500)
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        executor = client.get_executor()
+        assert vm.fit(shards, scheme="byte-bpe", size=500, executor=executor).merges == alone.merges
+
+        fuse = str(shards.files[0].parent / ".fuse")
+
+        def die_once(function, *arguments):
+            try:
+                os.mkdir(fuse)
+            except FileExistsError:
+                return function(*arguments)
+            os._exit(1)
+
+        class Unlucky:
+            def submit(self, *call):
+                return executor.submit(die_once, *call)
+
+        before = set(client.run(os.getpid).values())
+        assert vm.fit(shards, scheme="byte-bpe", size=500, executor=Unlucky()).merges == alone.merges
+        client.wait_for_workers(2)
+        assert len(before - set(client.run(os.getpid).values())) == 1
+
+
+def test_a_workers_error_names_the_file(tmp_path):
+    (tmp_path / "a.txt").write_text("fine")
+    (tmp_path / "b.jsonl").write_text('{"text": "fine"}\n{"text": ')
+    with ThreadPoolExecutor(2) as executor, pytest.raises(vm.VocabMoveError, match=r"b\.jsonl: line 2"):
+        vm.fit(vm.read_corpus(tmp_path), executor=executor)
+
+
+def test_an_interrupt_cancels_the_shards_that_wait(shards):
+    futures = []
+
+    class Interrupted(Future):
+        def result(self, timeout=None):
+            raise KeyboardInterrupt
+
+    class Idle:
+        def submit(self, *call):
+            futures.append(Interrupted())
+            return futures[-1]
+
+    with pytest.raises(KeyboardInterrupt):
+        count_words(shards, BLANKS["bpe"], executor=Idle())
+    assert len(futures) > 1
+    assert all(future.cancelled() for future in futures)
+
+
+def test_a_number_is_not_an_executor():
+    with pytest.raises(vm.VocabMoveError, match="ProcessPoolExecutor"):
+        vm.fit(["a"], executor=4)

@@ -1,6 +1,0 @@
-"""Corpora as people have them: files, folders, tables and iterables, each as a stream of texts."""
-
-from vocabmove.corpora.holding_out import split_corpus
-from vocabmove.corpora.reading import Corpus, read_corpus
-
-__all__ = ["Corpus", "read_corpus", "split_corpus"]

@@ -1,0 +1,83 @@
+"""Adding the tokens that another vocabulary has and this one lacks."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+from vocabmove.core.pieces import Piece
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.edit.appending import with_more
+from vocabmove.tokenizer.engine import pipeline
+from vocabmove.tokenizer.fences import without_fences
+from vocabmove.tokenizer.spec import RESERVED, Pair, without_prefix_space
+from vocabmove.trainers.bpe import replay_merges
+
+_RARE = 10**8  # an adopted Unigram token has no count, so it scores just above its best rival
+
+
+class Adopted(NamedTuple):
+    vocabulary: Vocabulary  # with the other's pieces
+    terms: list[str]  # the other's whole words and added tokens, which are still to be added
+    specials: list[str]  # its special tokens without a role, likewise
+    bridges: list[str]  # tokens of neither, which BPE needs to reach an adopted one
+    refused: list[str]  # tokens that this vocabulary's normaliser or splitter never lets it make
+
+
+def adopt(old: Vocabulary, other: Vocabulary) -> Adopted:
+    can_make = _maker_test(old, other)
+    wanted, terms, specials, refused = [], [], [], []
+    for id, (token, piece) in enumerate(zip(other.tokens, other.pieces, strict=True)):
+        if piece.role or RESERVED.fullmatch(token):
+            specials += [token] if piece.role == "reserved" and token not in old.ids else []
+        elif id in other.fixed_ids or other.markers.whole_words:
+            terms += [piece.data.decode()] if piece.data.decode().strip() else []
+        elif not other.markers.is_fallback(token):
+            spelling = token if other.markers == old.markers else old.markers.write(piece)
+            if spelling is None or (spelling not in old.ids and not can_make(piece)):
+                refused.append(token)
+            elif spelling not in old.ids:
+                wanted.append(spelling)
+    tokens, merges = _reach(old, wanted) if old.backend.model_type == "BPE" else (wanted, [])
+    new = with_more(old, dict.fromkeys(tokens, 0), merges, _RARE) if tokens else old
+    return Adopted(new, terms, specials, sorted(set(tokens).difference(wanted)), refused)
+
+
+def _maker_test(old: Vocabulary, other: Vocabulary) -> Callable[[Piece], bool]:
+    """A test of whether the old normaliser and splitter hand the model one of the other's pieces whole."""
+    ours, theirs = (without_fences(vocabulary.backend.spec) for vocabulary in (old, other))
+    if all(ours[stage] == theirs[stage] for stage in ("normalizer", "pre_tokenizer")):
+        return lambda _: True
+    splitter = pipeline(without_prefix_space(ours))
+
+    def can_make(piece: Piece) -> bool:
+        data = piece.spaced if old.markers.space else piece.data
+        text = data.decode(errors="replace")
+        if text.encode() != data:
+            return True  # the pipeline cannot be asked about part of a character
+        return list(map(old.markers.to_bytes, splitter.split(splitter.normalise(text)))) == [data]
+
+    return can_make
+
+
+def _reach(old: Vocabulary, wanted: list[str]) -> tuple[list[str], list[Pair]]:
+    """The tokens to add, and merges that reach each one from where the earlier merges leave its letters.
+
+    The other vocabulary's own merges would not do: the old ones go first, and take their letters away.
+    """
+    markers = old.markers
+    ranks = {pair: (rank, markers.glue(*pair)) for rank, pair in enumerate(old.merges)}
+    known = {*old.tokens, *wanted}
+    merges: list[Pair] = []
+    bridges: dict[str, None] = {}
+    for token in sorted(wanted, key=lambda token: len(markers.letters_of(token))):
+        parts = markers.letters_of(token)
+        bridges |= dict.fromkeys(letter for letter in parts if letter not in known)
+        while len(parts := replay_merges(parts, ranks)) > 1:
+            pairs = list(pairwise(parts))
+            pair = next((pair for pair in pairs if markers.glue(*pair) in known), pairs[0])
+            made = markers.glue(*pair)
+            ranks[pair] = (len(old.merges) + len(merges), made)
+            merges.append(pair)
+            if made not in known:
+                bridges[made] = None
+    return [*dict.fromkeys(wanted), *bridges], merges

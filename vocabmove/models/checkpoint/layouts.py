@@ -1,0 +1,128 @@
+"""Which tensors have a vocabulary axis. Names decide, since a layer can be as wide as a vocabulary."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.models.checkpoint import families
+from vocabmove.models.checkpoint.weights import Stored, same_values
+
+INPUT = re.compile(
+    r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|tokens_embed|shared|embeddings)\.weight$"
+)
+OTHER_TABLE = re.compile(r"(^|\.)(embed_tokens|word_embeddings|wte)\w*\.weight$(?<!layernorm\.weight)")
+_HEAD = r"(lm_head|embed_out|vocab_projector|generator_lm_head|output_projection|decoder)"
+OUTPUT = re.compile(rf"(^|\.){_HEAD}\.weight$")
+BIAS = re.compile(rf"(^|\.)({_HEAD}\.bias|predictions\.bias|final_logits_bias)$")
+# Parts of a model's body, which may be as wide as the vocabulary is long.
+BODY = re.compile(
+    r"(^|\.)(h|layers?|blocks?|albert_layers)\.\d+\.(?!.*(embed|vocab|head\.))|"
+    r"position|wpe|rel_emb|relative_att|token_type|[Nn]orm|ln_f|pooler|dense|transform\.|classifier|score|"
+    r"qa_outputs|project(_in|_out)?\.|mapping_in"
+)
+# The weight that a head reads once it is untied, by the name of its bias.
+UNTIED_BESIDE = {
+    "cls.predictions.bias": "cls.predictions.decoder",
+    "predictions.bias": "predictions.decoder",
+    "lm_head.bias": "lm_head.decoder",
+    "vocab_projector.bias": "vocab_projector",
+    "generator_lm_head.bias": "generator_lm_head",
+    "decoder.bias": "decoder",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The names under which each table is stored. A table can have several, and the first is the one read."""
+
+    height: int
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]  # empty where the head is tied, or there is none
+    biases: tuple[str, ...]
+    tied_copies: tuple[str, ...]  # head weights that repeat the input table
+    untied_head: str | None  # the module that would hold an untied head, where that is known to load
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.inputs + self.outputs + self.biases + self.tied_copies
+
+
+def find_layout(tensors: Mapping[str, Stored], config: dict[str, Any], kind: str) -> Layout:
+    height = config.get("vocab_size")
+    if not isinstance(height, int):
+        raise _unidentified("config.json has no top-level vocab_size, as in models of several parts")
+
+    def named(pattern: re.Pattern[str]) -> list[str]:
+        return [name for name, tensor in tensors.items() if pattern.search(name) and height in tensor.shape]
+
+    # T5 and BART repeat `shared` under other names. An untied BERT reads the decoder's own bias.
+    inputs = sorted(named(INPUT), key=len)
+    outputs = named(OUTPUT)
+    biases = sorted(named(BIAS), key=lambda name: "decoder" not in name)
+    if not inputs:
+        raise _unidentified(f"no tensor with a known name for a token table has vocab_size={height} rows")
+    _require_tables(tensors, inputs + outputs, biases, height)
+    _require_no_others(tensors, {*inputs, *outputs, *biases}, config)
+    if len(outputs) > 1 or not _repeats(tensors, inputs):
+        raise _unidentified(f"it has several different token tables ({', '.join(inputs + outputs)})")
+    if len({name.replace("decoder.", "") for name in biases}) > 1:
+        raise _unidentified(f"it has several output biases ({', '.join(biases)})")
+
+    # transformers ties a stored head only if it equals the input table.
+    tied = bool(outputs) and config.get("tie_word_embeddings") is not False
+    tied = tied and _repeats(tensors, [inputs[0], *outputs])
+    return Layout(
+        height,
+        tuple(inputs),
+        () if tied else tuple(outputs),
+        tuple(biases),
+        tuple(outputs) if tied else (),
+        _untied_head(config.get("model_type"), kind, biases),
+    )
+
+
+def _untied_head(model_type: object, kind: str, biases: list[str]) -> str | None:
+    # Not encoder-decoders: T5 reads the tie as a scale on its logits, and BART would untie its stacks too.
+    if kind == "causal" and model_type in families.CAUSAL - families.ALWAYS_TIED:
+        return "embed_out" if model_type == "gpt_neox" else "lm_head"
+    if kind == "masked" and model_type in families.MASKED:
+        return next((UNTIED_BESIDE[name] for name in biases if name in UNTIED_BESIDE), None)
+    return None
+
+
+def _require_tables(tensors: Mapping[str, Stored], tables: list[str], biases: list[str], height: int) -> None:
+    for name in tables + biases:
+        tensor = tensors[name]
+        is_table = len(tensor.shape) == 2 and tensor.shape[0] == height
+        if not (is_table if name in tables else tensor.shape in ((height,), (1, height))):
+            raise _unidentified(f"{name} has the unexpected shape {tensor.shape}")
+
+
+def _require_no_others(tensors: Mapping[str, Stored], known: set[str], config: dict[str, Any]) -> None:
+    """Refuse a tensor that is as long as the vocabulary, unless it is a layer of that width."""
+    height = config["vocab_size"]
+    sizes = {size for key, size in config.items() if type(size) is int and not re.search("vocab|token", key)}
+    sizes |= {width // heads for width in sizes for heads in sizes if heads > 0 and width % heads == 0}
+    is_a_width = any(height == size * factor for size in sizes for factor in sizes | {1, 2, 3, 4})
+    other_heights = {
+        size for key, size in config.items() if key.startswith("vocab_size_") and type(size) is int
+    }
+    other_heights -= {height, *sizes}
+    for name, tensor in tensors.items():
+        if name not in known and height in tensor.shape and not (is_a_width and BODY.search(name)):
+            raise _unidentified(f"{name} has the shape {tensor.shape}, so it may hold one entry a token")
+        if name not in known and (OTHER_TABLE.search(name) or other_heights & set(tensor.shape[:1])):
+            raise _unidentified(f"{name} is a second token table, of the shape {tensor.shape}")
+
+
+def _repeats(tensors: Mapping[str, Stored], names: list[str]) -> bool:
+    return all(same_values(tensors[names[0]].read(), tensors[name].read()) for name in names[1:])
+
+
+def _unidentified(reason: str) -> VocabMoveError:
+    return VocabMoveError(
+        f"Cannot identify this model's vocabulary tensors: {reason}. Use a model whose layout is listed in "
+        "docs/models.md, or load it yourself and build each table with vm.move(old, new).apply(table)."
+    )

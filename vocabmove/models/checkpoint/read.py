@@ -1,0 +1,230 @@
+"""A model to be moved: its config, its vocabulary and its tensors, read without torch."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import os
+import re
+import shutil
+import tempfile
+import weakref
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.memory import collector_paused
+from vocabmove._support.outputs import PathLike
+from vocabmove.core.vocabulary import Vocabulary, VocabularySource
+from vocabmove.models.checkpoint import families
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.layouts import find_layout
+from vocabmove.models.checkpoint.repositories import Repository
+from vocabmove.models.checkpoint.weights import FLOATS, Stored
+from vocabmove.tokenizer import load as loading
+from vocabmove.tokenizer.configured import TokenizerClass
+from vocabmove.tokenizer.hub import Place
+from vocabmove.tokenizer.live import auto_tokenizer
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
+    from transformers import PreTrainedModel
+
+# A hub name, a folder, an earlier result (which stands for its folder), or a model in memory.
+ModelSource: TypeAlias = "str | os.PathLike[str] | PreTrainedModel | SentenceTransformer"
+
+UNQUANTISE = "Move the unquantised model, then quantise the result."
+KINDS = {
+    "classification": r"Classification$|QuestionAnswering|MultipleChoice$",
+    "causal": r"ForCausalLM$|LMHeadModel$|DoubleHeadsModel$",
+    "masked": r"ForMaskedLM$|(?<!Electra)ForPreTraining$",
+    "seq2seq": r"ForConditionalGeneration$|T5WithLMHeadModel$",
+}
+
+
+class Checkpoint:
+    """An opened checkpoint. Everything that would make a move fail is refused here, before any long work."""
+
+    def __init__(
+        self, files: Repository, tokenizer: VocabularySource | None = None, live: Any = None
+    ) -> None:
+        self.files = files
+        self.live = live
+        self.folder: Path | None = files.folder if live is None else None
+        self.config: dict[str, Any] = files.optional_json("config.json")
+        _require_movable(self.config)
+        self.shards = files.shards()
+        self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
+        _require_unquantised(self.stored)
+        self.tensor_names = tuple(self.stored)
+        plain_kind = _kind(self.config, is_sentence=False)
+        self.generation_config: dict[str, Any] | None = files.optional_json(
+            "generation_config.json", dispensable=plain_kind not in ("causal", "seq2seq")
+        )
+        self.companions = files.companions(self.config, has_head=plain_kind != "encoder")
+        self.kind = _kind(self.config, is_sentence="modules.json" in self.companions)
+        self.layout = find_layout(self.stored, self.config, self.kind)
+
+        predicts_tokens = self.kind in ("causal", "masked", "seq2seq")
+        self.tied = predicts_tokens and not self.layout.outputs
+        self.has_head = self.tied or bool(self.layout.outputs)
+        self.can_untie = self.tied and self.layout.untied_head is not None
+        if self.tied and self.config.get("tie_word_embeddings") is False:
+            raise VocabMoveError(
+                "Cannot identify this model's vocabulary tensors: its config says that the head is untied, "
+                "and no tensor has a known name for a head. Load it and save it again with save_pretrained."
+            )
+        self.vocabulary, self.tokenizer_class = self._read_tokenizer(tokenizer)
+        self._require_rows_for_tokens()
+
+    def tensor(self, name: str) -> np.ndarray:
+        return self.stored[name].read()
+
+    def embeddings(self) -> Embeddings:
+        """The vocabulary tensors as they are stored, with one row a token."""
+        layout = self.layout
+        return Embeddings(
+            self._one_row_a_token(self.tensor(layout.inputs[0])),
+            self._one_row_a_token(self.tensor(layout.outputs[0])) if layout.outputs else None,
+            self._one_row_a_token(self.tensor(layout.biases[0]).reshape(-1)) if layout.biases else None,
+        )
+
+    @collector_paused()
+    def _read_tokenizer(self, tokenizer: VocabularySource | None) -> tuple[Vocabulary, TokenizerClass]:
+        if isinstance(tokenizer, Vocabulary):
+            return tokenizer, TokenizerClass()
+        where: dict[str, Any] = {"token": self.files.token, "cache_dir": self.files.cache_dir}
+        spec, settings, found = loading.read(
+            self.files if tokenizer is None else tokenizer, for_a_model=True, **where
+        )
+        is_untested = self.config.get("model_type") not in families.TESTED
+        if is_untested and tokenizer is None and found.witness is None:
+            with suppress(
+                VocabMoveError
+            ):  # nothing that it states is unknown, so this is only a second opinion
+                found = dataclasses.replace(found, witness=auto_tokenizer(self.files, "", ""))
+        vocabulary = Vocabulary(spec, settings)
+        vocabulary.encode("")  # a broken file should fail here
+        return vocabulary, found
+
+    def _one_row_a_token(self, table: np.ndarray) -> np.ndarray:
+        missing = len(self.vocabulary) - len(table)
+        if missing <= 0:
+            return table[: len(self.vocabulary)]
+        mean = table.mean(axis=0, dtype=np.float32, keepdims=True).astype(table.dtype)
+        return np.concatenate([table, mean.repeat(missing, axis=0)])
+
+    def _require_rows_for_tokens(self) -> None:
+        # A special token is often added to a tokenizer without a row for it. Any other token needs one.
+        if not self.vocabulary.fixed_ids.issuperset(range(self.layout.height, len(self.vocabulary))):
+            raise VocabMoveError(
+                f"The tokenizer has {len(self.vocabulary):,} tokens and the model {self.layout.height:,} "
+                "rows, so they do not belong together. Pass the model's own tokenizer as tokenizer=."
+            )
+
+
+def open_checkpoint(
+    model: ModelSource,
+    *,
+    revision: str | None = None,
+    tokenizer: VocabularySource | None = None,
+    subfolder: str | None = None,
+    token: str | bool | None = None,
+    cache_dir: PathLike | None = None,
+) -> Checkpoint:
+    """Open a hub name, a folder, or a transformers or sentence-transformers model in memory."""
+    if isinstance(model, str | os.PathLike):
+        return Checkpoint(Repository(model, revision, subfolder, token, cache_dir), tokenizer)
+    if not hasattr(model, "save_pretrained") or not hasattr(model, "state_dict"):
+        raise VocabMoveError(
+            f"The model must be a hub name, a folder or a transformers model, not {type(model).__name__}."
+        )
+    loading.refuse_unused("a hub name or a folder", revision=revision, subfolder=subfolder)
+    if tokenizer is None:
+        tokenizer = getattr(model, "tokenizer", None)
+    origin = getattr(model, "name_or_path", None) if tokenizer is None else None
+    if tokenizer is None and not origin:
+        raise VocabMoveError("This model does not say where its tokenizer is. Pass it as tokenizer=.")
+    snapshot = tempfile.mkdtemp(prefix="vocabmove-")
+    try:
+        _save_live(model, snapshot)
+        source = Checkpoint(
+            Repository(snapshot, token=token, cache_dir=cache_dir), origin or tokenizer, live=model
+        )
+        if origin and source.layout.height > len(source.vocabulary):
+            _refuse_resized(source, Place(origin, token=token, cache_dir=cache_dir))
+    except BaseException:
+        shutil.rmtree(snapshot, ignore_errors=True)
+        raise
+    weakref.finalize(source, shutil.rmtree, snapshot, ignore_errors=True)
+    return source
+
+
+def _refuse_resized(source: Checkpoint, origin: Place) -> None:
+    """Rows that were added in memory belong to tokens that the saved tokenizer knows nothing of."""
+    height = source.layout.height
+    if (origin.optional_json("config.json") or {}).get("vocab_size", height) != height:
+        raise VocabMoveError(
+            f"The model was resized to {height:,} rows, and the tokenizer in {origin.name} has only "
+            f"{len(source.vocabulary):,} tokens. So that no trained row is lost, pass yours as tokenizer=."
+        )
+
+
+def _save_live(model: Any, folder: str) -> None:
+    """Let the model's own library name its tensors, so that there is one way to read a model."""
+    from safetensors import SafetensorError
+    from transformers.utils import logging
+
+    had_bars = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        if hasattr(model, "encode"):
+            model.save(folder, create_model_card=False)
+        else:
+            # Saving writes into the configs, so it is done by a twin that shares only the weights.
+            twin = copy.copy(model)
+            for name in ("config", "generation_config"):
+                if name in vars(model):
+                    setattr(twin, name, copy.deepcopy(getattr(model, name)))
+            twin.save_pretrained(folder)
+    except (OSError, SafetensorError, ValueError, NotImplementedError) as error:
+        raise VocabMoveError(
+            f"Could not save a temporary copy of the model ({error}). "
+            "Save it with save_pretrained where there is room, and pass that folder."
+        ) from error
+    finally:
+        if had_bars:
+            logging.enable_progress_bar()
+
+
+def _require_unquantised(tensors: dict[str, Stored]) -> None:
+    for name, tensor in tensors.items():
+        if name.endswith("weight") and tensor.dtype not in FLOATS:
+            raise VocabMoveError(
+                f"The weights are quantised: {name} is stored as {tensor.dtype}. {UNQUANTISE}"
+            )
+
+
+def _require_movable(config: dict[str, Any]) -> None:
+    if config.get("quantization_config") or config.get("quantization"):
+        raise VocabMoveError(f"The weights are quantised. {UNQUANTISE}")
+    if reason := families.UNMOVABLE.get(config.get("model_type", "")):
+        raise VocabMoveError(
+            f"A {config['model_type']} model cannot be moved safely, because {reason}. "
+            "To do it by hand, build each table with vm.move(old, new).apply(table)."
+        )
+
+
+def _kind(config: dict[str, Any], *, is_sentence: bool) -> str:
+    architectures = config.get("architectures") or []
+    found = [
+        kind for kind, pattern in KINDS.items() if any(re.search(pattern, name) for name in architectures)
+    ]
+    if is_sentence and found != ["classification"]:
+        return "sentence"
+    if not architectures and config.get("model_type") in families.CAUSAL:
+        return "causal"
+    return found[0] if found else "encoder"

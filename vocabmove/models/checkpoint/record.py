@@ -1,0 +1,43 @@
+"""What a written folder says about itself: its record in `vocabmove.json`, and its saved move."""
+
+from typing import Any, NamedTuple
+
+from vocabmove.core.move import Move, load_move
+from vocabmove.models.checkpoint.repositories import Repository
+
+RECORD = "vocabmove.json"
+MOVE = "vocabmove_move.json"
+RECORD_FORMAT = 1
+
+
+class HubModel(NamedTuple):
+    name: str
+    revision: str
+
+
+def read_record(files: Repository) -> dict[str, Any] | None:
+    """The folder's record, or None if vocabmove did not write the folder."""
+    return files.optional_json(RECORD, dispensable=True)
+
+
+def method(files: Repository) -> str | None:
+    """The method that built the rows, if the last thing done to the model was a move."""
+    return (read_record(files) or {}).get("method")
+
+
+def is_calibrated(files: Repository) -> bool:
+    return "calibration" in (read_record(files) or {})
+
+
+def hub_original(files: Repository) -> HubModel | None:
+    """The model at the start of the folder's history, or None if that was not on the hub."""
+    first = read_record(files) or {}
+    while first.get("earlier"):
+        first = first["earlier"]
+    is_whole_repository = first.get("revision") and not first.get("subfolder")
+    return HubModel(first["source"], first["revision"]) if is_whole_repository else None
+
+
+def saved_move(files: Repository) -> Move | None:
+    path = files.find(MOVE, dispensable=True)
+    return None if path is None else load_move(path)

@@ -1,0 +1,113 @@
+"""The files of a model, in a folder or on the hub. They are only ever read."""
+
+from pathlib import Path
+from typing import Any
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.models.checkpoint.weights import Stored, read_header
+from vocabmove.tokenizer.hub import Place
+
+WEIGHTS = "model.safetensors"
+INDEX = "model.safetensors.index.json"
+# The sentence-transformers modules that know nothing of the vocabulary.
+SENTENCE_MODULES = ("Pooling", "Normalize", "Dense", "LayerNorm", "Dropout", "WeightedLayerPooling")
+
+
+class Repository(Place):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if Path(self.name).expanduser().is_file():
+            raise VocabMoveError(
+                f"{self.name} is a file. Pass the model's folder, which holds its config.json."
+            )
+        if self.find("config.json") is None:
+            self._refuse_adapter()
+            raise VocabMoveError(
+                f"{self.name} has no config.json, so it is not a transformers model. "
+                "Pass a hub name, or a folder written by save_pretrained."
+            )
+
+    def refuse_applied_adapter(self) -> None:
+        """from_pretrained applies an adapter that lies beside the weights, and a move would lose it."""
+        if self.find("adapter_config.json", dispensable=True):
+            raise VocabMoveError(
+                f"{self.name} holds an adapter beside its weights, which from_pretrained applies. Merge it "
+                "with PEFT's merge_and_unload() and move the result. Or move a copy without the adapter's "
+                "files, and then the adapter with models.move_adapter."
+            )
+
+    def shards(self) -> dict[str, dict[str, Stored]]:
+        """The tensors of each weights file."""
+        if path := self.find(WEIGHTS):
+            return {WEIGHTS: read_header(path)}
+        index = self.optional_json(INDEX)
+        if index is None:
+            self._refuse_adapter()
+            raise VocabMoveError(
+                f"{self.name} has no {WEIGHTS}. If its weights are a pickle (pytorch_model.bin), they are "
+                "not opened, because a pickle can run code. If you trust them, load the model with "
+                "transformers and pass that object, or convert it to safetensors with save_pretrained."
+            )
+        places = index.get("weight_map")
+        if not isinstance(places, dict) or not all(isinstance(file, str) for file in places.values()):
+            raise VocabMoveError(
+                f"{INDEX} of {self.name} has no valid weight_map. Download or save it again."
+            )
+        shards = {file: self._read_shard(file) for file in sorted(set(places.values()))}
+        for name, file in places.items():
+            if name not in shards[file]:
+                raise VocabMoveError(
+                    f"The shard {file} of {self.name} lacks {name}. Download or save it again."
+                )
+        return shards
+
+    def companions(self, config: dict[str, Any], *, has_head: bool) -> dict[str, Path]:
+        """The files that are copied as they are. Anything else may describe the old vocabulary."""
+        names = self._sentence_files(has_head)
+        if self.is_local and "auto_map" in config:
+            names += [path.name for path in self.folder.glob("*.py")]
+        found = {name: self.find(name, dispensable=True) for name in ("LICENSE", "NOTICE")}
+        found |= {name: self.find(name) for name in names}
+        return {name: path for name, path in found.items() if path}
+
+    def _sentence_files(self, has_head: bool) -> list[str]:
+        # transformers never asks for this file, so the cache of a plain language model knows nothing of it.
+        modules = self.optional_json("modules.json", list, dispensable=has_head)
+        if modules is None:
+            return []
+        if not all(isinstance(module, dict) for module in modules):
+            raise VocabMoveError(f"modules.json of {self.name} is damaged. Download or save it again.")
+        names = ["modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"]
+        for module in modules:
+            kind, path = str(module.get("type")).rpartition(".")[2], module.get("path")
+            if kind == "Transformer" and not path:
+                continue
+            if kind not in SENTENCE_MODULES:
+                raise VocabMoveError(
+                    f"The sentence-transformers module {kind} in {path!r} may depend on the vocabulary. "
+                    "Move the transformer alone, and build the other modules round the result."
+                )
+            if kind != "Normalize" and not self.find(f"{path}/config.json"):
+                raise VocabMoveError(f"The module {path} has no config.json. Download or save it again.")
+            has_weights = kind in ("Dense", "LayerNorm", "WeightedLayerPooling")
+            if has_weights and not self.find(f"{path}/{WEIGHTS}"):
+                raise VocabMoveError(
+                    f"The module {path} has no {WEIGHTS}, and a pickle is not copied. "
+                    "If you trust it, load the model with sentence-transformers and pass that object."
+                )
+            if kind != "Normalize" or self.find(f"{path}/config.json", dispensable=True):
+                names += [f"{path}/config.json", *[f"{path}/{WEIGHTS}"] * has_weights]
+        return names
+
+    def _read_shard(self, file: str) -> dict[str, Stored]:
+        path = self.find(file)
+        if path is None:
+            raise VocabMoveError(f"{self.name} is missing its shard {file}. Download or save it again.")
+        return read_header(path)
+
+    def _refuse_adapter(self) -> None:
+        if adapter := self.optional_json("adapter_config.json"):
+            raise VocabMoveError(
+                f"This is only an adapter for {adapter.get('base_model_name_or_path') or 'another model'}. "
+                "Merge it into its base model with PEFT's merge_and_unload(), and move the result."
+            )

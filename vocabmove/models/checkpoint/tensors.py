@@ -1,0 +1,83 @@
+"""The tensors that a move rewrites, in the shapes and dtypes in which they are stored."""
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.models.checkpoint import families
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.read import Checkpoint
+from vocabmove.models.checkpoint.stored_ids import Config
+from vocabmove.models.checkpoint.weights import same_values
+
+# Far below any logit, and finite in float16.
+PADDING_BIAS = -1e4
+
+
+def vocabulary_tensors(
+    source: Checkpoint, tables: Embeddings, *, tokens: int, height: int
+) -> dict[str, np.ndarray]:
+    layout = source.layout
+    if tables.output is not None and not layout.outputs and not source.can_untie:
+        raise VocabMoveError("This model's head cannot be untied. Pass keep_tied=True.")
+    if (tables.output is None and layout.outputs) or (tables.bias is None) != (not layout.biases):
+        raise VocabMoveError(
+            "The new tables must include an output table and a bias wherever the model has one."
+        )
+
+    def stored(table: np.ndarray, like: str, padding: float | None = None) -> np.ndarray:
+        old = source.stored[like]
+        is_bias = like in layout.biases
+        shape = (tokens,) if is_bias else (tokens, old.shape[1])
+        if table.shape != shape:
+            raise VocabMoveError(f"The new {like} has the shape {table.shape}, and the model needs {shape}.")
+        with np.errstate(over="ignore"):  # the folder's check names any value that overflows
+            table = table.astype(old.float_type, copy=False)
+        if height > tokens:
+            # Not zeros, which can take nearly all the probability. The mean row's logit is the mean logit.
+            fill = table.mean(axis=0, dtype=np.float32) if padding is None else padding
+            table = np.concatenate([table, np.full((height - tokens, *shape[1:]), fill, table.dtype)])
+        return table.reshape(*old.shape[:-1], height) if is_bias else table
+
+    tensors = dict.fromkeys(layout.inputs + layout.tied_copies, stored(tables.input, layout.inputs[0]))
+    if tables.bias is not None:
+        tensors |= {name: stored(tables.bias, name, PADDING_BIAS) for name in layout.biases}
+    if tables.output is not None:
+        names = layout.outputs or layout.tied_copies or (f"{layout.untied_head}.weight",)
+        tensors |= dict.fromkeys(names, stored(tables.output, (layout.outputs or layout.inputs)[0]))
+        if source.tied and layout.biases:  # an untied head stops sharing its bias as well
+            tensors[f"{layout.untied_head}.bias"] = tensors[layout.biases[0]]
+    return tensors
+
+
+def is_unchanged(source: Checkpoint, tables: Embeddings) -> bool:
+    old = source.embeddings()
+    pairs = (old.input, tables.input), (old.output, tables.output), (old.bias, tables.bias)
+    return all(
+        before is after
+        if before is None or after is None
+        else same_values(before, after.astype(before.dtype))
+        for before, after in pairs
+    )
+
+
+def shift_positions(source: Checkpoint, config: Config, notes: list[str]) -> dict[str, np.ndarray]:
+    """RoBERTa's first position is the row after its padding id, so the rows follow. Updates `config`."""
+    if source.config.get("model_type") not in families.POSITIONS_FOLLOW_PADDING:
+        return {}
+    before, after = source.config.get("pad_token_id", 1), config["pad_token_id"]
+    if after is None:
+        raise VocabMoveError(
+            "This model counts positions from its padding id. Use a vocabulary with a padding token."
+        )
+    shifted = {}
+    for name in source.tensor_names:
+        if before != after and name.endswith("embeddings.position_embeddings.weight"):
+            rows = source.tensor(name)[before:]
+            shifted[name] = np.concatenate([np.zeros((after, rows.shape[1]), rows.dtype), rows])
+            config["max_position_embeddings"] = len(shifted[name])
+            notes.append(
+                f"The model counts positions from its padding id, which went from {before} to {after}. "
+                f"Its position rows moved too ({(after - before) * rows.shape[1]:+,} parameters), "
+                "so each position reads as before."
+            )
+    return shifted

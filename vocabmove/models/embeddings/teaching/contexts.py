@@ -1,0 +1,160 @@
+"""Text that the original writes for its own lessons: contexts for new tokens, and general text to replay.
+
+The templates are model-written. They only have to hold a token, so they serve terms of any field.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+from contextlib import suppress
+from itertools import chain, cycle, islice
+
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.embeddings.teaching.budget import Budget
+from vocabmove.models.runtime.generate import prompt_ids, sample_ids, text_after
+from vocabmove.models.runtime.load import quiet
+from vocabmove.models.runtime.runner import Runner
+
+AT_ONCE = 32
+CONTINUED_TOKENS = 10
+REPLAY_TOKENS = 64  # in each text
+
+# {0} is the token's text, and {1} the same with a capital. An echo is a later mention of it.
+QUESTIONS = (
+    "What is {0}?",
+    "Tell me about {0}.",
+    "Why does {0} matter?",
+    "Explain {0} to a beginner.",
+    "How is {0} used?",
+    "Write a sentence about {0}.",
+    "What should I know about {0} first?",
+    "Is {0} common?",
+    "Define {0} briefly.",
+    "I read about {0} today. What does it do?",
+    "What are the risks of {0}?",
+    "Describe how {0} works.",
+    "Can you give me a fact on {0}, please?",
+)
+ECHOES = ("{1}", "", "{1}", "The term {0}", "{1}", "", "In short, {0}", "{1}", 'The word "{0}"', "Well, {0}")
+STATEMENTS = (
+    "The {0} is one of the",
+    "They wrote about {0} and its history.",
+    "A study of {0} found that it was",
+    "We had no {0}, so we asked for help.",
+    "This is called {0}. It can be",
+    "People with {0} often say that",
+    "She said that {0} was the main reason.",
+    "There are several kinds of {0} in use.",
+    "After {0}, the results were clear.",
+    "He prefers {0} to anything else.",
+    "Is {0} good or bad for you?",
+    "New work on {0} has begun.",
+)
+# What stands before a token that has no space of its own, where the template's space would hide it.
+LEADS = ('"', "\n", "(", " re", " 1")
+OTHER_QUESTIONS = (
+    "Who built the first railway?",
+    "How do I boil rice?",
+    "What is a prime number?",
+    "Write a short poem on rain.",
+    "Explain gravity to a child.",
+    "Write a Python function that adds two numbers.",
+    "What is insulin?",
+    "Hello! How are you?",
+    "Name three rivers.",
+    "Tell me about owls.",
+    "What causes a headache?",
+    "Suggest a name for my shop.",
+    "Why do prices rise?",
+    "What is 12 times 4?",
+    "Give me advice for a job interview.",
+    "Summarise the plot of a famous play.",
+)
+
+
+class Author:
+    """Writes with the runner's model as it is loaded, and in its chat format too, if it has one."""
+
+    def __init__(self, runner: Runner, budget: Budget, seed: int) -> None:
+        self.runner, self.budget, self.seed = runner, budget, seed
+        self._chat = _chat_format(runner.vocabulary) if runner.kind == "causal" else None
+
+    def contexts(self, new: Vocabulary, wanted: dict[int, int], continued: bool) -> list[str]:
+        """So many texts for each new id. They are statements, or questions that the model answers."""
+        draw, texts = random.Random(self.seed), []
+        for id, count in wanted.items():
+            questions, echoes, statements = (
+                islice(cycle(options), draw.randrange(len(options)), None)
+                for options in (QUESTIONS, ECHOES, STATEMENTS)
+            )
+            term = new.pieces[id].data.decode(errors="replace")
+            for number in range(count):
+                if not continued:
+                    template = next(statements)
+                elif self._chat and number % 4 != 3:
+                    template = next(questions).join(map(_escaped, self._chat)) + next(echoes)
+                else:
+                    template = f"{next(questions)} {next(echoes)}".rstrip()
+                texts += _holding(new, id, template, term, number)
+        return self._continued(texts, CONTINUED_TOKENS, "contexts") if continued else texts
+
+    def replay(self, tokens: int) -> list[str]:
+        """A sample of the text that the model knows."""
+        count = -(-tokens // REPLAY_TOKENS)
+        asked = [question.join(self._chat) for question in OTHER_QUESTIONS] if self._chat else []
+        prompts = chain.from_iterable(zip(cycle([""]), cycle(asked or [""])))
+        return self._continued(list(islice(prompts, count)), REPLAY_TOKENS, "replay")
+
+    def _continued(self, prompts: Sequence[str], tokens: int, stage: str) -> list[str]:
+        """The prompts that time allows, each with what the model writes after it."""
+        runner, texts = self.runner, []
+        tokens = min(tokens, runner.positions // 2)
+        starts = range(0, len(prompts), AT_ONCE)
+        for _, at in zip(self.budget.steps(stage, len(starts)), starts, strict=False):
+            batch = prompts[at : at + AT_ONCE]
+            readings = [prompt_ids(runner, prompt, tokens) for prompt in batch]
+            added = sample_ids(runner, readings, tokens, self.seed + at)
+            texts += [
+                prompt + text_after(runner.vocabulary, *ids)
+                for prompt, *ids in zip(batch, readings, added, strict=True)
+            ]
+        return texts + [prompt for prompt in prompts[len(texts) :] if prompt]
+
+
+def _holding(new: Vocabulary, id: int, template: str, term: str, number: int) -> list[str]:
+    """The template filled so that the token is really read there, or nothing if no way is found."""
+    turn = number % 3
+    for lead in (" ", *LEADS[turn:3], *LEADS[:turn], *LEADS[3:]):
+        slot = {'"': ' "{0}"', "(": " ({0})"}.get(lead, lead + "{0}")
+        text = template.replace(" {0}", slot, 1).format(term, term[:1].upper() + term[1:])
+        if id in new.encode(text):
+            return [text]
+    return []
+
+
+def _escaped(text: str) -> str:
+    return text.replace("{", "{{").replace("}", "}}")
+
+
+def _chat_format(vocabulary: Vocabulary) -> list[str] | None:
+    """What stands before a user's message, and what stands between it and the answer."""
+    if not vocabulary.backend.settings.get("chat_template"):
+        return None
+    from jinja2 import TemplateError
+
+    mark, found = "@message@", []
+    with quiet():
+        tokenizer = vocabulary.to_transformers()
+    # A long default system message would cost more than the lesson, so a short one is tried too.
+    for opening in ([], [{"role": "system", "content": "Be helpful."}]):
+        with suppress(TemplateError, TypeError, ValueError):
+            messages = [*opening, {"role": "user", "content": mark}]
+            found.append(
+                str(tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
+            )
+    return min(
+        (text.split(mark) for text in found if text.count(mark) == 1),
+        key=lambda parts: len(parts[0]),
+        default=None,
+    )

@@ -1,0 +1,79 @@
+"""Give the original model's GGUF the moved model's vocabulary and token tables."""
+
+from __future__ import annotations
+
+import importlib.util
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.outputs import PathLike, check_file, staged_file
+from vocabmove.models.export.history import History
+
+KIND = "GGUF"
+
+
+@dataclass(frozen=True, repr=False)
+class MovedGGUF:
+    """The result of `move_gguf`. It can stand wherever a path can.
+
+    Attributes:
+        path: The file that was written.
+        notes: Each decision that was taken on the way, as a sentence.
+    """
+
+    path: Path
+    notes: tuple[str, ...]
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+    def resolve(self) -> Path:
+        return self.path  # NumPy calls this on any path that it maps, as gguf's reader has it do
+
+    def __repr__(self) -> str:
+        return "\n- ".join([f"MovedGGUF({self.path.name!r})", *self.notes])
+
+
+def move_gguf(
+    source_gguf: PathLike, moved: PathLike, output: PathLike, *, overwrite: bool = False
+) -> MovedGGUF:
+    """Write the moved model as a GGUF for llama.cpp, from the original's. It needs the `gguf` extra.
+
+    The token tables, the vocabulary and the stored ids are replaced, and all else is copied. In a quantised
+    file, each row that the move left alone keeps its bytes.
+
+    Args:
+        source_gguf: The GGUF of the model before the move, or any part of a split one. It is never changed.
+        moved: The result of `move_model` or `calibrate`, or its folder.
+        output: The file to write.
+        overwrite: Replace an earlier output.
+
+    >>> name = "distilbert/distilgpt2"
+    >>> moved = models.move_model(name, vm.trim(name, ["the croissant"], size=300), "moved")
+    >>> models.move_gguf("distilgpt2.gguf", moved, "moved.gguf").notes[0]  # doctest: +SKIP
+    'token_embd.weight: 300 rows keep their Q8_0 bytes, and 0 are new.'
+    """
+    if importlib.util.find_spec("gguf") is None:
+        raise VocabMoveError("move_gguf needs the gguf package: install the `gguf` extra.")
+    from vocabmove.models.export.gguf import files, matching, tables, vocabulary
+
+    history, source = History(moved), files.read(source_gguf)
+    history.refuse_to_replace(output, source.parts)
+    path = check_file(output, overwrite=overwrite, kind=KIND, is_ours=files.is_ours)
+    vocabulary.require_same_tokens(source, history)
+    cautions = matching.require_same_weights(source, history)
+
+    token_notes: list[str] = []
+    table_notes: list[str] = []
+    metadata = vocabulary.new_metadata(source, history, token_notes)
+    tensors = tables.new_tensors(source, history, table_notes, cautions)
+    with staged_file(output, overwrite=overwrite, kind=KIND, is_ours=files.is_ours) as staging:
+        files.write(staging, metadata, tensors)
+    for caution in cautions:
+        warnings.warn(caution, VocabMoveWarning, stacklevel=2)
+    return MovedGGUF(path, (*table_notes, *token_notes, *cautions))
