@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 from vocabmove.core.pieces import Piece, name_bytes
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.tokenizer.engine import Engine, pipeline
-from vocabmove.tokenizer.fences import without_fences
-from vocabmove.tokenizer.spec import without_prefix_space
+from vocabmove.tokenizer.engine import Engine
+from vocabmove.tokenizer.terms import plain_engine, plain_pipeline
 from vocabmove.trainers.bpe import replay_merges
 
 _STRAY_BYTES = re.compile("([\udc80-\udcff]+)")  # how "surrogateescape" shows bytes that are not UTF-8
@@ -192,11 +191,11 @@ class FragmentReader:
 
     @cached_property
     def _pipeline(self) -> Engine:
-        return pipeline(without_prefix_space(without_fences(self.vocabulary.backend.spec)))
+        return plain_pipeline(self.vocabulary.backend.spec)
 
     @cached_property
     def _engine(self) -> Engine:
-        return self.vocabulary.backend.engine.for_fragments()
+        return plain_engine(self.vocabulary.backend)
 
     @cached_property
     def _before_names(self) -> re.Pattern[str]:

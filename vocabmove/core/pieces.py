@@ -29,8 +29,6 @@ _FALLBACK_BYTES = {name: bytes([byte]) for byte, name in enumerate(FALLBACK_NAME
 # marker. Our WordPiece fits swap its first character for one that Unicode reserves for internal use.
 ESCAPES = {"##": "\ufdd0", "[UNK]": "\ufdd1"}
 _UNESCAPE = {ord(escape): literal[0] for literal, escape in ESCAPES.items()}
-# Leads the spelling of a term's bare form, with no space before it, where plain letters would be ambiguous.
-BARE = "\ufdd5"
 
 
 class Piece(NamedTuple):
@@ -98,7 +96,7 @@ class Markers(NamedTuple):
 
     def read_added(self, content: str, *, whole_word: bool) -> Piece:
         """The piece for an added token, which is written as text. Only `▁` is a marker there."""
-        data = self.to_text(content.removeprefix(BARE)).encode()
+        data = self.to_text(content).encode()
         return Piece(data, True, True) if whole_word and not self.space else self.literal(data)
 
     def to_bytes(self, spelling: str) -> bytes:

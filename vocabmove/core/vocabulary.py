@@ -21,7 +21,6 @@ from vocabmove.core.search import find_ids, readable, require_query
 from vocabmove.tokenizer import load as loading
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.engine import pipeline
-from vocabmove.tokenizer.fences import without_fences
 from vocabmove.tokenizer.settings import Settings
 from vocabmove.tokenizer.spec import (
     Pair,
@@ -31,8 +30,8 @@ from vocabmove.tokenizer.spec import (
     scheme_of,
     tokens_of,
     unknown_of,
-    without_prefix_space,
 )
+from vocabmove.tokenizer.terms import plain_pipeline, term_ids, term_pieces, without_term_matching
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,6 +100,8 @@ class Vocabulary:
                 pieces[added["id"]] = self.markers.read_added(
                     added["content"], whole_word=added["single_word"]
                 )
+        for id, piece in term_pieces(self._spec).items():
+            pieces[id] = piece
         for role, id in reversed(list(self.roles.items())):
             pieces[id] = Piece(self.tokens[id].encode(), role=role)
         return tuple(pieces)
@@ -170,7 +171,7 @@ class Vocabulary:
         import pandas as pd
 
         require_query(text)
-        normalise = pipeline(without_prefix_space(without_fences(self._spec))).normalise
+        normalise = plain_pipeline(self._spec).normalise
         ids = find_ids(text, self.pieces, self.ids, self.markers.to_text(normalise(text)))
         texts = readable([self.pieces[id] for id in ids], self.markers)
         frame = pd.DataFrame({"id": ids, "token": [self.tokens[id] for id in ids], "text": texts})
@@ -234,8 +235,9 @@ class Vocabulary:
 
     @cached_property
     def fixed_ids(self) -> frozenset[int]:
-        """The special and added tokens, which are given and not learned."""
-        return frozenset([*self.roles.values(), *(added["id"] for added in self.backend.added_tokens)])
+        """The special tokens, added tokens and terms, which are given and not learned."""
+        added = (token["id"] for token in self.backend.added_tokens)
+        return frozenset([*self.roles.values(), *added, *term_ids(self._spec)])
 
     def with_tokens(
         self, tokens: Sequence[str], *, merges: Sequence[Pair] = (), scores: Mapping[str, float] | None = None
@@ -253,7 +255,7 @@ class Vocabulary:
 
     def _isolated_ids(self) -> list[int]:
         """Tokens that the splitter always cuts out, like BERT's comma. They claim nothing about position."""
-        splitter = pipeline(without_fences(self._spec))
+        splitter = pipeline(without_term_matching(self._spec))
         return [
             id
             for id, token in enumerate(self.tokens)

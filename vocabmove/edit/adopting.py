@@ -7,9 +7,8 @@ from typing import NamedTuple
 from vocabmove.core.pieces import Piece
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.edit.appending import with_more
-from vocabmove.tokenizer.engine import pipeline
-from vocabmove.tokenizer.fences import without_fences
-from vocabmove.tokenizer.spec import RESERVED, Pair, without_prefix_space
+from vocabmove.tokenizer.spec import RESERVED, Pair
+from vocabmove.tokenizer.terms import plain_pipeline, without_term_matching
 from vocabmove.trainers.bpe import replay_merges
 
 _RARE = 10**8  # an adopted Unigram token has no count, so it scores just above its best rival
@@ -44,10 +43,10 @@ def adopt(old: Vocabulary, other: Vocabulary) -> Adopted:
 
 def _maker_test(old: Vocabulary, other: Vocabulary) -> Callable[[Piece], bool]:
     """A test of whether the old normaliser and splitter hand the model one of the other's pieces whole."""
-    ours, theirs = (without_fences(vocabulary.backend.spec) for vocabulary in (old, other))
+    ours, theirs = (without_term_matching(vocabulary.backend.spec) for vocabulary in (old, other))
     if all(ours[stage] == theirs[stage] for stage in ("normalizer", "pre_tokenizer")):
         return lambda _: True
-    splitter = pipeline(without_prefix_space(ours))
+    splitter = plain_pipeline(ours)
 
     def can_make(piece: Piece) -> bool:
         data = piece.spaced if old.markers.space else piece.data

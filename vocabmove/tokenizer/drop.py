@@ -9,10 +9,9 @@ from functools import cached_property
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.corpus.term_lists import Terms, read_terms
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.engine import pipeline
-from vocabmove.tokenizer.fences import without_fences
 from vocabmove.tokenizer.settings import LISTED, NAMED
-from vocabmove.tokenizer.spec import RESERVED, markers_of, tokens_of, unknown_of, without_prefix_space
+from vocabmove.tokenizer.spec import RESERVED, markers_of, tokens_of, unknown_of
+from vocabmove.tokenizer.terms import drop_terms, plain_pipeline, term_pieces
 
 Unwanted = Terms | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
@@ -33,6 +32,8 @@ class Dropped:
         self._backend, self._markers = backend, markers_of(backend.spec)
         self._spellings = set(self.names)
         self._added = {token["content"]: token for token in backend.added_tokens}
+        tokens = tokens_of(backend.spec)
+        self._terms = {tokens[id]: piece for id, piece in term_pieces(backend.spec).items()}
 
     def __bool__(self) -> bool:
         return bool(self.names or self.patterns)
@@ -58,7 +59,9 @@ class Dropped:
 
     def _word(self, token: str) -> str:
         """The word that the token can stand for. WordPiece's `##ing` stands for none."""
-        if added := self._added.get(token):
+        if token in self._terms:
+            piece = self._terms[token]
+        elif added := self._added.get(token):
             piece = self._markers.read_added(token, whole_word=added["single_word"])
         elif (piece := self._markers.read(token)).starts is False and not self._markers.space:
             return ""
@@ -66,7 +69,7 @@ class Dropped:
 
     @cached_property
     def _words(self) -> dict[str, str]:
-        normalise = pipeline(without_prefix_space(without_fences(self._backend.spec))).normalise
+        normalise = plain_pipeline(self._backend.spec).normalise
         unmarked = [name for name in self.names if self._markers.read(name).data == name.encode()]
         # Byte-level spellings such as `é` are also letters of real words.
         words = self.names if self._markers.byte_level else unmarked
@@ -97,7 +100,8 @@ def without_tokens(backend: Backend, dropped: Collection[str]) -> Backend:
     glue, dropped = markers_of(backend.spec).glue, set(dropped)
     tokens = [token for token in tokens_of(backend.spec) if token not in dropped]
     merges = [(a, b) for a, b in backend.merges if dropped.isdisjoint((a, b, glue(a, b)))]
-    spec = backend.spec | {"added_tokens": [t for t in backend.added_tokens if t["content"] not in dropped]}
+    spec = drop_terms(backend.spec, dropped)
+    spec |= {"added_tokens": [token for token in spec["added_tokens"] if token["content"] not in dropped]}
     lists = {
         key: [token for token in listed if token not in dropped]
         for key in (LISTED, NAMED)

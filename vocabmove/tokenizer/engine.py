@@ -9,9 +9,8 @@ from typing import NamedTuple
 from tokenizers import AddedToken, Tokenizer
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.tokenizer.fences import without_fences
 from vocabmove.tokenizer.min_token import mark_words, to_stored
-from vocabmove.tokenizer.spec import Spec, tokens_of, unknown_of, without_prefix_space
+from vocabmove.tokenizer.spec import Spec, tokens_of, unknown_of
 
 _NO_MODEL = {"type": "WordLevel", "vocab": {}, "unk_token": ""}
 _UNLISTED = "\0unlisted\0"
@@ -97,17 +96,17 @@ class Engine:
         inside = [at for at, sequence in enumerate(framed.sequence_ids) if sequence is not None]
         return (framed.ids[: inside[0]], framed.ids[inside[-1] + 1 :]) if inside else ([], [])
 
-    def for_fragments(self) -> "Engine":
-        """An engine that encodes text as the middle of something longer, and never as a special token."""
-        fragments = pipeline(without_prefix_space(without_fences({**self._spec, "post_processor": None})))
+    def with_pipeline(self, spec: Spec) -> "Engine":
+        """This model and its added tokens behind another spec's pipeline. No special token is matched."""
+        other = pipeline(spec | {"post_processor": None})
         flags = ("content", "single_word", "lstrip", "rstrip", "normalized", "special")
-        fragments._decoder = self._decoder
-        fragments._library.model = self._library.model  # shared, because it is slow to build
-        fragments._library.add_tokens(
+        other._decoder = self._decoder
+        other._library.model = self._library.model  # shared, because it is slow to build
+        other._library.add_tokens(
             [AddedToken(**{flag: token[flag] for flag in flags}) for token in self._spec["added_tokens"]]
         )
-        fragments._library.encode_special_tokens = True
-        return fragments
+        other._library.encode_special_tokens = True
+        return other
 
     @cached_property
     def _lenient(self) -> "Engine | None":
