@@ -7,7 +7,7 @@ from sample_texts import FOUR_WORDS, SCRIPTS
 
 import vocabmove as vm
 from vocabmove import plots
-from vocabmove.display import fonts
+from vocabmove.notebook import plot_text
 
 # matplotlib warns of each character that it draws as a box.
 pytestmark = pytest.mark.filterwarnings("error")
@@ -51,7 +51,7 @@ def test_ticks_in_any_script(ax):
 
 
 def test_a_character_that_no_font_has_is_named(ax, monkeypatch):
-    monkeypatch.setattr(fonts, "_family_with", lambda code: None)
+    monkeypatch.setattr(plot_text, "_family_with", lambda code: None)
     plots.token_ticks(ax.yaxis, ["🥐", "a汉"])
     assert texts(ax.get_yticklabels()) == ["⟨croissant⟩", "a⟨U+6C49⟩"]
 

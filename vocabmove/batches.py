@@ -6,16 +6,15 @@ import json
 import math
 import os
 import sys
-import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.bundled import bundled_folder
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike, write_text
 from vocabmove._support.tracebacks import PARAMETERS
-from vocabmove.notebook.parameters import Shipped, as_meant, assignments, closest, did_you_mean, shipped_like
+from vocabmove.notebook.parameters import as_meant, assignments, refuse_misspelt, refuse_unknown, shipped_like
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -42,9 +41,9 @@ def check_parameters() -> None:
         return
     given, values = assignments(cells[-2]), shell.user_ns
     if cells[-2].startswith(INJECTED_HEADER) and (defaults := assignments(cells[-3])):
-        _refuse_unknown(given, defaults)
+        refuse_unknown(given, defaults)
     elif "results" in given and (shipped := shipped_like(set(given))):
-        _refuse_misspelt(given, shipped)
+        refuse_misspelt(given, shipped)
         defaults = dict.fromkeys(given)  # the cell has been edited, so it no longer shows their kinds
     else:
         return
@@ -117,26 +116,6 @@ def copy_notebooks(folder: PathLike) -> list[Path]:
             write_text(target, file.read_text(encoding="utf-8"), overwrite=False)
             copied.append(target)
     return copied
-
-
-def _refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
-    """papermill alone only warns."""
-    for name in given:
-        if name not in known:
-            hint = did_you_mean(closest(name, known, cutoff=0.5))
-            raise VocabMoveError(
-                f"This notebook has no parameter {name!r}.{hint} It takes: {', '.join(known)}."
-            )
-
-
-def _refuse_misspelt(given: Collection[str], shipped: Shipped) -> None:
-    """A name that only adds to a known one gets a warning: a copy may have gained a parameter of its own."""
-    for name in given:
-        if name not in shipped.used and (close := closest(name, shipped.parameters, cutoff=0.8)):
-            message = f"This notebook has no parameter {name!r}.{did_you_mean(close)}"
-            if close not in name:
-                raise VocabMoveError(f"{message} If it is a name of your own, set it in another cell.")
-            warnings.warn(message, VocabMoveWarning, stacklevel=3)
 
 
 def _recordable(value: object) -> Any:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.display.markup import visible
-from vocabmove.display.tokens import token_parts
-from vocabmove.notebook.moves import outcomes_of
+from vocabmove.notebook.markup import token_parts, visible
+from vocabmove.notebook.move_stats import outcomes_of
+from vocabmove.notebook.plot_text import drawable, make_drawable, text_ticks
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -122,8 +122,6 @@ def tiles(move: Move, ax: Axes | None = None) -> Axes:
     >>> ax = plots.tiles(move)
     """
     from matplotlib.patches import Patch, Rectangle
-
-    from vocabmove.display.fonts import drawable
 
     size = len(move.new)
     ids = np.linspace(0, size - 1, min(size, MOST_TILES)).round().astype(int)
@@ -264,17 +262,13 @@ def trim_curve(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 def _bars(frame: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
     """A group of bars for each row of the frame, and a colour for each column."""
-    from vocabmove.display.fonts import drawable
-
     ax, thickness = axes(ax, size=(7.5, 1 + 0.27 * frame.size)), 0.8 / frame.shape[1]
     for place, (name, values) in enumerate(frame.items()):
         heights = np.arange(len(frame)) - 0.4 + (place + 0.5) * thickness
         bars = ax.barh(heights, values, thickness, color=COLOURS[place % len(COLOURS)], label=f" {name}")
         ax.bar_label(bars, [f"{value:,.0f}" for value in values], padding=3, size=9)
     legend = ax.legend(title=frame.columns.name, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
-    for entry in legend.get_texts():
-        text, font = drawable(entry.get_text())
-        entry.set(text=text, **font)
+    make_drawable(legend.get_texts())
     text_ticks(ax.yaxis, list(map(str, frame.index)))
     ax.yaxis.set_inverted(True)
     ax.set(xlabel=unit, xlim=(0, 1.15 * max(frame.max(axis=None), 1)))
@@ -284,13 +278,3 @@ def _bars(frame: pd.DataFrame, unit: str, ax: Axes | None) -> Axes:
 
 def _label(vocabulary: Vocabulary, id: int) -> str:
     return "".join(token_parts(vocabulary, id))
-
-
-def text_ticks(axis: Axis, labels: Sequence[str]) -> None:
-    """Label the positions 0, 1, 2, ... with text that is never mathtext, in any script."""
-    from vocabmove.display.fonts import drawable
-
-    drawn = list(map(drawable, labels))
-    axis.set_ticks(range(len(drawn)), [text for text, _ in drawn])
-    for tick, (_, font) in zip(axis.get_ticklabels(), drawn, strict=True):
-        tick.set(**font)

@@ -2,7 +2,6 @@ import errno
 import json
 import os
 import shutil
-import time
 from itertools import count
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from tokenizers import Tokenizer
 
 import vocabmove as vm
 from vocabmove import VocabMoveError, batches
-from vocabmove._support.outputs import check_output, staged_folder, write_text
+from vocabmove._support.outputs import staged_folder, write_text
 
 SAVED = Path(__file__).parents[1] / "saved"
 OLD, NEW = {"a": "old", "stale": "old", "module/b": "old"}, {"a": "new", "module/c": "new"}
@@ -107,14 +106,13 @@ def test_a_model_replaces_a_vocabulary_and_nothing_else_replaces_a_model(tmp_pat
         write(tmp_path, OLD, kind="adapter")
 
 
-@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "LICENSE", "training_args.bin"])
-def test_a_released_model_is_ours_until_something_is_saved_into_it(tmp_path, name):
+def test_a_folder_without_a_manifest_is_left_alone(tmp_path):
     folder = shutil.copytree(SAVED / "model-v1", tmp_path / "model")
-    for path in folder.iterdir():
-        os.utime(path, (time.time() - 60,) * 2)
-    assert check_output(folder, overwrite=True) == folder
-    with pytest.raises(VocabMoveError, match=f"since: {name}\\."):
-        write(put(folder, {name: "trained"}), NEW)
+    with pytest.raises(
+        VocabMoveError, match=r"no record of writing.*model\.safetensors.*Name another folder"
+    ):
+        write(folder, NEW)
+    assert contents(folder) == contents(SAVED / "model-v1")
 
 
 def test_a_file_replaces_only_our_file_of_its_own_kind(tmp_path, vocabulary):
@@ -188,12 +186,6 @@ def test_an_output_that_was_set_aside_is_kept_if_other_files_took_its_place(outp
     with pytest.warns(vm.VocabMoveWarning, match=aside.name), pytest.raises(VocabMoveError):
         write(put(output, {"notes": "mine"}), NEW)
     assert contents(aside) == OLD
-
-
-def test_an_output_that_the_release_set_aside_is_restored(output):
-    (output.parent / ".out.abcd1234.partial").mkdir()
-    output.rename(output.parent / ".out.abcd1234.partial" / "old")
-    assert contents(check_output(output, overwrite=True)) == OLD
 
 
 def test_a_file_never_replaces_a_folder(output):

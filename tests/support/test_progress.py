@@ -2,49 +2,40 @@ import os
 import subprocess
 import sys
 
-from vocabmove._support import progress
-from vocabmove._support.progress import track
+from vocabmove._support.progress import progress_bar, track
 
 LONG_JOB = """
-import sys
-sys.modules["ipywidgets"] = None
 from vocabmove._support import progress
 progress.QUIET_SECONDS = 0
-assert list(progress.track(range(5), "Working")) == [0, 1, 2, 3, 4]
+for _ in progress.track(range(2), "Outer"):
+    assert list(progress.track("abcde", "Inner")) == list("abcde")
 """
 
 
-def long_job():
+def long_job(**environment):
     inherited = {name: value for name, value in os.environ.items() if name != "TQDM_DISABLE"}
     command = [sys.executable, "-W", "error", "-c", LONG_JOB]
-    return subprocess.run(command, env=inherited, capture_output=True, text=True, check=True).stderr
+    return subprocess.run(command, env=inherited | environment, capture_output=True, check=True).stderr
 
 
 def test_a_short_job_is_silent(capsys):
     assert list(track(iter("abc"), "Working")) == ["a", "b", "c"]
+    with progress_bar("Working", 10) as bar:
+        bar.set_postfix(loss=1.5)
+        bar.update(10)
     assert capsys.readouterr() == ("", "")
 
 
-def test_a_long_job_shows_a_bar_with_its_total():
-    assert "Working:  20%" in long_job()
+def test_long_jobs_show_their_totals_on_one_line_and_erase_it():
+    shown = long_job()
+    assert b"Outer" in shown and b"0/2" in shown and b"Inner" in shown and b"0/5" in shown
+    assert b"\n" not in shown and b"\x1b" not in shown and shown.endswith(b"     \r")
 
 
-def test_a_job_known_to_be_long_shows_its_time_left_at_once(capsys, monkeypatch):
-    monkeypatch.delenv("TQDM_DISABLE", raising=False)
-    with progress.Progress("Teaching", total=10, is_long=True) as bar:
-        bar.update(0)
-        shown = capsys.readouterr().err
-    assert "Teaching" in shown and "left" in shown
+def test_the_bars_can_be_turned_off():
+    assert long_job(TQDM_DISABLE="1") == b""
 
 
-def test_the_bar_can_be_turned_off_before_tqdm_has_a_say(monkeypatch):
-    monkeypatch.setenv("TQDM_DISABLE", "1")
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
-    monkeypatch.setitem(sys.modules, "tqdm.auto", None)
-    assert list(track(range(3), "Working")) == [0, 1, 2]
-
-
-def test_a_script_that_imported_ipykernel_is_no_notebook(monkeypatch):
-    monkeypatch.setitem(sys.modules, "ipykernel", object())
-    monkeypatch.delitem(sys.modules, "IPython", raising=False)
-    assert not progress.in_notebook()
+def test_a_bar_takes_tqdms_options(capsys):
+    with progress_bar("Training", 10, unit="step", delay=0, disable=False):
+        assert "Training:   0%" in capsys.readouterr().err

@@ -1,1 +1,1 @@
-"""What every floor needs: errors, atomic outputs, progress bars, and what counts as texts."""
+"""What every layer needs: errors, atomic outputs, progress bars, and what counts as texts."""

@@ -5,5 +5,5 @@ from functools import singledispatch
 
 @singledispatch
 def as_html(shown: object) -> str | None:
-    """`vocabmove.display` registers a function for each class. With None, a notebook shows the plain repr."""
+    """`notebook/reprs.py` registers a function for each class. With None, a notebook shows the plain repr."""
     return None

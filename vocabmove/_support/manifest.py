@@ -1,4 +1,7 @@
-"""Which files vocabmove wrote. A name proves nothing, since everyone's weights are `model.safetensors`."""
+"""The manifest: the checksum of each file that vocabmove wrote into a folder, kept in `vocabmove.json`.
+
+A file's name proves nothing, since everyone's weights are `model.safetensors`.
+"""
 
 import json
 import re
@@ -11,15 +14,6 @@ VOCABULARY = "vocabulary"
 CHUNK_BYTES = 2**20
 LEAST_CACHED_BYTES = 2**25
 
-# What version 0.1.0 could write into a model folder. Its record has no list of files.
-_UNLISTED_NAMES = re.compile(
-    r"(generation_|tokenizer_|sentence_bert_|\d+_\w+/)?config\.json|config_sentence_transformers\.json"
-    r"|(tokenizer|modules|vocabmove|vocabmove_move)\.json|tokenization_plain\.py|LICENSE|NOTICE"
-    r"|(\d+_\w+/)?model(\.safetensors)?(-\d+-of-\d+)?\.safetensors(\.index\.json)?"
-)
-_WRITING_SECONDS = 2
-_SLOWEST_BYTES_A_SECOND = 10**7
-
 _large_checksums: dict[tuple[int, ...], str] = {}
 
 
@@ -30,7 +24,7 @@ class Output(NamedTuple):
     files: frozenset[str]  # those that are still as it wrote them
 
 
-def sign(folder: Path, kind: str) -> None:
+def write_manifest(folder: Path, kind: str) -> None:
     """List the folder's files in its record. A vocabulary needs none, and so stays two standard files."""
     names = _file_names(folder)
     if kind == VOCABULARY and set(names) == _vocabulary_files(folder):
@@ -46,8 +40,6 @@ def earlier_output(folder: Path) -> Output:
         found = [name for name in _file_names(folder) if name in listed]
         intact = {name for name in found if _checksum(folder / name) == listed[name]}
         return Output(record["output"], frozenset({RECORD, *intact}))
-    if record.get("format") == 1 and "vocabmove" in record:
-        return Output("model", _unlisted_model_files(folder))
     files = _vocabulary_files(folder)
     return Output(VOCABULARY if files else None, files)
 
@@ -66,12 +58,6 @@ def other_entries(folder: Path, own: frozenset[str], prefix: str = "") -> list[s
         elif name not in own:
             others.append(name)
     return others
-
-
-def json_format(start: bytes) -> str | None:
-    """The kind, such as "move", of one of our JSON files, each of which begins by naming it."""
-    found = re.match(rb'\{\s*"format":\s*"vocabmove-(\w+)"', start)
-    return found[1].decode() if found else None
 
 
 def _file_names(folder: Path, prefix: str = "") -> list[str]:
@@ -95,28 +81,8 @@ def _vocabulary_files(folder: Path) -> frozenset[str]:
     if not settings or config.read_bytes() != as_saved.encode():
         return frozenset()
     spec = folder / "tokenizer.json"
-    return frozenset({config.name, spec.name} if _is_on_one_line(spec) else {config.name})
-
-
-def _is_on_one_line(path: Path) -> bool:
-    return _is_plain_file(path) and re.fullmatch(rb'\{"\w+": [^\n]*\}\n', path.read_bytes()) is not None
-
-
-def _unlisted_model_files(folder: Path) -> frozenset[str]:
-    """Without checksums, a file is ours if it has one of our names and is no younger than the record."""
-    has_code = "auto_map" in _read_json(folder / "config.json")
-    names = [
-        name
-        for name in _file_names(folder)
-        if _UNLISTED_NAMES.fullmatch(name) or (has_code and re.fullmatch(r"\w+\.py", name))
-    ]
-    stats = {name: (folder / name).stat() for name in names}
-    # Only the move and the weights were written after the record.
-    slow = {name for name in names if "safetensors" in name or name == "vocabmove_move.json"}
-    delay = sum(stats[name].st_size for name in slow) / _SLOWEST_BYTES_A_SECOND
-    latest = stats[RECORD].st_mtime + _WRITING_SECONDS
-    own = {name for name in names if stats[name].st_mtime <= latest + delay * (name in slow)}
-    return frozenset(own if _is_on_one_line(folder / "tokenizer.json") else own - {"tokenizer.json"})
+    is_on_one_line = _is_plain_file(spec) and re.fullmatch(rb'\{"\w+": [^\n]*\}\n', spec.read_bytes())
+    return frozenset({config.name, spec.name} if is_on_one_line else {config.name})
 
 
 def _is_plain_file(path: Path) -> bool:

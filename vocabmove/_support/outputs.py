@@ -1,4 +1,4 @@
-"""Every writer's two rules.
+"""Atomic outputs. Every call that writes follows two rules.
 
 A file or folder takes its name only once it is whole. And `overwrite=True` replaces only what vocabmove
 wrote: a folder's hidden entries, such as `.git`, are kept, and anything else causes a refusal that names it.
@@ -6,6 +6,7 @@ wrote: a folder's hidden entries, such as `.git`, are kept, and anything else ca
 
 import glob
 import os
+import re
 import shutil
 import tempfile
 import warnings
@@ -20,9 +21,8 @@ from vocabmove._support.manifest import (
     VOCABULARY,
     earlier_output,
     holds_an_output,
-    json_format,
     other_entries,
-    sign,
+    write_manifest,
 )
 
 PathLike = str | os.PathLike[str]
@@ -39,7 +39,7 @@ def check_output(path: PathLike, *, overwrite: bool, kind: str = "model") -> Pat
     """The absolute path, if a folder may be written there. Call this before long work, to refuse early."""
     require_flag("overwrite", overwrite)
     target = absolute(path)
-    with _explained(path):
+    with _os_errors_explained(path):
         _recover(target)
         if not target.exists():
             return target
@@ -51,8 +51,8 @@ def check_output(path: PathLike, *, overwrite: bool, kind: str = "model") -> Pat
         if others := [name for name in other_entries(target, earlier.files) if not name.startswith(".")]:
             raise VocabMoveError(
                 f"{path} already exists, and even overwrite=True leaves it alone, because it holds what "
-                f"vocabmove did not write, or what has changed since: {_listed(others)}. "
-                "Name another folder, or move that away yourself."
+                f"vocabmove has no record of writing, or what has changed since: {_listed(others)}. "
+                "Name another folder, or move or delete that yourself."
             )
         if earlier.kind not in (None, VOCABULARY, kind):
             raise VocabMoveError(
@@ -60,7 +60,7 @@ def check_output(path: PathLike, *, overwrite: bool, kind: str = "model") -> Pat
                 f"({_listed(sorted(earlier.files))}), which no {kind} replaces. Name another folder."
             )
         if any(target.iterdir()) and not overwrite:
-            raise _taken(path)
+            raise _already_exists(path)
     return target
 
 
@@ -68,7 +68,7 @@ def check_file(path: PathLike, *, overwrite: bool, kind: str, is_ours: Callable[
     """The same for one file. `is_ours` says whether a file that is there is a `kind` that vocabmove wrote."""
     require_flag("overwrite", overwrite)
     target = absolute(path)
-    with _explained(path):
+    with _os_errors_explained(path):
         if not target.exists():
             return target
         if target.is_dir():
@@ -79,7 +79,7 @@ def check_file(path: PathLike, *, overwrite: bool, kind: str, is_ours: Callable[
                 "overwrite=True leaves it alone. Use another name."
             )
     if not overwrite:
-        raise _taken(path)
+        raise _already_exists(path)
     return target
 
 
@@ -87,16 +87,16 @@ def check_file(path: PathLike, *, overwrite: bool, kind: str, is_ours: Callable[
 def staged_folder(path: PathLike, *, overwrite: bool, kind: str = "model") -> Iterator[Path]:
     """An empty folder to fill. It replaces `path` if the block ends without an error."""
     target = check_output(path, overwrite=overwrite, kind=kind)
-    with _explained(path), _workspace(target) as work:
+    with _os_errors_explained(path), _scratch_folder(target) as work:
         staging = work / "new"
         staging.mkdir()
         yield staging
         files = [file for file in staging.rglob("*") if file.is_file()]
         with ThreadPoolExecutor(1) as pool:  # the checksums are taken while the disk is busy
-            signing = pool.submit(sign, staging, kind)
-            _flush(files)
-            signing.result()
-        _flush(list(staging.glob(RECORD)))
+            manifest = pool.submit(write_manifest, staging, kind)
+            _fsync(files)
+            manifest.result()
+        _fsync(list(staging.glob(RECORD)))
         check_output(path, overwrite=overwrite, kind=kind)  # the folder may have changed meanwhile
         _swap(staging, target, aside=work.with_suffix(".previous"))
 
@@ -107,10 +107,10 @@ def staged_file(
 ) -> Iterator[Path]:
     """A path at which to write one file. That replaces `path` if the block ends without an error."""
     target = check_file(path, overwrite=overwrite, kind=kind, is_ours=is_ours)
-    with _explained(path), _workspace(target) as work:
+    with _os_errors_explained(path), _scratch_folder(target) as work:
         staging = work / "new"
         yield staging
-        _flush([staging])
+        _fsync([staging])
         check_file(path, overwrite=overwrite, kind=kind, is_ours=is_ours)
         staging.replace(target)
 
@@ -126,17 +126,23 @@ def write_folder(path: PathLike, files: Mapping[str, str], *, overwrite: bool) -
 def write_text(path: PathLike, text: str, *, overwrite: bool) -> None:
     """Write one file. It can replace only a JSON file of ours that names the same format."""
     data = text.encode()
-    kind = json_format(data)
+    kind = _json_format(data)
 
     def is_ours(found: Path) -> bool:
         with found.open("rb") as file:
-            return kind is not None and json_format(file.read(64)) == kind
+            return kind is not None and _json_format(file.read(64)) == kind
 
     with staged_file(path, overwrite=overwrite, kind=kind or "text", is_ours=is_ours) as staging:
         staging.write_bytes(data)
 
 
-def _taken(path: PathLike) -> VocabMoveError:
+def _json_format(start: bytes) -> str | None:
+    """The kind, such as "move", of one of our JSON files, each of which begins by naming it."""
+    found = re.match(rb'\{\s*"format":\s*"vocabmove-(\w+)"', start)
+    return found[1].decode() if found else None
+
+
+def _already_exists(path: PathLike) -> VocabMoveError:
     return VocabMoveError(f"{path} already exists. Pass overwrite=True to replace it, or use another name.")
 
 
@@ -146,7 +152,7 @@ def _listed(names: list[str]) -> str:
 
 
 @contextmanager
-def _explained(path: PathLike) -> Iterator[None]:
+def _os_errors_explained(path: PathLike) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -157,14 +163,14 @@ def _explained(path: PathLike) -> Iterator[None]:
 
 
 @contextmanager
-def _workspace(target: Path) -> Iterator[Path]:
+def _scratch_folder(target: Path) -> Iterator[Path]:
     """A scratch folder beside the target, because a rename is atomic only within one file system."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=f".{target.name}.", suffix=".partial", dir=target.parent) as work:
         yield Path(work)
 
 
-def _flush(files: list[Path]) -> None:
+def _fsync(files: list[Path]) -> None:
     for file in files:
         with file.open("rb+") as handle:
             os.fsync(handle.fileno())
@@ -184,16 +190,16 @@ def _swap(staging: Path, target: Path, aside: Path) -> None:
 
 
 def _recover(target: Path) -> None:
-    """Deal with the earlier output that a killed run had set aside. Version 0.1.0 put it in `old`."""
-    stem = f".{glob.escape(target.name)}.{'[!.]' * 8}"  # tempfile's names have eight random characters
-    for aside in [*target.parent.glob(f"{stem}.previous"), *target.parent.glob(f"{stem}.partial/old")]:
+    """Deal with the earlier output that a killed run had set aside."""
+    random = "[!.]" * 8  # the part of the name that tempfile chose
+    for aside in list(target.parent.glob(f".{glob.escape(target.name)}.{random}.previous")):
         _settle(aside, target)
-        if not aside.exists() and aside.name != "old":
+        if not aside.exists():
             shutil.rmtree(aside.with_suffix(".partial"), ignore_errors=True)
 
 
 def _settle(aside: Path, target: Path) -> None:
-    """Put the earlier output back, or if a new one has its name, hand that all that is not ours."""
+    """Put the earlier output back. If a new one has taken its name, move the user's files over to that."""
     if target.is_dir() and not any(target.iterdir()):
         target.rmdir()
     if not target.exists():
@@ -207,7 +213,7 @@ def _settle(aside: Path, target: Path) -> None:
         for name in others:
             (target / name).parent.mkdir(parents=True, exist_ok=True)
             (aside / name).rename(target / name)
-        with _workspace(target) as work:  # so that a kill never leaves half of an output to be restored
+        with _scratch_folder(target) as work:  # so that a kill never leaves half of an output to be restored
             aside.rename(work / "replaced")
     except OSError as error:
         message = f"What {target} held before is still in {aside} ({error}). Take what you need from there."

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.plots import COLOURS, axes, text_ticks
+from vocabmove.notebook.plot_text import make_drawable, text_ticks
+from vocabmove.plots import COLOURS, axes
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
-    from matplotlib.text import Text
 
 __all__ = ["changes", "frontier"]
 
@@ -41,7 +40,7 @@ def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax = axes(ax, size=(7.5, 1 + 0.36 * len(moved)))
     change = moved["loss_change"]
     colours = [COLOURS[4] if value > 0 else COLOURS[2] for value in change]
-    bars = ax.barh(range(len(moved)), change, color=colours, xerr=_reach(moved), capsize=3)
+    bars = ax.barh(range(len(moved)), change, color=colours, xerr=_error_bars(moved), capsize=3)
     ax.bar_label(bars, [f"{value:+.1%}" for value in change], padding=4)
     ax.axvline(0, color="black", linewidth=0.8)
     text_ticks(ax.yaxis, list(map(str, moved.index)))
@@ -70,11 +69,11 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
         cycle(LINE_STYLES), moved.assign(label=labels).groupby(list(jobs), sort=False)
     ):
         saved, change = line["tokens_saved"], line["loss_change"]
-        drawn = ax.errorbar(saved, change, _reach(line), elinewidth=0.7, **style)
+        drawn = ax.errorbar(saved, change, _error_bars(line), elinewidth=0.7, **style)
         keys.append((drawn, job))
         for label, *point in zip(line["label"], saved, change, strict=True):
             font = {"size": 9, "color": drawn[0].get_color()}
-            _as_plain_text([ax.annotate(label, tuple(point), (6, 4), textcoords="offset points", **font)])
+            make_drawable([ax.annotate(label, tuple(point), (6, 4), textcoords="offset points", **font)])
     keys.append((ax.plot(0, 0, "*", color="black", markersize=11)[0], "original"))
     ax.axhline(0, color="black", linewidth=0.5)
     ax.xaxis.set_major_formatter("{x:.0%}")
@@ -85,7 +84,7 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     legend = ax.legend([handle for handle, _ in keys], ["name"] * len(keys), frameon=False)
     for entry, (_, name) in zip(legend.get_texts(), keys, strict=True):
         entry.set_text(name)
-    _as_plain_text(legend.get_texts())
+    make_drawable(legend.get_texts())
     return ax
 
 
@@ -96,15 +95,6 @@ def _moved_rows(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.drop(index="original", errors="ignore")
 
 
-def _as_plain_text(labels: Iterable[Text]) -> None:
-    """A model's name is never mathtext, and may be in any script."""
-    from vocabmove.display.fonts import drawable
-
-    for label in labels:
-        text, font = drawable(label.get_text())
-        label.set(text=text, **font)
-
-
-def _reach(frame: pd.DataFrame) -> np.ndarray:
+def _error_bars(frame: pd.DataFrame) -> np.ndarray:
     ends = frame[["change_low", "change_high"]].to_numpy(float).T
     return np.nan_to_num(np.abs(ends - frame["loss_change"].to_numpy(float)))

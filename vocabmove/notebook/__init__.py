@@ -1,1 +1,1 @@
-"""The analyses of moves, sizes and schemes. Each gives a DataFrame from one call."""
+"""What the notebooks show: analyses that each give a DataFrame, and the workings of displays and plots."""

@@ -4,23 +4,15 @@ import ast
 import difflib
 import json
 import re
+import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from vocabmove._support.bundled import bundled_folder
-from vocabmove._support.errors import VocabMoveError
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 
-_TRUTHS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_TRUE, _FALSE = ("true", "yes", "on", "1"), ("false", "no", "off", "0")
 # A value of the right kind for each usual name, where the default is None or has been edited away.
 _EXAMPLES: dict[str, object] = {
     r"overwrite|keep_tied": False,
@@ -76,12 +68,22 @@ def as_meant(name: str, value: object, default: object = None) -> object:
     return _number(name, value, whole=isinstance(default, int)) if isinstance(default, int | float) else value
 
 
-def closest(name: str, known: Collection[str], cutoff: float) -> str | None:
-    return next(iter(difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=cutoff)), None)
+def refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
+    """For the cell that papermill inserts. papermill alone only warns."""
+    for name in given:
+        if name not in known:
+            close = _closest(name, known, cutoff=0.5)
+            raise VocabMoveError(f"{_no_such_parameter(name, close)} It takes: {', '.join(known)}.")
 
 
-def did_you_mean(close: str | None) -> str:
-    return f" Did you mean {close!r}?" if close else ""
+def refuse_misspelt(given: Collection[str], shipped: Shipped) -> None:
+    """For a cell edited by hand. A name that only adds to a known one may be the user's own, so it warns."""
+    for name in given:
+        if name not in shipped.used and (close := _closest(name, shipped.parameters, cutoff=0.8)):
+            message = _no_such_parameter(name, close)
+            if close not in name:
+                raise VocabMoveError(f"{message} If it is a name of your own, set it in another cell.")
+            warnings.warn(message, VocabMoveWarning, stacklevel=3)
 
 
 def shipped_like(names: set[str]) -> Shipped | None:
@@ -98,6 +100,14 @@ def shipped_like(names: set[str]) -> Shipped | None:
     return best if best and overlap(best) > 0.5 else None
 
 
+def _closest(name: str, known: Collection[str], cutoff: float) -> str | None:
+    return next(iter(difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=cutoff)), None)
+
+
+def _no_such_parameter(name: str, close: str | None) -> str:
+    return f"This notebook has no parameter {name!r}." + (f" Did you mean {close!r}?" if close else "")
+
+
 def _read_shipped(cells: list[dict[str, Any]]) -> Shipped:
     found = Shipped(set(), set())
     for cell in cells:
@@ -110,9 +120,9 @@ def _read_shipped(cells: list[dict[str, Any]]) -> Shipped:
 
 
 def _flag(name: str, value: object) -> bool:
-    if str(value).lower() not in _TRUTHS:
+    if str(value).lower() not in _TRUE + _FALSE:
         raise VocabMoveError(f"{name} must be True or False, not {value!r}.")
-    return _TRUTHS[str(value).lower()]
+    return str(value).lower() in _TRUE
 
 
 def _text(name: str, value: object) -> object:

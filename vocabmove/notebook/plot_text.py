@@ -1,16 +1,35 @@
 """Users' text on a plot: no mathtext, and no empty box where a font lacks a character."""
 
+from __future__ import annotations
+
 import unicodedata
+from collections.abc import Iterable, Sequence
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib import font_manager, rcParams
+if TYPE_CHECKING:
+    from matplotlib.axis import Axis
+    from matplotlib.text import Text
 
-_COLOUR_FACE = 1 << 14  # FreeType's FT_FACE_FLAG_COLOR
+
+def text_ticks(axis: Axis, labels: Sequence[str]) -> None:
+    """Label the positions 0, 1, 2, ... of an axis."""
+    drawn = list(map(drawable, labels))
+    axis.set_ticks(range(len(drawn)), [text for text, _ in drawn])
+    for tick, (_, font) in zip(axis.get_ticklabels(), drawn, strict=True):
+        tick.set(**font)
+
+
+def make_drawable(labels: Iterable[Text]) -> None:
+    for label in labels:
+        text, font = drawable(label.get_text())
+        label.set(text=text, **font)
 
 
 def drawable(text: str) -> tuple[str, dict[str, Any]]:
     """The text, and the Text properties that draw it. A character that no font has becomes its name."""
+    from matplotlib import font_manager, rcParams
+
     families = list(rcParams["font.family"])
     usual = font_manager.findfont(font_manager.FontProperties())
     # Without a left-to-right mark in front, `</w>` after an Arabic word would be drawn mirrored.
@@ -25,18 +44,21 @@ def drawable(text: str) -> tuple[str, dict[str, Any]]:
 
 @cache
 def _characters(path: str) -> frozenset[int]:
+    from matplotlib import font_manager, ft2font
+
     try:
         font = font_manager.get_font(path)
     except (OSError, RuntimeError):  # removed since matplotlib listed it, or unreadable
         return frozenset()
     # Colour emoji fonts list characters that matplotlib cannot draw.
-    flags: Any = getattr(font.face_flags, "value", font.face_flags)  # a plain int before matplotlib 3.10
-    drawn = font.scalable and not flags & _COLOUR_FACE
+    drawn = font.scalable and ft2font.FaceFlags.COLOR not in font.face_flags
     return frozenset(font.get_charmap() if drawn else ())
 
 
 @cache
 def _family_with(code: int) -> str | None:
+    from matplotlib import font_manager
+
     for family in _families():
         if code in _characters(font_manager.findfont(font_manager.FontProperties(family=[family]))):
             return family
@@ -46,6 +68,8 @@ def _family_with(code: int) -> str | None:
 @cache
 def _families() -> list[str]:
     """Installed families with a regular face, sans-serif first. Last Resort draws only boxes."""
+    from matplotlib import font_manager
+
     fonts = font_manager.fontManager.ttflist
     names = {font.name for font in fonts if (font.style, font.weight) == ("normal", 400)}
     usable = [name for name in names if "lastresort" not in name.lower().replace(" ", "")]

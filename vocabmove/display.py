@@ -4,9 +4,9 @@ import sys
 from types import ModuleType
 from typing import Any
 
-from vocabmove.display import reprs as reprs  # importing it gives the core's classes their HTML
-from vocabmove.display.markup import visible
-from vocabmove.display.tables import move_rows, side_by_side, table
+from vocabmove.notebook import reprs as reprs  # importing it gives the core's classes their HTML
+from vocabmove.notebook.markup import visible
+from vocabmove.notebook.tables import move_rows, side_by_side, table
 
 __all__ = ["move_rows", "side_by_side", "table", "visible"]
 
@@ -21,3 +21,5 @@ class _CallableModule(ModuleType):
 
 
 sys.modules[__name__].__class__ = _CallableModule
+sys.modules[f"{__name__}.markup"] = sys.modules["vocabmove.notebook.markup"]  # FORWARD
+sys.modules[f"{__name__}.tokens"] = sys.modules["vocabmove.notebook.markup"]  # FORWARD

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove.core.vocabulary import VocabularySource, load
-from vocabmove.display import markup
-from vocabmove.display.markup import MOST_TOKENS, Shown
-from vocabmove.display.tokens import token_chips
+from vocabmove.notebook import markup
+from vocabmove.notebook.markup import MOST_TOKENS, Shown, token_chips
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,11 +5,10 @@ from collections.abc import Mapping
 from vocabmove._support.html import as_html
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Reading, Vocabulary
-from vocabmove.display import markup
-from vocabmove.display.markup import MOST_TOKENS
-from vocabmove.display.tables import move_rows
-from vocabmove.display.tokens import token_chips
-from vocabmove.notebook.moves import SOUND, outcomes_of
+from vocabmove.notebook import markup
+from vocabmove.notebook.markup import MOST_TOKENS, token_chips
+from vocabmove.notebook.move_stats import SOUND, outcomes_of
+from vocabmove.notebook.tables import move_rows
 
 EXAMPLES = 8
 _REST_OF_VOCABULARY = 'Search with .find("text"), or see them all in .tokens.'

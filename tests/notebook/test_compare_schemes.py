@@ -1,7 +1,7 @@
 import pytest
 
 import vocabmove as vm
-from vocabmove.notebook.schemes import compare_schemes
+from vocabmove.notebook.compare_schemes import compare_schemes
 
 
 def test_savings_are_those_of_encoding_the_texts():

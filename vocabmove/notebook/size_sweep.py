@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from vocabmove._support.errors import VocabMoveError, require_choice
+from vocabmove._support.errors import VocabMoveError, require_choice, require_count
 from vocabmove._support.texts import Texts, as_counts, as_texts, is_counts, repeatable
 from vocabmove.core.fit import fit_sizes
 from vocabmove.core.flaws import Flaws
@@ -51,8 +51,7 @@ def sweep(
     import pandas as pd
 
     require_choice("via", via, ["fragment", "text"])
-    if isinstance(sizes, str) or not isinstance(sizes, Iterable) or not (sizes := list(sizes)):
-        raise VocabMoveError(f"sizes must be a list of sizes, such as [100, 200, 400], not {sizes!r}.")
+    sizes = as_sizes(sizes)
     old, texts = load(old), repeatable(texts)
     fits, words = fit_sizes(texts, sizes, scheme=scheme, like=like)
     largest = max(fits, key=len)
@@ -71,6 +70,14 @@ def sweep(
             fits, largest, held_out, count_for(largest.backend, held_out).as_dict()
         )
     return frame.sort_index()
+
+
+def as_sizes(sizes: Iterable[int]) -> list[int]:
+    if isinstance(sizes, str) or not isinstance(sizes, Iterable) or not (sizes := list(sizes)):
+        raise VocabMoveError(f"sizes must be a list of sizes, such as [1000, 2000, 4000], not {sizes!r}.")
+    for size in sizes:
+        require_count("size", size)
+    return sizes
 
 
 def _tally(rows: pd.DataFrame) -> dict[str, float]:

@@ -9,9 +9,12 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from vocabmove.core.vocabulary import Vocabulary
+
 MOST_TOKENS = 150  # of a vocabulary or a text
 LONGEST_TOKEN = 60
 TINTS = ("0,114,178", "230,159,0", "0,158,115", "140,100,230")
+UNKNOWN_TINT, SPECIAL_TINT = "255,40,40", "128,128,128"
 _NAMED = {" ": "␣", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\\": "\\\\", "␣": r"\u2423"}
 _UNSEEN_CATEGORIES = {"Cc", "Cf", "Co", "Cs", "Zl", "Zp", "Zs"}
 
@@ -85,6 +88,29 @@ def spellings(tokens: Sequence[str | bytes]) -> Shown:
         for place, token in enumerate(tokens[:MOST_TOKENS])
     ]
     return joined(chips, len(tokens))
+
+
+def token_parts(vocabulary: Vocabulary, id: int) -> tuple[str, str, str]:
+    """A token as (marker, letters, marker), with byte names turned back into the text that they stand for."""
+    piece, markers = vocabulary.pieces[id], vocabulary.markers
+    letters = shorten(visible(piece.spaced if markers.space else piece.data))
+    return markers.inner if piece.starts is False else "", letters, visible(markers.end) if piece.ends else ""
+
+
+def token_chips(vocabulary: Vocabulary, ids: Sequence[int], most: int) -> Shown:
+    def tint(place: int, id: int) -> str:
+        role = vocabulary.pieces[id].role
+        return UNKNOWN_TINT if role == "unk" else SPECIAL_TINT if role else TINTS[place % len(TINTS)]
+
+    chips = [
+        chip(
+            token_parts(vocabulary, id),
+            tint(place, id),
+            f"id {id}: {shorten(visible(vocabulary.tokens[id]))}",
+        )
+        for place, id in enumerate(ids[:most])
+    ]
+    return joined(chips, len(ids))
 
 
 def joined(parts: list[Shown], total: int, separator: str = " ") -> Shown:

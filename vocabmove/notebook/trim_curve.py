@@ -19,6 +19,7 @@ from vocabmove.corpus.term_lists import Terms
 from vocabmove.edit.mixtures import Corpora, Weights, weigh
 from vocabmove.edit.ranking import Ranking
 from vocabmove.edit.trim import Trimmer
+from vocabmove.notebook.size_sweep import as_sizes
 from vocabmove.tokenizer import hub
 from vocabmove.tokenizer.drop import Unwanted
 from vocabmove.tokenizer.files import read_json
@@ -67,11 +68,7 @@ def trim_curve(
     """
     import pandas as pd
 
-    if sizes is not None:
-        if isinstance(sizes, str) or not isinstance(sizes, Iterable) or not (sizes := list(sizes)):
-            raise VocabMoveError(f"sizes must be a list of sizes, such as [20_000, 32_000], not {sizes!r}.")
-        for size in sizes:
-            require_count("size", size)
+    sizes = None if sizes is None else as_sizes(sizes)
     if width is not None:
         require_count("width", width, 1)
     old, mixture = load(vocabulary), weigh(texts, weights)
