@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from released import INTERNAL
+from public_names import INTERNAL
 
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots

@@ -8,14 +8,14 @@ from typing import get_args
 import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
-import released
+from public_names import public_items
 
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots
 from vocabmove.models.embeddings.rows import METHODS, Method
 from vocabmove.trainers.learners import LEARNERS, Scheme
 
-CALLS = {name: item for name, item in released.public_items().items() if inspect.isfunction(item)}
+CALLS = {name: item for name, item in public_items().items() if inspect.isfunction(item)}
 NAMES = {
     "vm": vm,
     "batches": batches,

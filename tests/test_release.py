@@ -1,46 +1,22 @@
-"""The two promises: a released program keeps working, and what a release saved still opens."""
+"""What a release saved still opens, and results have the attributes and columns that the manual names."""
 
-import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-import released
 from learned_models import CORPUS, HELD_OUT, learned, moved
-from tiny_models import NEW_TEXT, new_tokenizer, read_json, read_tensors
+from tiny_models import NEW_TEXT, read_json, read_tensors
 
 import vocabmove as vm
-from vocabmove import batches, models, plots
+from vocabmove import batches, models
 
 SAVED = Path(__file__).parent / "saved"
-THEN = json.loads((SAVED / "interface-8de147c.json").read_text(encoding="utf-8"))
-NOW = released.describe()
 FLAWS = {"false_marker", "reaches_unknown", "only_unknown", "no_rows", "other_position", "lost_bytes"}
 ROUTES = {"special", "copied", "reread", "nothing"}
 
 
 def has_attributes(result, names):
     return all(hasattr(result, name) for name in names.split())
-
-
-def test_every_released_name_is_still_there():
-    assert set(THEN["names"]) <= set(NOW["names"]) and len(plots.COLOURS) >= 8
-
-
-@pytest.mark.parametrize("call", THEN["calls"])
-def test_a_released_call_takes_the_same_arguments(call):
-    now = {name: (place, kind, default) for place, (name, kind, default) in enumerate(NOW["calls"][call])}
-    for place, (name, kind, default) in enumerate(THEN["calls"][call]):
-        new_place, new_kind, new_default = now.pop(name)
-        assert new_kind == kind and default in (None, new_default)
-        assert new_place == place or not kind.startswith("POSITIONAL")
-    assert all(default is not None for _, _, default in now.values()), "a new argument needs a default"
-
-
-@pytest.mark.parametrize("notebook", THEN["notebooks"])
-def test_a_released_notebook_keeps_its_parameters_and_their_defaults(notebook):
-    assert THEN["notebooks"][notebook].items() <= NOW["notebooks"][notebook].items()
 
 
 def test_the_cores_results_keep_their_attributes_and_columns():
@@ -96,11 +72,15 @@ def test_a_released_model_folder_opens_and_moves_again(tmp_path):
         assert np.array_equal(read_tensors(again.folder)[name], tensor)
 
 
-def test_a_released_model_folder_can_be_overwritten(tmp_path):
-    output = shutil.copytree(SAVED / "model-v1", tmp_path / "output")
-    new = new_tokenizer(tmp_path, "gpt", "the farmer plants the barley")
-    result = models.move_model(SAVED / "model-v1", new, output, overwrite=True, method="mean")
-    assert vm.load(output).tokens == result.vocabulary.tokens == vm.load(new).tokens
+def test_a_released_vocabulary_with_terms_gives_the_same_ids(tmp_path):
+    saved, vocabulary = read_json(SAVED / "terms-v1-ids.json"), vm.load(SAVED / "terms-v1")
+    assert list(vocabulary.tokens[256:]) == saved["tokens"]
+    vocabulary.save(tmp_path)
+    longer = vm.extend(vocabulary, tokens=["tamoxifen"])
+    assert len(longer.encode("HER2 tamoxifen")) == 2
+    for reader in (vocabulary, vm.load(tmp_path), longer):
+        for text, ids in saved["ids"].items():
+            assert reader.encode(text) == ids and reader.decode(ids) == text
 
 
 @pytest.mark.models

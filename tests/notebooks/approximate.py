@@ -1,6 +1,7 @@
 """A pytest plugin that makes nbval compare the cells tagged `approximate`, with a tolerance for numbers.
 
-Plain nbval skips those cells, since they are also tagged `nbval-ignore-output`.
+Plain nbval skips those cells, since they are also tagged `nbval-ignore-output`. A cell tagged `fewer-rows`
+too shows a table, of which a run with cheaper parameters gives only some rows.
 """
 
 import platform
@@ -26,6 +27,12 @@ def is_close(new, stored):
     return words[0] == words[1] and all(map(agree, *numbers))
 
 
+def has_stored_lines(new, stored):
+    """Whether the header and at least one row are there, each close to a stored line, in the same order."""
+    lines, remaining = new.strip().splitlines(), iter(stored.splitlines())
+    return len(lines) > 1 and all(any(is_close(line, other) for other in remaining) for line in lines)
+
+
 def words_of(text):
     return NUMBER.sub("#", text).split()
 
@@ -45,6 +52,7 @@ def pytest_collection_modifyitems(items):
 
         def compare(new, stored, item=item):
             item.comparison_traceback = [f"Stored:\n{text_of(stored)}\nNow:\n{text_of(new)}"]
-            return is_close(text_of(new), text_of(stored))
+            agree = has_stored_lines if "fewer-rows" in item.cell.metadata.tags else is_close
+            return agree(text_of(new), text_of(stored))
 
         item.options["check"], item.compare_outputs = True, compare

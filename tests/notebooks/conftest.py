@@ -1,28 +1,56 @@
+import contextlib
 import json
+import sys
 
-import papermill
+import matplotlib.pyplot as plt
 import pytest
+from IPython.core.interactiveshell import InteractiveShell
+from papermill.iorw import load_notebook_node
+from papermill.parameterize import parameterize_notebook
+from traitlets.config import Config
 
+from vocabmove import batches
 from vocabmove._support.bundled import bundled_folder
 
 
-@pytest.fixture(scope="session")
-def run_notebook(tmp_path_factory):
-    """`run_notebook("00_overview", size=80)` runs it through papermill, in a new empty folder unless one
-    is given, and returns what it gave to `batches.record`. A failing cell raises papermill's error."""
+def draw_and_close():
+    for number in plt.get_fignums():
+        plt.figure(number).draw_without_rendering()
+    plt.close("all")
+
+
+@pytest.fixture
+def run_notebook(tmp_path_factory, monkeypatch):
+    """`run_notebook("00_overview", size=80)` returns what the notebook gave to `batches.record`.
+
+    It runs in a new empty folder unless one is given, and a failing cell raises its own error. papermill
+    inserts the parameters, but the cells run in this process, which saves importing torch for each run.
+    """
+    plt.switch_backend("agg")
+    monkeypatch.setattr(plt, "show", draw_and_close)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # a shell puts its own there
 
     def run(name, folder=None, /, **parameters):
         folder = folder or tmp_path_factory.mktemp("notebook")
         results = folder / "results.json"
-        papermill.execute_notebook(
-            bundled_folder("notebooks") / f"{name.removesuffix('.ipynb')}.ipynb",
-            folder / "output.ipynb",
-            # Through JSON, so that paths arrive as text.
-            parameters=json.loads(json.dumps(parameters | {"results": results}, default=str)),
-            cwd=folder,
-            progress_bar=False,
-            request_save_on_cell_execute=False,
+        notebook = parameterize_notebook(
+            load_notebook_node(str(bundled_folder("notebooks") / f"{name}.ipynb")),
+            json.loads(json.dumps(parameters | {"results": results}, default=str)),  # paths arrive as text
         )
+        shell = InteractiveShell(
+            config=Config(HistoryManager={"enabled": False}),
+            ipython_dir=str(tmp_path_factory.mktemp("ipython")),
+        )
+        try:
+            with contextlib.chdir(folder), monkeypatch.context() as patch:
+                patch.setattr("IPython.get_ipython", lambda: shell)
+                for cell in notebook.cells:
+                    if cell.cell_type == "code":
+                        shell.run_cell(cell.source, store_history=True).raise_error()
+        finally:
+            shell.reset(new_session=False)  # frees the notebook's models
+            shell.cleanup()
+            batches.PARAMETERS.clear()
         return json.loads(results.read_text())["values"]
 
     return run

@@ -3,11 +3,11 @@
 import functools
 import json
 
-import nbformat
-import papermill
 import pytest
 
 from vocabmove._support.bundled import bundled_folder
+from vocabmove.trainers import learners
+from vocabmove.trainers.bpe import learn_merges
 
 FIGURES = {
     "01_four_words": {
@@ -66,11 +66,6 @@ SWEEP = {
     "pieces": [472, 433, 399, 369, 346, 326, 306, 276, 276],
 }
 MERGES = "e s,es t</w>,l o,e w,ew est</w>,n ewest</w>,lo w</w>,d est</w>,i dest</w>,w idest</w>"
-CHANGED_TIES = """\
-from vocabmove.trainers import learners
-from vocabmove.trainers.bpe import learn_merges
-learners.learn_merges = lambda *arguments, **options: learn_merges(*arguments, **options | {"ties": "first"})
-"""
 
 
 @pytest.fixture
@@ -135,8 +130,10 @@ def test_pieces_with_another_job(on_the_essay):
     assert (an["old_words"], an["new_words"]) == (["reran", "than"], ["an"])
 
 
-def test_a_changed_tie_rule_fails_the_notebook(tmp_path):
-    notebook = nbformat.read(bundled_folder("notebooks") / "01_four_words.ipynb", 4)
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(CHANGED_TIES))
-    with pytest.raises(papermill.PapermillExecutionError, match="the merges that we counted by hand"):
-        papermill.execute_notebook(notebook, tmp_path / "output.ipynb", cwd=tmp_path, progress_bar=False)
+def test_a_changed_tie_rule_fails_the_notebook(run_notebook, monkeypatch):
+    def first_wins(*arguments, **options):
+        return learn_merges(*arguments, **options | {"ties": "first"})
+
+    monkeypatch.setattr(learners, "learn_merges", first_wins)
+    with pytest.raises(AssertionError, match="the merges that we counted by hand"):
+        run_notebook("01_four_words")

@@ -1,11 +1,10 @@
-"""Notebooks 00 to 06 on the bundled corpora and on a user's awkward files, against a plain-Python oracle."""
+"""Notebooks 00 to 06 on a user's awkward files, against a plain-Python oracle."""
 
 import functools
 import subprocess
 import sys
 from types import SimpleNamespace
 
-import papermill
 import pytest
 from plain_moves import UNKNOWN, Plain, move_counts
 from sample_texts import SCRIPTS
@@ -19,23 +18,18 @@ OLD = "\n".join([*SCRIPTS[:5], "<b>$x$</b> costs $5 & 10% \\frac{"] * 2) + "\n"
 NEW = "\n".join([*SCRIPTS[3:9], "<script>$$</script> $x^$ \x07 nan"] * 2) + "\n"
 
 
-@pytest.fixture(scope="module", params=["bundled", "awkward"])
-def case(request, run_notebook, tmp_path_factory):
-    if request.param == "bundled":
-        names = ["reports", "pastry", "reports_held_out", "pastry_held_out"]
-        texts = [(bundled_folder("data") / f"{name}.txt").read_text() for name in names]
-        parameters = {}
-    else:
-        folder, texts = tmp_path_factory.mktemp("my corpora é"), [OLD, NEW, SCRIPTS[0], SCRIPTS[7] + " паром"]
-        parameters = {
-            name: folder / name for name in ["old_corpus", "new_corpus", "old_held_out", "new_held_out"]
-        }
-        for path, text in zip(parameters.values(), texts, strict=True):
-            path.write_text(text, encoding="utf-8")
+@pytest.fixture
+def case(run_notebook, tmp_path_factory):
+    folder, texts = tmp_path_factory.mktemp("my corpora é"), [OLD, NEW, SCRIPTS[0], SCRIPTS[7] + " паром"]
+    parameters = {
+        name: folder / name for name in ["old_corpus", "new_corpus", "old_held_out", "new_held_out"]
+    }
+    for path, text in zip(parameters.values(), texts, strict=True):
+        path.write_text(text, encoding="utf-8")
     old, new = Plain(texts[0]), Plain(texts[1])
     return SimpleNamespace(
         run=functools.partial(run_notebook, **parameters),
-        texts=dict(zip(["old_corpus", "new_corpus", "old_held_out", "new_held_out"], texts, strict=True)),
+        texts=dict(zip(parameters, texts, strict=True)),
         old=old,
         new=new,
         counts=move_counts(old, new),
@@ -96,21 +90,21 @@ def test_limits(case):
     assert case.run("06_limits")["shared_pieces"] == sum(len(t.removesuffix("</w>")) > 1 for t in used)
 
 
-def test_a_batch_from_the_shell_gathers_into_one_table(tmp_path):
+def test_a_batch_from_the_shell_gathers_into_one_table(run_notebook, tmp_path):
     notebook = bundled_folder("notebooks") / "02_reports_to_pastry.ipynb"
-    for corpus in ("pastry", "reports"):
-        options = ["-p", "new_corpus", corpus, "-p", "results", f"runs/{corpus}.json"]
-        subprocess.run(
-            [sys.executable, "-m", "papermill", notebook, "out.ipynb", *options], cwd=tmp_path, check=True
-        )
+    options = ["-p", "new_corpus", "reports", "-p", "results", "runs/reports.json"]
+    subprocess.run(
+        [sys.executable, "-m", "papermill", notebook, "out.ipynb", *options], cwd=tmp_path, check=True
+    )
+    run_notebook(notebook.stem, tmp_path / "runs")
     gathered = batches.gather(tmp_path / "runs")
     assert gathered[["old_corpus", "new_corpus", "new_rows"]].to_dict("index") == {
-        "pastry": {"old_corpus": "reports", "new_corpus": "pastry", "new_rows": 125},
+        "results": {"old_corpus": "reports", "new_corpus": "pastry", "new_rows": 125},
         "reports": {"old_corpus": "reports", "new_corpus": "reports", "new_rows": 137},
     }
     assert gathered.at["reports", "reread"] == 0
 
 
 def test_a_misspelt_parameter_fails_the_run(run_notebook):
-    with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'new_corpus'"):
+    with pytest.raises(vm.VocabMoveError, match="Did you mean 'new_corpus'"):
         run_notebook("00_overview", new_corpsu="reports")

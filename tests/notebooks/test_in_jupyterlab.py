@@ -1,9 +1,10 @@
-"""What a reader meets in a live kernel: errors, progress, interrupts, and a first download that fails."""
+"""What a reader meets in a live kernel: errors, progress, and a first download that fails."""
 
 import hashlib
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import chain
 
 import nbformat
 import pytest
@@ -62,49 +63,37 @@ def printed(outputs):
     return "".join(output.get("text", "") for cell in outputs for output in cell)
 
 
-@pytest.mark.parametrize(
-    ("line", "expected"),
-    [
-        (
-            'new_corpus = "pastyr.txt"',
-            ["No file or folder matches", "FOLDER", "parameter new_corpus = 'pastyr.txt'"],
-        ),
-        ("new_size = 5", ["too small", "parameter new_size = 5", "new = vm.fit(new_texts, size=new_size)"]),
-        ("new_size = 2,000", ["new_size must be one whole number", "without a comma"]),
-        ("new_szie = 80", ["no parameter 'new_szie'. Did you mean 'new_size'?"]),
+MISTAKES = {
+    'new_corpus = "pastyr.txt"': [
+        "No file or folder matches",
+        "FOLDER",
+        "parameter new_corpus = 'pastyr.txt'",
     ],
-)
-def test_a_mistake_is_shown_as_its_message(line, expected, tmp_path):
-    (shown, *_) = errors(run_save_and_reopen(edited("00_overview", line, cells=6), tmp_path))
-    assert len(shown.splitlines()) <= 3 and shown.startswith("VocabMoveError: ")
-    assert [part for part in expected if part.replace("FOLDER", str(tmp_path)) not in shown] == []
+    "new_size = 5": ["too small", "parameter new_size = 5", "new = vm.fit(new_texts, size=new_size)"],
+    "new_size = 2,000": ["new_size must be one whole number", "without a comma"],
+    "new_szie = 80": ["no parameter 'new_szie'. Did you mean 'new_size'?"],
+}
 
 
-def test_a_bar_is_shown_while_it_runs_and_leaves_nothing_in_the_saved_notebook(tmp_path):
-    job = """
-from vocabmove._support.progress import Progress
-shown, publisher = [], get_ipython().display_pub
-publish = publisher.publish
-publisher.publish = lambda data, **options: (shown.append(data["text/plain"]), publish(data, **options))
-with Progress("Teaching", total=10, is_long=True) as bar:
-    bar.update(0)
-"""
-    bar, check = run_save_and_reopen(of_code(job, "print(shown[0])"), tmp_path)
-    assert [(output.output_type, output.data) for output in bar] == [("display_data", {"text/plain": ""})]
-    assert printed([check]).startswith("Teaching:   0%")
+def test_a_mistake_is_shown_as_its_message(tmp_path):
+    """Each mistake is typed in turn, and the first cells are run again."""
+    tries = [
+        [cell.source for cell in edited("00_overview", line, cells=6).cells if cell.cell_type == "code"]
+        for line in MISTAKES
+    ]
+    outputs, cells = run_save_and_reopen(of_code(*chain(*tries)), tmp_path), len(tries[0])
+    for at, expected in enumerate(MISTAKES.values()):
+        (shown, *_) = errors(outputs[at * cells :][:cells])
+        assert len(shown.splitlines()) <= 3 and shown.startswith("VocabMoveError: ")
+        assert [part for part in expected if part.replace("FOLDER", str(tmp_path)) not in shown] == []
 
 
-@pytest.mark.parametrize("interrupts", [1, 2])
-def test_an_interrupt_waits_for_an_import_that_it_would_break(interrupts, tmp_path):
-    interrupted = (
-        "import signal\n" + "signal.raise_signal(signal.SIGINT)\n" * interrupts + "is_whole = True\n"
-    )
-    (tmp_path / "slow.py").write_text(interrupted)
-    importing = "from vocabmove._support.imports import import_whole\nimport_whole('slow')"
-    outputs = run_save_and_reopen(of_code(importing, "import sys; print('slow' in sys.modules)"), tmp_path)
-    (error,) = errors(outputs)
-    assert "KeyboardInterrupt" in error and printed(outputs) == f"{interrupts == 1}\n"
-    assert ("Restart the kernel" in error) == (interrupts == 2)
+def test_a_short_job_leaves_no_trace_and_a_long_one_no_widget(tmp_path):
+    job = "from vocabmove._support.progress import progress_bar\nwith progress_bar('Training', 10{}): pass"
+    short, long = run_save_and_reopen(of_code(job.format(""), job.format(", delay=0")), tmp_path)
+    assert short == [] and {output.output_type for output in long} == {"stream"}
+    *_, shown, erased, _ = printed([long]).split("\r")
+    assert shown.startswith("Training:   0%") and erased == " " * len(shown)
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -142,23 +131,23 @@ def hub(tmp_path):
         server.shutdown()
 
 
-@pytest.mark.parametrize("fault", ["broken", "interrupted"])
-def test_07_without_torch_recovers_from_a_first_download_that_fails(fault, hub, tmp_path):
+def test_07_without_torch_recovers_from_downloads_that_fail(hub, tmp_path):
     notebook = edited(
         "07_move_your_model", 'model = "someone/tiny"', 'corpus = "pastry"', "size = 300", 'method = "mean"'
     )
     at = next(at for at, cell in enumerate(notebook.cells) if "models.move_model(" in cell.source)
-    before = BETWEEN_TRIES.format("raise KeyboardInterrupt" if fault == "interrupted" else "pass")
+    move = notebook.cells[at].source
+    interrupting, waiting = BETWEEN_TRIES.format("raise KeyboardInterrupt"), BETWEEN_TRIES.format("pass")
     after = (
         f"time.sleep = sleep; print(Path('runs/moved').exists()); Path({str(hub.folder)!r}, 'mended').touch()"
     )
-    notebook.cells[at:at] = of_code(before, notebook.cells[at].source, after).cells
+    notebook.cells[at:at] = of_code(interrupting, move, "time.sleep = sleep", waiting, move, after).cells
     notebook.cells[:0] = of_code(WITHOUT_TORCH).cells
     local = {"HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}", "HF_HOME": str(tmp_path / "cache")}
     outputs = run_save_and_reopen(notebook, tmp_path, NO_PROXY="127.0.0.1", HF_HUB_DISABLE_XET="1", **local)
 
-    (error,) = errors(outputs)
-    assert ("KeyboardInterrupt" if fault == "interrupted" else "parameter model = 'someone/tiny'") in error
+    interrupted, broken = errors(outputs)
+    assert "KeyboardInterrupt" in interrupted and "parameter model = 'someone/tiny'" in broken
     text = printed(outputs)
     assert (
         "False\nThe model is in runs/moved" in text

@@ -1,4 +1,3 @@
-import papermill
 import pytest
 from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint
 
@@ -25,7 +24,7 @@ def test_a_named_output_is_not_replaced_unasked(run_notebook, tmp_path):
     source = save_checkpoint(tmp_path / "source")
     earlier = models.move_model(source, source, tmp_path / "earlier").folder
     before = fingerprint(earlier)
-    with pytest.raises(papermill.PapermillExecutionError, match="Pass overwrite=True"):
+    with pytest.raises(vm.VocabMoveError, match="Pass overwrite=True"):
         run_notebook(NOTEBOOK, model=source, output=earlier, overwrite="false", size=300, **QUICK)
     assert fingerprint(earlier) == before
 

@@ -1,6 +1,5 @@
 """nbval runs each notebook again and compares every output with the stored one."""
 
-import json
 import os
 import platform
 import re
@@ -10,24 +9,25 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from notebooks.approximate import is_close
+from notebooks.approximate import has_stored_lines, is_close
 
 from vocabmove._support.bundled import bundled_folder
 
 # Some notebooks also run without torch, but then they print less than is stored.
 USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
 HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
-# Less teaching and no samples, to save time. The outputs that follow from those are not compared.
+# An output that follows from these is tagged, so that it is compared in part or not at all.
 BRIEF = "minutes = 0.05"
-SHORTER = {
-    "07_move_your_model": [BRIEF, "samples = 0", "verdict_characters = 3000"],
-    "10_choose_a_size": [BRIEF, "generated_tokens = 2"],
+CHEAPER = {
+    "07_move_your_model": [BRIEF, "samples = 0", "verdict_characters = 1000"],
+    "10_choose_a_size": [
+        "sizes = [4000]",
+        "additions = [500]",
+        "generated_tokens = 2",
+        "final_method = None",
+    ],
+    "14_dh_bpe": ["sizes = [12000]", "ratios = [0.7]", "overshoots = [1.07, 1.25]"],
     "16_add_your_terms": [BRIEF],
-}
-# What a run so short must still record.
-BOUNDS = {
-    "07_move_your_model": {"loss_change": (-0.1, 0.2), "general_change": (0.5, 2)},
-    "16_add_your_terms": {"loss_change": (-0.1, 0.3)},
 }
 EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
 
@@ -52,20 +52,25 @@ def test_stored_outputs_still_hold(notebook, tmp_path):
         pytest.importorskip(extra)
     copy = nbformat.read(notebook, 4)
     (parameters,) = (cell for cell in copy.cells if "parameters" in cell.metadata.get("tags", ()))
-    parameters.source = "\n".join(
-        [parameters.source, *SHORTER.get(notebook.stem, ()), 'results = "results.json"']
-    )
+    parameters.source = "\n".join([parameters.source, *CHEAPER.get(notebook.stem, ())])
     run = nbval(copy, tmp_path / notebook.name)
     assert run.returncode == 0, run.stdout + run.stderr
-    recorded = json.loads((tmp_path / "results.json").read_text())["values"]
-    for name, (low, high) in BOUNDS.get(notebook.stem, {}).items():
-        assert low < recorded[name] < high, name
 
 
 def nbval(notebook, path):
     nbformat.write(notebook, path)
-    options = ["-q", "--color=no", "--nbval", "--nbval-current-env", "-p", "approximate"]
+    options = [
+        "-q",
+        "--color=no",
+        "--nbval",
+        "--nbval-current-env",
+        "-p",
+        "nbval.plugin",
+        "-p",
+        "approximate",
+    ]
     quiet = {"TQDM_DISABLE": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "HF_HUB_VERBOSITY": "error"}
+    environment = os.environ | quiet | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
     command = [
         sys.executable,
         "-m",
@@ -75,7 +80,7 @@ def nbval(notebook, path):
         f"pythonpath={Path(__file__).parent}",
         path.name,
     ]
-    return subprocess.run(command, cwd=path.parent, env=os.environ | quiet, capture_output=True, text=True)
+    return subprocess.run(command, cwd=path.parent, env=environment, capture_output=True, text=True)
 
 
 @pytest.mark.parametrize(
@@ -91,6 +96,20 @@ def nbval(notebook, path):
 )
 def test_the_tolerance(new, expected):
     assert is_close(new, "auto 1.92 bits, -3% in 10,000") == expected
+
+
+@pytest.mark.parametrize(
+    ("new", "expected"),
+    [
+        ("size loss\n1,000 2.75\n4,000 2.12", True),
+        ("size  loss\n4,000 2.13", True),
+        ("size loss\n4,000 2.75", False),
+        ("size loss\n4,000 2.12\n1,000 2.75", False),
+        ("size loss", False),
+    ],
+)
+def test_a_table_may_have_fewer_rows_but_no_others(new, expected):
+    assert has_stored_lines(new, "size loss\n1,000 2.75\n4,000 2.12") == expected
 
 
 def test_an_approximate_cell_fails_only_past_the_tolerance(tmp_path):

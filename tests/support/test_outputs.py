@@ -108,9 +108,7 @@ def test_a_model_replaces_a_vocabulary_and_nothing_else_replaces_a_model(tmp_pat
 
 def test_a_folder_without_a_manifest_is_left_alone(tmp_path):
     folder = shutil.copytree(SAVED / "model-v1", tmp_path / "model")
-    with pytest.raises(
-        VocabMoveError, match=r"no record of writing.*model\.safetensors.*Name another folder"
-    ):
+    with pytest.raises(VocabMoveError, match=r"no record of writing.*model\.safetensors.*Name another"):
         write(folder, NEW)
     assert contents(folder) == contents(SAVED / "model-v1")
 

@@ -1,0 +1,1 @@
+from vocabmove.notebook.move_stats import *  # noqa: F403  # FORWARD

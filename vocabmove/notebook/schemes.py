@@ -1,0 +1,1 @@
+from vocabmove.notebook.compare_schemes import *  # noqa: F403  # FORWARD

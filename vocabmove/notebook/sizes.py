@@ -1,0 +1,1 @@
+from vocabmove.notebook.size_sweep import *  # noqa: F403  # FORWARD

@@ -1,0 +1,1 @@
+from vocabmove.notebook.trim_curve import *  # noqa: F403  # FORWARD
