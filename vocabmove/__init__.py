@@ -1,4 +1,4 @@
-"""Fit a vocabulary to your text, and move a language model's rows onto it."""
+"""Fit a vocabulary to your text, and move a language model's embeddings onto it."""
 
 from vocabmove import display as display  # gives vocabularies and moves their HTML
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning

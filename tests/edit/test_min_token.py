@@ -21,9 +21,9 @@ def numbered(tokens):
     return {token: id for id, token in enumerate(dict.fromkeys(tokens))}
 
 
-def loaded(model, splitter=None, decoder=None):
+def loaded(model, pre_tokenizer=None, decoder=None):
     tokenizer = Tokenizer(model)
-    tokenizer.pre_tokenizer, tokenizer.decoder = splitter, decoder
+    tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizer, decoder
     return vm.load(tokenizer)
 
 
@@ -34,15 +34,15 @@ def with_fallback(tokens, unknown="<unk>"):
     return loaded(model, pre_tokenizers.Metaspace(prepend_scheme="never"), decoder)
 
 
-def end_marked(tokens, splitter):
+def end_marked(tokens, pre_tokenizer):
     model = models.BPE(numbered(["<unk>", *tokens]), [], unk_token="<unk>", end_of_word_suffix="</w>")
-    return loaded(model, splitter, decoders.BPEDecoder())
+    return loaded(model, pre_tokenizer, decoders.BPEDecoder())
 
 
 def like_clip(tokens):
     word = pre_tokenizers.Split(Regex(r"\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"), "removed", invert=True)
-    splitter = pre_tokenizers.Sequence([word, pre_tokenizers.ByteLevel(add_prefix_space=False)])
-    return end_marked([*BYTE_NAMES, *(name + "</w>" for name in BYTE_NAMES), *tokens], splitter)
+    pre_tokenizer = pre_tokenizers.Sequence([word, pre_tokenizers.ByteLevel(add_prefix_space=False)])
+    return end_marked([*BYTE_NAMES, *(name + "</w>" for name in BYTE_NAMES), *tokens], pre_tokenizer)
 
 
 @pytest.fixture(
@@ -66,8 +66,8 @@ def old(request):
 @given(pieces, st.lists(words, min_size=1, max_size=3))
 def test_byte_level_cuts_are_the_shortest(extra, text):
     tokens = [*BYTE_NAMES, *extra, *("Ġ" + piece[1:] for piece in extra)]
-    splitter = pre_tokenizers.ByteLevel(add_prefix_space=True)
-    shortest = vm.min_token(loaded(models.BPE(numbered(tokens), []), splitter))
+    pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=True)
+    shortest = vm.min_token(loaded(models.BPE(numbered(tokens), []), pre_tokenizer))
     expected = sum(len(shortest_cuts("Ġ" + word, tokens)[0]) for word in text)
     assert len(shortest.encode(" ".join(text))) == expected
 
@@ -110,12 +110,12 @@ def test_cuts_round_a_byte_fallback_are_the_shortest(extra, first, second, unkno
     ]
 
 
-@pytest.mark.parametrize("splitter", ["WhitespaceSplit", "Whitespace", "BertPreTokenizer"])
-def test_words_end_where_the_old_splitter_ended_them(splitter):
+@pytest.mark.parametrize("pre_tokenizer", ["WhitespaceSplit", "Whitespace", "BertPreTokenizer"])
+def test_words_end_where_the_old_pre_tokenizer_ended_them(pre_tokenizer):
     text = "a,b..c_d  é²$\u00a0中文 it's\n[x]"
     letters = sorted(set(text) - set(" \n\u00a0"))
     old = end_marked(
-        [*letters, *(letter + "</w>" for letter in letters)], getattr(pre_tokenizers, splitter)()
+        [*letters, *(letter + "</w>" for letter in letters)], getattr(pre_tokenizers, pre_tokenizer)()
     )
     assert vm.min_token(old).encode(text) == old.encode(text)
 

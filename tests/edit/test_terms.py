@@ -10,6 +10,8 @@ from sample_texts import MIXED, SCRIPTS, published
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
 import vocabmove as vm
+from vocabmove.tokenizer import terms
+from vocabmove.tokenizer.spec import steps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Already one token")
 
@@ -24,17 +26,22 @@ LLAMA_3 = (
 TEXT = [*MIXED[:900], *SCRIPTS, *NEAR_MISSES, *GAPS, "ü"]
 
 
-def trained(model, trainer, normalizer, splitter, decoder, **options):
+def trained(model, trainer, normalizer, pre_tokenizer, decoder, **options):
     tokenizer = Tokenizer(model)
-    tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = normalizer, splitter, decoder
+    tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = normalizer, pre_tokenizer, decoder
     tokenizer.train_from_iterator(TEXT, trainer(vocab_size=700, show_progress=False, **options))
     return tokenizer
 
 
-def byte_level(splitter):
+def byte_level(pre_tokenizer):
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     return trained(
-        models.BPE(), trainers.BpeTrainer, None, splitter, decoders.ByteLevel(), initial_alphabet=alphabet
+        models.BPE(),
+        trainers.BpeTrainer,
+        None,
+        pre_tokenizer,
+        decoders.ByteLevel(),
+        initial_alphabet=alphabet,
     )
 
 
@@ -246,3 +253,15 @@ def test_runs_of_spaces_that_are_added_tokens_are_read_as_spaces():
 def test_bad_terms_are_refused_with_the_cause(options, cause):
     with pytest.raises(vm.VocabMoveError, match=cause):
         vm.extend(pair("cased")[0], **options)
+
+
+@pytest.mark.parametrize("name", MAKERS)
+def test_terms_are_told_apart_whatever_their_storage(name):
+    old, new = pair(name)
+    spec = vm.extend(new, special=["<|tool|>"]).backend.spec
+    assert terms.term_ids(spec) == set(terms.term_pieces(spec)) == set(range(len(old), len(new)))
+    assert {piece.data.decode() for piece in terms.term_pieces(spec).values()} <= set(TERMS)
+    others = [token["content"] for token in terms.other_added_tokens(spec)]
+    assert others == [*(token["content"] for token in old.backend.added_tokens), "<|tool|>"]
+    for stage in ("normalizer", "pre_tokenizer", "decoder"):
+        assert steps(terms.without_term_matching(spec), stage) == steps(old.backend.spec, stage)

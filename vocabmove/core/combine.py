@@ -1,4 +1,4 @@
-"""Building a new table from the old rows that a move names."""
+"""Building the new embedding matrix, by combining the old embeddings that a move names."""
 
 import warnings
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ Fill = Literal["mean", "random", "error"]
 _BLOCK_ROWS = 1024  # gathered at a time, so that the work stays in cache and memory stays flat
 
 
-def build_table(
+def build_embeddings(
     table: ArrayLike,
     sources: Sequence[Sequence[int]],
     lengths: Sequence[int],
@@ -24,10 +24,7 @@ def build_table(
     counts: ArrayLike | None,
     seed: int,
 ) -> np.ndarray:
-    """The table of `Move.apply`.
-
-    `sources` has each new token's old rows, and `lengths` each old piece's bytes.
-    """
+    """`Move.apply`, given each new token's old ids (`sources`) and each old piece's length in bytes."""
     require_choice("combine", combine, get_args(Combine))
     require_choice("fill", fill, get_args(Fill))
     require_count("seed", seed)
@@ -37,24 +34,25 @@ def build_table(
     exact = np.float64 if old.dtype == np.float64 else np.float32  # half precision cannot add up
     new = np.empty((len(sources), old.shape[1]), old.dtype)
 
-    widths = np.fromiter(map(len, sources), np.int64, len(sources))
-    for width in np.unique(widths[widths > 0]).tolist():
-        group = np.flatnonzero(widths == width)
-        step = max(_BLOCK_ROWS // width, 1)
+    # Tokens with the same number of sources are built together.
+    sizes = np.fromiter(map(len, sources), np.int64, len(sources))
+    for size in np.unique(sizes[sizes > 0]).tolist():
+        group = np.flatnonzero(sizes == size)
+        step = max(_BLOCK_ROWS // size, 1)
         for rows in np.split(group, range(step, len(group), step)):
             ids = np.array([sources[row] for row in rows.tolist()])
             new[rows] = block = _combine(old, ids, combine, weights[ids], exact)
             if not np.isfinite(block).all():
                 _refuse_non_finite(old)
-    if not widths.all():
-        new[widths == 0] = _fill(old, int((widths == 0).sum()), fill, seed, exact)
+    if not sizes.all():
+        new[sizes == 0] = _fill(old, int((sizes == 0).sum()), fill, seed, exact)
 
-    built = np.flatnonzero(widths != 1)
+    built = np.flatnonzero(sizes != 1)
     zero = [row for row in built[new[built, 0] == 0].tolist() if not new[row].any()] if table.ndim > 1 else []
     if zero:
-        message = f"{len(zero)} built rows are all zero (the first has id {zero[0]})."
+        message = f"{len(zero)} built embeddings are all zero (the first has id {zero[0]})."
         warnings.warn(
-            f"{message} In an output head, a zero row can take all the probability.", VocabMoveWarning, 3
+            f"{message} In an LM head, a zero vector can take all the probability.", VocabMoveWarning, 3
         )
     return new.reshape(len(new), *table.shape[1:])
 
@@ -105,19 +103,19 @@ def _check_table(table: ArrayLike, height: int) -> np.ndarray:
     try:
         array = np.asarray(table)
     except (TypeError, ValueError, RuntimeError) as error:
-        raise VocabMoveError(f"The table must be a NumPy array of numbers: {error}") from None
+        raise VocabMoveError(f"table must be a NumPy array of numbers: {error}") from None
     if array.dtype.kind in "OSUcmM" or array.ndim not in {1, 2} or 0 in array.shape[1:]:
         raise VocabMoveError(
-            f"The table must be a matrix or a vector of numbers, not {array.dtype} {array.shape}."
+            f"table must be a matrix or a vector of numbers, not {array.dtype} {array.shape}."
         )
     if len(array) != height:
         padded = " If its last rows are padding, pass table[:len(old)]." if len(array) > height else ""
         raise VocabMoveError(
-            f"The table has {len(array):,} rows, but the old vocabulary has {height:,}.{padded}"
+            f"table has {len(array):,} rows, but the old vocabulary has {height:,} tokens.{padded}"
         )
     return array.astype(float) if array.dtype.kind in "iub" else array
 
 
 def _refuse_non_finite(old: np.ndarray) -> None:
     first = int(np.argmin(np.isfinite(old).all(axis=1)))
-    raise VocabMoveError(f"The old table holds NaN or infinite values, first in row {first}.")
+    raise VocabMoveError(f"The old embedding matrix holds NaN or infinite values, first in row {first}.")

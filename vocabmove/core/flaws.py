@@ -1,24 +1,24 @@
-"""The flaws of a new token: the ways in which its old rows differ from what it stands for."""
+"""The flaws of a new token: the ways in which its old tokens differ from what it stands for."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vocabmove.core.fragments import FragmentReader
 from vocabmove.core.pieces import Piece, spell
+from vocabmove.tokenizer.fragments import FragmentEncoder
 
 
 class Flaws(NamedTuple):
     """One token can have several flaws at once."""
 
     false_marker: bool = False  # the old pieces claim a word's edge where the new piece denies one
-    reaches_unknown: bool = False  # one of its old rows is the unknown token's
+    reaches_unknown: bool = False  # one of its old tokens is the unknown one
     only_unknown: bool = False  # all of them are
-    no_rows: bool = False  # it has no old rows at all
+    no_rows: bool = False  # it has no old tokens at all
     other_position: bool = False  # any clash about position: a false marker, or a true one lost
     lost_bytes: bool = False  # the old pieces do not spell the new piece, even after the old normaliser
 
 
-def find_flaws(piece: Piece, sources: Sequence[int], old: FragmentReader, *, shifted: bool) -> Flaws:
+def find_flaws(piece: Piece, sources: Sequence[int], old: FragmentEncoder, *, shifted: bool) -> Flaws:
     """Compare a new piece with the old pieces that `sources` names."""
     if not sources:
         return Flaws(no_rows=True)

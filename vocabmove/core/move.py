@@ -1,4 +1,7 @@
-"""A move: for each new token, which old rows seed it and by which route."""
+"""A move: for each new token, which old tokens' embeddings seed it, and by which route.
+
+`move` finds them, and `Move.apply` builds the new embedding matrix from them.
+"""
 
 from __future__ import annotations
 
@@ -17,13 +20,13 @@ from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove._support.html import as_html
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_text
-from vocabmove.core.combine import Combine, Fill, build_table
+from vocabmove.core.combine import Combine, Fill, build_embeddings
 from vocabmove.core.flaws import Flaws, find_flaws
-from vocabmove.core.fragments import Fragment, FragmentReader
 from vocabmove.core.pieces import KIN
-from vocabmove.core.search import readable
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.tokenizer.files import read_json
+from vocabmove.tokenizer.fragments import Fragment, FragmentEncoder
+from vocabmove.tokenizer.search import readable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,7 +34,8 @@ if TYPE_CHECKING:
 ROUTES = ("special", "copied", "reread", "nothing")
 _FORMAT, _VERSION = "vocabmove-move", 1
 # A key of a vocabulary's settings: the old tokens that `extend` was told to start a special token from.
-ROW_SOURCES = "vocabmove_rows"
+SEED_TOKENS = "vocabmove_rows"
+ROW_SOURCES = SEED_TOKENS  # FORWARD
 
 Via = Literal["fragment", "text"]
 Overrides = Mapping[str | int, Sequence[str | int]]
@@ -41,16 +45,17 @@ Overrides = Mapping[str | int, Sequence[str | int]]
 def move(
     old: VocabularySource, new: VocabularySource, *, via: Via = "fragment", overrides: Overrides | None = None
 ) -> Move:
-    """Find the old rows that seed every new token.
+    """Find the old tokens whose embeddings seed each new token.
 
-    A special token takes the row of its old counterpart, a token that both vocabularies have is copied, and
-    any other is read again by the old vocabulary. These are the three rules of "Moving a Vocabulary".
+    There are three routes, the rules of "Moving a Vocabulary". A special token takes its old counterpart's
+    embedding ("special"), a token that both vocabularies have keeps its own ("copied"), and any other is
+    encoded by the old vocabulary ("reread").
 
     Args:
-        old: The vocabulary that the rows belong to, or anything that `load` takes.
-        new: The vocabulary that needs rows, or anything that `load` takes.
-        via: The mode of reading. "text" decodes a token and encodes that text, as the essay does.
-            "fragment" reads it at its own position in a word, so that it gains no false marker.
+        old: The vocabulary that has embeddings, or anything that `load` takes.
+        new: The vocabulary that needs them, or anything that `load` takes.
+        via: How a token is reread. "text" decodes it and encodes that text, as the essay does. "fragment"
+            encodes it at its own position in a word, so that it gains no false marker.
         overrides: For any new token or id, the old tokens or ids that you choose for it.
 
     >>> words = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -59,21 +64,20 @@ def move(
     """
     require_choice("via", via, get_args(Via))
     old, new = load(old), load(new)
-    reader = FragmentReader(old)
-    named, given = _named_rows(old, new), _resolve(overrides or {}, old, new)
+    seeded, overridden = _seeded(old, new), _overridden(overrides or {}, old, new)
+    encoder = FragmentEncoder(old.backend, old.pieces)
 
-    matched = _match_specials(old, new)
-    copied = _copy_spellings(old, new) if via == "text" else _copy_pieces(reader, new)
-    found = {id: Fragment([source]) for id, source in (copied | matched).items()}
-    # A special token is a label, not text: with no counterpart it has no rows.
+    special = _match_specials(old, new)
+    copied = _same_spellings(old, new) if via == "text" else _same_pieces(old, new, encoder)
+    found = {id: Fragment([source]) for id, source in (copied | special).items()}
+    # A special token is a label, not text: with no counterpart it gets nothing.
     rest = [id for id, piece in enumerate(new.pieces) if id not in found and not piece.role]
     if via == "text":
         texts = [_as_text(new, id) for id in rest]
-        readings = list(map(Fragment, old.backend.engine.encode_all(texts, skip_unlisted=True)))
+        reread = list(map(Fragment, old.backend.engine.encode_all(texts, skip_unlisted=True)))
     else:
-        readings = reader.read([new.pieces[id] for id in rest])
-    found |= dict(zip(rest, readings, strict=True)) | named | given
-
+        reread = encoder.encode([new.pieces[id] for id in rest])
+    found |= dict(zip(rest, reread, strict=True)) | seeded | overridden
     sources = tuple(tuple(found[id].ids) if id in found else () for id in range(len(new)))
 
     def route(id: int) -> str:
@@ -83,19 +87,9 @@ def move(
             return "special"
         return "copied" if id in copied and sources[id] == (copied[id],) else "reread"
 
-    shifted = frozenset(id for id, reading in found.items() if reading.shifted)
-    overridden = frozenset([*given, *(id for id in named if sources[id])])
-    return Move(old, new, via, sources, tuple(map(route, range(len(new)))), shifted, overridden)
-
-
-def _named_rows(old: Vocabulary, new: Vocabulary) -> dict[int, Fragment]:
-    """The rows that the new vocabulary asks for. A token that the old one has already keeps its own."""
-    rows = {}
-    for token, sources in new.backend.settings.get(ROW_SOURCES, {}).items():
-        wanted = [token] if token in old.ids else sources
-        if token in new.ids and all(source in old.ids for source in wanted):
-            rows[new.ids[token]] = Fragment([old.ids[source] for source in wanted])
-    return rows
+    shifted = frozenset(id for id, fragment in found.items() if fragment.shifted)
+    chosen = frozenset([*overridden, *(id for id in seeded if sources[id])])
+    return Move(old, new, via, sources, tuple(map(route, range(len(new)))), shifted, chosen)
 
 
 def _match_specials(old: Vocabulary, new: Vocabulary) -> dict[int, int]:
@@ -117,18 +111,19 @@ def _match_specials(old: Vocabulary, new: Vocabulary) -> dict[int, int]:
     return matched
 
 
-def _copy_spellings(old: Vocabulary, new: Vocabulary) -> dict[int, int]:
+def _same_spellings(old: Vocabulary, new: Vocabulary) -> dict[int, int]:
     return {id: old.ids[token] for id, token in enumerate(new.tokens) if token in old.ids}
 
 
-def _copy_pieces(old: FragmentReader, new: Vocabulary) -> dict[int, int]:
+def _same_pieces(old: Vocabulary, new: Vocabulary, encoder: FragmentEncoder) -> dict[int, int]:
+    """The old token with each new one's bytes, at a position that does not clash."""
     copied = {}
     spellings = Counter(piece.data for piece in new.pieces)
     for id, piece in enumerate(new.pieces):
-        source = None if piece.role else old.find(piece.data, piece.starts, piece.ends)
+        source = None if piece.role else encoder.find(piece.data, piece.starts, piece.ends)
         if source is not None and spellings[piece.data] > 1:
-            # Where both vocabularies spell one piece in two ways, each spelling keeps its own row.
-            namesake = old.vocabulary.ids.get(new.tokens[id], source)
+            # Where both vocabularies spell one piece in two ways, each spelling keeps its own embedding.
+            namesake = old.ids.get(new.tokens[id], source)
             source = namesake if old.pieces[namesake] == piece else source
         if source is not None:
             copied[id] = source
@@ -142,7 +137,17 @@ def _as_text(vocabulary: Vocabulary, id: int) -> str:
     return data.decode(errors="replace")
 
 
-def _resolve(overrides: Overrides, old: Vocabulary, new: Vocabulary) -> dict[int, Fragment]:
+def _seeded(old: Vocabulary, new: Vocabulary) -> dict[int, Fragment]:
+    """The seeds that `extend` recorded. A token that the old vocabulary has keeps its own embedding."""
+    seeded = {}
+    for token, seeds in new.backend.settings.get(SEED_TOKENS, {}).items():
+        wanted = [token] if token in old.ids else seeds
+        if token in new.ids and all(seed in old.ids for seed in wanted):
+            seeded[new.ids[token]] = Fragment([old.ids[seed] for seed in wanted])
+    return seeded
+
+
+def _overridden(overrides: Overrides, old: Vocabulary, new: Vocabulary) -> dict[int, Fragment]:
     def to_id(token: str | int, vocabulary: Vocabulary, name: str) -> int:
         if isinstance(token, str) and token not in vocabulary.ids:
             raise VocabMoveError(f"overrides names {token!r}, which the {name} vocabulary lacks.")
@@ -158,15 +163,15 @@ def _resolve(overrides: Overrides, old: Vocabulary, new: Vocabulary) -> dict[int
 
 @dataclass(frozen=True, repr=False)
 class Move:
-    """Where each new token's row comes from. Get one from `move` or `load_move`.
+    """Where each new token's embedding comes from. Get one from `move` or `load_move`.
 
     Attributes:
-        old: The vocabulary that the rows belong to.
-        new: The vocabulary that needs rows.
-        via: The mode in which tokens were read again.
+        old: The vocabulary that has embeddings.
+        new: The vocabulary that needs them.
+        via: How tokens were reread: by "fragment" or by "text".
         sources: Each new token's old ids.
         routes: How each new token got them: "special", "copied", "reread" or "nothing".
-        overridden: The new ids whose rows you chose, by `overrides` or in `extend`.
+        overridden: The new ids whose sources you chose, by `overrides` or in `extend`.
 
     >>> move = vm.move(vm.from_tokens(list("AT")), vm.from_tokens(["T", "AT"]))
     >>> move.routes[:2]
@@ -178,7 +183,7 @@ class Move:
     via: Via
     sources: tuple[tuple[int, ...], ...]
     routes: tuple[str, ...]
-    _shifted: frozenset[int]
+    _shifted: frozenset[int]  # the new ids with a letter that was found only at another position
     overridden: frozenset[int] = frozenset()
 
     @collector_paused()
@@ -249,11 +254,11 @@ class Move:
         """Build the new embedding matrix, or bias vector, from the old one. It keeps its floating-point type.
 
         Args:
-            table: A matrix with a row for each old token, or a vector with a number for each.
-            combine: How several old rows become one: their "mean", a mean weighted by "length" in bytes or by
-                "frequency", or just the "longest", the "first" or the "last".
-            fill: What a token with no old rows gets: the table's "mean", a "random" draw with each column's
-                mean and spread, or an "error".
+            table: The old embedding matrix, with a row for each old token, or a vector with a number each.
+            combine: How several embeddings become one: their "mean", a mean weighted by "length" in bytes or
+                by "frequency", or just the "longest", the "first" or the "last".
+            fill: What a token with no sources gets: the "mean" of all embeddings, a "random" draw with each
+                column's mean and spread, or an "error".
             counts: For combine="frequency", how often each old token occurs.
             seed: For fill="random".
 
@@ -262,7 +267,9 @@ class Move:
         [3.0, 2.0, 0.0, 0.0]
         """
         lengths = [1 if piece.role else len(piece.data) for piece in self.old.pieces]
-        return build_table(table, self.sources, lengths, combine=combine, fill=fill, counts=counts, seed=seed)
+        return build_embeddings(
+            table, self.sources, lengths, combine=combine, fill=fill, counts=counts, seed=seed
+        )
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the move, with both vocabularies, as one JSON file that `load_move` reads.
@@ -296,7 +303,7 @@ class Move:
     @cached_property
     @collector_paused()
     def _flaws(self) -> np.ndarray:
-        old = FragmentReader(self.old)
+        old = FragmentEncoder(self.old.backend, self.old.pieces)
         return np.array(
             [
                 find_flaws(piece, ids, old, shifted=id in self._shifted)
@@ -330,7 +337,7 @@ def load_move(path: PathLike) -> Move:
         for route in set(routes):
             require_choice("route", route, ROUTES)
         if not len(sources) == len(routes) == len(new):
-            raise ValueError(f"{len(sources)} rows for {len(new)} tokens")
+            raise ValueError(f"{len(sources)} sources for {len(new)} tokens")
         overridden = frozenset(map(new.check_id, saved.get("overridden", ())))
         return Move(old, new, saved["via"], sources, routes, frozenset(saved["shifted"]), overridden)
     except (KeyError, TypeError, ValueError, VocabMoveError) as error:

@@ -62,6 +62,7 @@ class Markers(NamedTuple):
     whole_words: bool = False
 
     def read(self, token: str) -> Piece:
+        """The piece that a token spells: `##est` is `est`, and does not start a word."""
         if self.is_fallback(token):
             return Piece(_FALLBACK_BYTES[token], False if self.space else None)
         if self.space:
@@ -137,10 +138,11 @@ class Markers(NamedTuple):
         return [head + letter + tail for head in heads for tail in tails for letter in letters]
 
     def glue(self, left: str, right: str) -> str:
+        """The spelling of two merged tokens."""
         return left + right.removeprefix(self.inner)
 
     def join(self, left: str, right: str) -> str | None:
-        """The spelling of two merged tokens, or None if its letters would be mistaken for a marker."""
+        """`glue`, or None if the result's letters would be mistaken for a marker."""
         token = self.glue(left, right)
         if self.end and token.endswith(self.end) and not right.endswith(self.end):
             return None
@@ -151,6 +153,7 @@ class Markers(NamedTuple):
         return token
 
     def is_fallback(self, token: str) -> bool:
+        """Whether the token is a byte's name, such as `<0x0A>`."""
         return self.byte_fallback and token in _FALLBACK_BYTES
 
 

@@ -16,22 +16,14 @@ from vocabmove._support.imports import AUTO_TOKENIZER, import_whole
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_folder
 from vocabmove._support.texts import Texts, as_texts
-from vocabmove.core.pieces import ROLES, Markers, Piece, spell
-from vocabmove.core.search import find_ids, readable, require_query
+from vocabmove.core.pieces import Markers, Piece, spell
 from vocabmove.tokenizer import load as loading
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.engine import pipeline
+from vocabmove.tokenizer.search import find_ids, readable
 from vocabmove.tokenizer.settings import Settings
-from vocabmove.tokenizer.spec import (
-    Pair,
-    Spec,
-    ids_of,
-    markers_of,
-    scheme_of,
-    tokens_of,
-    unknown_of,
-)
-from vocabmove.tokenizer.terms import plain_pipeline, term_ids, term_pieces, without_term_matching
+from vocabmove.tokenizer.spec import Pair, Spec, markers_of, scheme_of, tokens_of
+from vocabmove.tokenizer.terms import term_ids
+from vocabmove.tokenizer.token_pieces import pieces_of, roles_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,9 +36,9 @@ VocabularySource: TypeAlias = "Vocabulary | PathLike | loading.LiveTokenizer"
 
 @dataclass(frozen=True, repr=False)
 class Vocabulary:
-    """An immutable tokenizer. Get one from `fit`, `load` or `from_tokens`; `len()` counts its rows.
+    """An immutable tokenizer. Get one from `fit`, `load` or `from_tokens`; `len()` counts its tokens.
 
-    `backend`, `fixed_ids`, `with_tokens` and `check_id` serve the rest of the package, and may
+    `backend`, `markers`, `fixed_ids`, `with_tokens` and `check_id` serve the rest of the package, and may
     change between releases.
 
     >>> vm.fit({"low": 5, "lower": 2}, merges=2)
@@ -78,33 +70,13 @@ class Vocabulary:
 
     @cached_property
     def roles(self) -> Mapping[str, int]:
-        """The id of each special token that has a job: unk, pad, bos, eos, cls, sep or mask."""
-        names = {role: self._settings.get(f"{role}_token") for role in ROLES}
-        # GPT-2 calls its end-of-text token unknown too, but never emits it as that.
-        nominal = list(names.values()).count(names["unk"]) > 1
-        names["unk"] = unknown_of(self._spec) or (None if nominal else names["unk"])
-        ids = ids_of(self._spec, filter(None, names.values()))
-        return MappingProxyType({role: ids[name] for role, name in names.items() if name in ids})
+        """The id of each special token that has a role: unk, pad, bos, eos, cls, sep or mask."""
+        return MappingProxyType(roles_of(self.backend))
 
     @cached_property
     def pieces(self) -> tuple[Piece, ...]:
         """What each token stands for, in id order."""
-        pieces = list(map(self.markers.read, self.tokens))
-        if not self.markers.space:
-            for id in self._isolated_ids():
-                pieces[id] = Piece(pieces[id].data)
-        for added in self.backend.added_tokens:
-            if added["special"]:
-                pieces[added["id"]] = Piece(added["content"].encode(), role="reserved")
-            else:
-                pieces[added["id"]] = self.markers.read_added(
-                    added["content"], whole_word=added["single_word"]
-                )
-        for id, piece in term_pieces(self._spec).items():
-            pieces[id] = piece
-        for role, id in reversed(list(self.roles.items())):
-            pieces[id] = Piece(self.tokens[id].encode(), role=role)
-        return tuple(pieces)
+        return tuple(pieces_of(self._spec, self.tokens, self.roles))
 
     def encode(self, text: str) -> list[int]:
         """The ids of a text, with no special tokens added.
@@ -132,7 +104,7 @@ class Vocabulary:
         """
         return self.backend.engine.encode_all(list(as_texts(texts)))
 
-    def tokenize(self, text: str) -> Reading:
+    def tokenize(self, text: str) -> Tokens:
         """The tokens of a text: a list of strings that displays as coloured pieces, and has their `ids`.
 
         Args:
@@ -141,7 +113,7 @@ class Vocabulary:
         >>> vm.fit({"low": 5, "lower": 2}, merges=2).tokenize("low lower")
         ['low</w>', 'lo', 'w', 'e', 'r</w>']
         """
-        return Reading(self, self.encode(text))
+        return Tokens(self, self.encode(text))
 
     def decode(self, ids: Iterable[int]) -> str:
         """The text of some ids. Special tokens stay in it, so that an unknown token shows.
@@ -170,9 +142,7 @@ class Vocabulary:
         """
         import pandas as pd
 
-        require_query(text)
-        normalise = plain_pipeline(self._spec).normalise
-        ids = find_ids(text, self.pieces, self.ids, self.markers.to_text(normalise(text)))
+        ids = find_ids(text, self._spec, self.pieces, self.ids)
         texts = readable([self.pieces[id] for id in ids], self.markers)
         frame = pd.DataFrame({"id": ids, "token": [self.tokens[id] for id in ids], "text": texts})
         return frame.astype({"id": int, "token": str, "text": str})
@@ -253,19 +223,9 @@ class Vocabulary:
             raise VocabMoveError(f"The id {id!r} is out of range: this vocabulary has 0 to {len(self) - 1}.")
         return int(id)
 
-    def _isolated_ids(self) -> list[int]:
-        """Tokens that the splitter always cuts out, like BERT's comma. They claim nothing about position."""
-        splitter = pipeline(without_term_matching(self._spec))
-        return [
-            id
-            for id, token in enumerate(self.tokens)
-            if (self.markers.whole_words or (self.markers.inner and len(token) == 1))
-            and len(splitter.split(splitter.normalise(token * 2))) > 1
-        ]
 
-
-class Reading(list[str]):
-    """One text's tokens."""
+class Tokens(list[str]):
+    """One text's tokens, with their `ids` and their `vocabulary`."""
 
     def __init__(self, vocabulary: Vocabulary, ids: list[int]) -> None:
         super().__init__(vocabulary.tokens[id] for id in ids)
@@ -273,6 +233,9 @@ class Reading(list[str]):
 
     def _repr_html_(self) -> str | None:
         return as_html(self)
+
+
+Reading = Tokens  # FORWARD
 
 
 @collector_paused()

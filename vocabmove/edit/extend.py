@@ -1,26 +1,31 @@
-"""Extending a vocabulary with learned tokens, terms and special tokens, and reporting what came of it."""
+"""Extending a vocabulary with learned tokens, terms and special tokens."""
 
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
+from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus.term_lists import Terms, read_terms
-from vocabmove.edit.adopting import adopt
-from vocabmove.edit.continuing import learn_more, recut_words
-from vocabmove.edit.specials import Rows, add_specials, check_roles, give_roles, name_rows, rename_slots
+from vocabmove.edit.learned_tokens import learn_tokens, lengthened_words
+from vocabmove.edit.messages import naming, warn_all
+from vocabmove.edit.special_tokens import (
+    Seeds,
+    add_specials,
+    check_roles,
+    give_roles,
+    record_seeds,
+    rename_slots,
+)
+from vocabmove.edit.union import union
 from vocabmove.tokenizer.files import read_lines
 from vocabmove.tokenizer.terms import add_terms, missing_forms
 from vocabmove.trainers.count import count_for
 from vocabmove.trainers.rules import warn_of_cut_marks
-
-_MOST_NAMED = 20  # in a warning
 
 
 def extend(
@@ -29,7 +34,7 @@ def extend(
     *,
     add: int | None = None,
     tokens: Terms | VocabularySource = (),
-    special: Terms | Rows = (),
+    special: Terms | Seeds = (),
     roles: Mapping[str, str] | None = None,
     rename: Mapping[str, str] | None = None,
     general: Texts | None = None,
@@ -45,10 +50,11 @@ def extend(
         add: How many tokens to learn from the texts.
         tokens: Terms, each to be one token wherever it stands as a whole word: a list, or a file's path.
             Or another vocabulary, whose missing tokens are added.
-        special: New special tokens: a list, or a mapping from each to the old tokens or words whose rows
-            it starts from.
+        special: New special tokens: a list, or a mapping from each to the old tokens or words whose
+            embeddings it starts from.
         roles: The special token for a role, such as {"eos": "<|end_of_turn|>"}. It is added if need be.
-        rename: A new name for each reserved slot, such as {"[unused1]": "[DRUG]"}. It keeps its id and row.
+        rename: A new name for each reserved slot, such as {"[unused1]": "[DRUG]"}. It keeps its id and
+            its embedding.
         general: Texts of other kinds that the model must still read. A warning names their words that now
             take more tokens, as learned tokens can cause in WordPiece and Unigram.
         executor: Counts words in parallel, as in `fit`.
@@ -73,38 +79,33 @@ def extend(
     if both := set(terms).intersection(specials):
         raise VocabMoveError(f"{min(both)!r} is in both tokens and special. Choose one.")
 
-    findings = _already_there(old, terms, specials)
+    messages = _already_there(old, terms, specials)
     new = rename_slots(old, {} if rename is None else rename)
     if other is not None:
-        new, terms, its_specials, bridges, refused = adopt(new, other)
+        new, terms, its_specials, bridges, refused = union(new, other)
         specials += its_specials
-        findings += _naming(
-            "Also added, since merges can reach the other's tokens only through them", bridges
-        )
-        findings += _naming(
-            "Not added, since this vocabulary's normaliser or splitter breaks them up", refused
-        )
+        messages += naming("Also added, since merges can reach the other's tokens only through them", bridges)
+        messages += naming("Not added, since the normaliser or pre-tokenizer breaks them up", refused)
     counts: Mapping[str, int] = {}
     if texts is not None and add is not None:
         _require_learnable(old, add)
         counted, before = count_for(old.backend, texts, executor), len(new)
         warn_of_cut_marks(counted, old.markers)
         counts = counted.as_dict()
-        new = learn_more(new, counts, add)
+        new = learn_tokens(new, counts, add)
         if len(new) < before + add:
-            findings.append(
+            messages.append(
                 f"The corpus ran out of things to learn after {len(new) - before:,} of {add:,} new tokens. "
                 "More text would fill the rest."
             )
     # BPE's new merges come after the old ones, so they can only shorten a word.
     if len(new) > len(old) and old.scheme in {"wordpiece", "unigram"}:
-        findings += _recuts(old, new, counts, general, executor)
+        messages += _lengthened(old, new, counts, general, executor)
 
     new = Vocabulary(add_terms(new.backend, terms).spec, new.backend.settings) if terms else new
     new = add_specials(new, [*specials, *roles.values()])
-    new = give_roles(name_rows(new, special if isinstance(special, Mapping) else {}, old), roles, old)
-    for finding in findings:
-        warnings.warn(finding, VocabMoveWarning, stacklevel=2)
+    new = give_roles(record_seeds(new, special if isinstance(special, Mapping) else {}, old), roles, old)
+    warn_all(messages, stacklevel=2)
     return new
 
 
@@ -131,31 +132,24 @@ def _already_there(old: Vocabulary, terms: Sequence[str], specials: Sequence[str
     whole = [term.text for term in forms if not (term.spaced or term.bare)]
     half = [term.text for term in forms if old.markers.space and term.spaced != term.bare]
     return [
-        *_naming("Already one token, so not added again", [*whole, *filter(old.ids.__contains__, specials)]),
-        *_naming(
+        *naming("Already one token, so not added again", [*whole, *filter(old.ids.__contains__, specials)]),
+        *naming(
             "Already one token with a space before it, or without, so only the other form is added", half
         ),
     ]
 
 
-def _recuts(
+def _lengthened(
     old: Vocabulary,
     new: Vocabulary,
     counts: Mapping[str, int],
     general: Texts | None,
     executor: Executor | None,
 ) -> list[str]:
-    what = "The new tokens cut these words of {} into more pieces than before"
-    found = _naming(what.format("the corpus"), recut_words(old, new, counts))
+    what = "The new tokens split these words of {} into more pieces than before"
+    found = naming(what.format("the corpus"), lengthened_words(old, new, counts))
     if general is None:
         advice = " Words of other text, such as English, may be too: give some as general= to see which."
-        return [finding + advice for finding in found]
-    return found + _naming(
-        what.format("general"), recut_words(old, new, count_for(old.backend, general, executor).as_dict())
-    )
-
-
-def _naming(what: str, items: Sequence[str]) -> list[str]:
-    """One sentence about these items, or none if there are none."""
-    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return [f"{what}: {', '.join(map(repr, items[:_MOST_NAMED]))}{more}."] if items else []
+        return [message + advice for message in found]
+    others = count_for(old.backend, general, executor).as_dict()
+    return found + naming(what.format("general"), lengthened_words(old, new, others))

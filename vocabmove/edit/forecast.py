@@ -1,16 +1,16 @@
 """Forecasting which of the tokens that a corpus has not used will turn up in more text like it.
 
-The corpus teaches this itself. Some of its rare words are hidden, and a logistic regression learns to tell
-the tokens that only those words use from the tokens that no word uses. It then looks at the whole corpus.
+Some of the corpus's rare words are hidden, and a logistic regression learns to tell the tokens that only
+those words use from the tokens that no word uses. It then scores each token against the whole corpus.
 The idea is Good and Turing's: what was seen once is the best guide to what has not been seen.
 """
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 
+from vocabmove.edit.usage import EncodedWords
 from vocabmove.trainers.token_counts import count_ids
 
 _HIDDEN = 0.4  # the chance that a word seen once is hidden; a word seen n times has an nth of it
@@ -19,8 +19,8 @@ _LONGEST_WORD = 1000  # characters of a word that are studied
 _ORDER = 4  # of the character models
 _LONGEST = 10  # characters of a token that are looked up in words
 _SMOOTHING = 3
-# Where a corpus is too small to teach, the weights stay near these, which French and Russian news gave.
-_USUAL_WEIGHTS = {
+# Where a corpus is too small to learn from, the weights stay near these, which French and Russian news gave.
+_PRIOR_WEIGHTS = {
     "rank": -0.38,
     "in corpus": 0.2,
     "in vocabulary": -0.18,
@@ -32,36 +32,28 @@ _USUAL_WEIGHTS = {
     "capitalised": 0.8,
     "upper case": -0.2,
 }
-_TRUST_IN_USUAL = 10.0
-_UNUSED_STUDIED = 20_000
+_PRIOR_PRECISION = 10.0
+_MOST_NEGATIVES = 20_000  # unused tokens in the regression
 
 
-class Words(NamedTuple):
-    """A corpus's distinct words: their text, how often each occurs, and the ids that each is read as."""
-
-    texts: Sequence[str]
-    counts: np.ndarray
-    readings: Sequence[Sequence[int]]
-
-
-def forecast(texts: Sequence[str], ids: np.ndarray, words: Words, size: int) -> np.ndarray:
+def forecast(texts: Sequence[str], ids: np.ndarray, words: EncodedWords, size: int) -> np.ndarray:
     """For the tokens with these texts and ids, of `size` in all, a chance that more text will use each."""
     hidden = np.random.RandomState(0).random(len(words.counts)) * words.counts < _HIDDEN
     used_in_shown, used_in_hidden = (
-        count_ids(list(compress(words.readings, part)), size)[ids] > 0 for part in (~hidden, hidden)
+        count_ids(list(compress(words.ids, part)), size)[ids] > 0 for part in (~hidden, hidden)
     )
     found = used_in_hidden & ~used_in_shown
     unused = np.flatnonzero(~used_in_hidden & ~used_in_shown)
-    step = len(unused) // _UNUSED_STUDIED + 1
+    step = len(unused) // _MOST_NEGATIVES + 1
     examples = np.concatenate([np.flatnonzero(found), unused[::step]])
 
-    tokens = _Tokens(texts, ids)
-    weights, bias = _regress(tokens.features(_commonest(words, ~hidden))[examples], found[examples])
-    odds = tokens.features(_commonest(words, np.ones_like(hidden))) @ weights + bias - np.log(step)
+    features = _Features(texts, ids)
+    weights, bias = _regress(features.under(_commonest(words, ~hidden))[examples], found[examples])
+    odds = features.under(_commonest(words, np.ones_like(hidden))) @ weights + bias - np.log(step)
     return _logistic(odds.round(3))  # rounded, because the last bits vary between machines
 
 
-def _commonest(words: Words, among: np.ndarray) -> list[str]:
+def _commonest(words: EncodedWords, among: np.ndarray) -> list[str]:
     shuffled = np.random.RandomState(0).permutation(np.flatnonzero(among))
     order = shuffled[np.argsort(-words.counts[shuffled], kind="stable")]
     lengths = np.minimum(np.fromiter(map(len, words.texts), np.int64)[order], _LONGEST_WORD)
@@ -69,7 +61,7 @@ def _commonest(words: Words, among: np.ndarray) -> list[str]:
     return [words.texts[at][:_LONGEST_WORD] for at in studied]
 
 
-class _Grams:
+class _NGrams:
     """The substrings of some texts, as hashes. `ending[n]` has those of n + 1 characters, by their last."""
 
     def __init__(self, texts: Sequence[str], longest: int) -> None:
@@ -97,11 +89,11 @@ class _Lookups:
         return counts[self.index]
 
 
-class _Tokens:
-    """The candidates' features, under any list of words."""
+class _Features:
+    """The regression's features for some tokens, under any list of words."""
 
     def __init__(self, texts: Sequence[str], ids: np.ndarray) -> None:
-        self.lower = _Grams([text.lower() for text in texts], _ORDER)
+        self.lower = _NGrams([text.lower() for text in texts], _ORDER)
         self.grams = [_Lookups(hashes) for hashes in self.lower.ending]
         self.cased = _Prefixes(texts)
         self.bare = _Prefixes([text.lower().strip() or text for text in texts])
@@ -114,8 +106,8 @@ class _Tokens:
             "upper case": [text.isupper() for text in texts],
         }
 
-    def features(self, words: Sequence[str]) -> np.ndarray:
-        cased, lower = (_Grams(texts, _LONGEST).ending for texts in (words, list(map(str.lower, words))))
+    def under(self, words: Sequence[str]) -> np.ndarray:
+        cased, lower = (_NGrams(texts, _LONGEST).ending for texts in (words, list(map(str.lower, words))))
         for hashes in (*cased, *lower):
             hashes.sort()
         counts = [grams.in_sorted(hashes) for grams, hashes in zip(self.grams, lower, strict=False)]
@@ -128,7 +120,7 @@ class _Tokens:
             "in words": np.log1p(occurrences),
             "in words, bare": np.log1p(self.bare.among(lower)[0]),
         }
-        return np.column_stack([columns[name] for name in _USUAL_WEIGHTS])
+        return np.column_stack([columns[name] for name in _PRIOR_WEIGHTS])
 
     def _likelihoods(self, counts: Sequence[np.ndarray], total: int) -> list[np.ndarray]:
         """Each token's log probability under character models of each order, each smoothed by the last."""
@@ -145,7 +137,7 @@ class _Prefixes:
     """The beginnings of some texts, of every length."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        grams = _Grams([text[:_LONGEST] for text in texts], _LONGEST)
+        grams = _NGrams([text[:_LONGEST] for text in texts], _LONGEST)
         self.lengths = grams.lengths
         self.owners = [np.flatnonzero(self.lengths > n) for n in range(_LONGEST)]
         self.lookups = [_Lookups(grams.ending[n][grams.starts[at] + n]) for n, at in enumerate(self.owners)]
@@ -160,18 +152,20 @@ class _Prefixes:
 
 
 def _regress(features: np.ndarray, outcomes: np.ndarray) -> tuple[np.ndarray, float]:
-    """Logistic regression by Newton's method, drawn towards the usual weights."""
-    usual = np.array(list(_USUAL_WEIGHTS.values()))
+    """Logistic regression by Newton's method, with a Gaussian prior on the weights."""
+    usual = np.array(list(_PRIOR_WEIGHTS.values()))
     if outcomes.all() or not outcomes.any():
         return usual, 0.0
     mean, scale = features.mean(axis=0), np.maximum(features.std(axis=0), 0.1)
     standard = np.column_stack([(features - mean) / scale, np.ones(len(features))])
     prior = np.append(usual * scale, np.log(outcomes.mean()))
-    trust, weights = np.append(np.full(len(usual), _TRUST_IN_USUAL), 0.01), prior.copy()
+    precision, weights = np.append(np.full(len(usual), _PRIOR_PRECISION), 0.01), prior.copy()
     for _ in range(15):
         chances = _logistic(standard @ weights)
-        gradient = standard.T @ (outcomes - chances) - trust * (weights - prior)
-        step = np.linalg.solve((standard.T * (chances * (1 - chances))) @ standard + np.diag(trust), gradient)
+        gradient = standard.T @ (outcomes - chances) - precision * (weights - prior)
+        step = np.linalg.solve(
+            (standard.T * (chances * (1 - chances))) @ standard + np.diag(precision), gradient
+        )
         weights += step / max(1, np.abs(step).max())  # a full step can overshoot
     return weights[:-1] / scale, weights[-1] - mean @ (weights[:-1] / scale)
 

@@ -33,10 +33,10 @@ def from_tokens(
         pad_token: The padding token, or None for a vocabulary without one. A listed `<pad>` takes the
             default's place.
         unk_token: The token for anything that is not listed; a listed `<unk>` takes the default's place.
-            With None for both, the rows are exactly the list's, as a word2vec table needs.
+            With None for both, the tokens are exactly the list's, as a word2vec matrix needs.
         padding_side: The side on which transformers pads a batch.
-        whole_words: If True, a run of letters and digits is one token or else unknown, so `51` is never read
-            as `5`, `1`. If False, the longest token wins at each place. By default it is True unless the
+        whole_words: If True, a run of letters and digits is one token or else unknown, so `51` is never split
+            into `5`, `1`. If False, the longest token wins at each place. By default it is True unless the
             list is an alphabet of single letters.
 
     >>> vm.from_tokens(["1", "5", "12"], separators=[","]).tokenize("12,5,51")

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
+from typing import Any, NamedTuple
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_count
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove._support.memory import collector_paused
-from vocabmove._support.scripts import scripts_named
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus.term_lists import Terms, read_terms
+from vocabmove.edit.alphabet import Alphabet, read_scripts
+from vocabmove.edit.messages import naming, warn_all
 from vocabmove.edit.mixtures import Corpora, Weights, weigh
-from vocabmove.edit.ranking import Corpus, Needs, Ranking
-from vocabmove.edit.repeats import count_with_repeats
-from vocabmove.tokenizer.drop import Dropped, Unwanted, reserved_advice, warn_of_reserved, without_tokens
+from vocabmove.edit.trim_order import Halves, built_from, drop_order, halves_of, likeliest_first
+from vocabmove.edit.usage import count_usage
+from vocabmove.tokenizer.drop import without_tokens
 from vocabmove.tokenizer.spec import listed_symbols
+from vocabmove.trainers.drop_list import DropList, Unwanted, reserved_advice, warn_of_reserved
 from vocabmove.trainers.rules import rules_of, with_rules
 
 
@@ -33,16 +37,16 @@ def trim(
 ) -> Vocabulary:
     """The vocabulary cut to the tokens that the texts need most, in their old order.
 
-    The tokens that the texts use come first. Spare rows go to those that more such text is likeliest to use.
-    A text whose tokens all survive is cut exactly as before.
+    The tokens that the texts use come first. Any room that is left goes to those that more such text is
+    likeliest to use. A text whose tokens all survive is tokenized exactly as before.
 
     Args:
         vocabulary: The vocabulary to start from, or anything that `load` takes.
         texts: The strings whose tokens matter, a mapping of word counts, or a mapping of names to corpora.
-        size: How many rows to keep. By default, as many as the texts use.
+        size: How many tokens to keep. By default, as many as the texts use.
         scripts: The alphabets to keep. With "all", any text that could be encoded still can. "seen" keeps
             those that the texts are written in, and a list such as ["Latin", "Greek"] those that it names.
-        keep: Tokens that must stay, or words that must be cut as before: a list, or a file's path.
+        keep: Tokens that must stay, or words that must be tokenized as before: a list, or a file's path.
         drop: Tokens that must go, or words whose tokens must: a list, a file's path, or a compiled regex.
         weights: Each corpus's share, whatever its length, such as {"news": 3, "chat": 1}.
         executor: Counts words in parallel, as in `fit`.
@@ -55,93 +59,95 @@ def trim(
     """
     if size is not None:
         require_count("size", size)
-    trimmer = Trimmer(
-        load(vocabulary), weigh(texts, weights), scripts, keep, drop, executor, has_size=size is not None
+    old = load(vocabulary)
+    ranking = rank_tokens(
+        old, weigh(texts, weights), scripts, keep, drop, executor, has_size=size is not None
     )
-    ranking = trimmer.rank()
-    new = trimmer.cut(ranking, ranking.used if size is None else size)
-    warn_of_reserved(set(trimmer.given).intersection(new.tokens), len(new))
+    size = ranking.used if size is None else size
+    ranking.require_size(size)
+    if not size:
+        raise VocabMoveError(
+            "No token would be left. Give a size of 1 or more, or texts that use the tokens."
+        )
+    with collector_paused():
+        gone = [old.tokens[id] for id in np.delete(np.arange(len(old)), ranking.ids[:size]).tolist()]
+        # The rules are inferred from the tokens, and fewer tokens could seem to show others.
+        trimmed = with_rules(without_tokens(old.backend, gone), rules_of(old.backend))
+    new = Vocabulary(trimmed.spec, trimmed.settings)
+    warn_of_reserved([new.tokens[id] for id in _given_ids(new)], len(new))
     return new
 
 
-class Trimmer:
-    """The checked arguments of `trim`, with the corpora counted."""
+class Ranking(NamedTuple):
+    """A vocabulary's tokens, the most needed first. A trim of any size is a head of this list."""
 
-    def __init__(
-        self,
-        old: Vocabulary,
-        mixture: Sequence[tuple[Texts, float]],
-        scripts: str | Iterable[str],
-        keep: Terms,
-        drop: Unwanted,
-        executor: Executor | None,
-        *,
-        has_size: bool,
-    ) -> None:
-        self._has_size = has_size  # without one every used token stays, so their order does not matter
-        self.old, self.scripts = old, _read_scripts(scripts)
-        kept, dropped = (
-            _kept_ids(old, read_terms(keep, "keep")),
-            _dropped_ids(old, Dropped(drop, old.backend)),
-        )
-        corpora = [
-            Corpus(*count_with_repeats(old, part, executor, needs_repeats=has_size), weight)
-            for part, weight in mixture
-        ]
-        with collector_paused():
-            self.needs = Needs(old, corpora, self.scripts)
+    ids: np.ndarray  # without those that `drop` names
+    least: int  # how many of them must stay
+    used: int  # the shortest head that holds those and all that the corpora use
+    advice: str  # how `least` could be lowered
+    has_drops: bool
 
-        built = self.needs.built_from(dropped) if dropped else set()
-        if lost := sorted(built - old.fixed_ids):
-            _warn(
-                "BPE builds other tokens from those in drop, so they go too", [old.tokens[id] for id in lost]
-            )
-        self.kept, self.dropped = kept, dropped.union(lost)
-        if clash := sorted(self.dropped.intersection(kept)):
+    def require_size(self, size: int) -> None:
+        if not self.least <= size <= len(self.ids):
             raise VocabMoveError(
-                f"keep needs the token {old.tokens[clash[0]]!r} for {kept[clash[0]]!r}, and drop removes it."
+                f"size={size:,} is out of range. The vocabulary has {len(self.ids):,} tokens"
+                f"{' after drop' * self.has_drops}, and its alphabet, special tokens and kept tokens need "
+                f"{self.least:,} of them.{self.advice if size < self.least else ''}"
             )
-        given = [*(old.tokens[id] for id in old.fixed_ids), *listed_symbols(old.backend.spec)]
-        self.given = [token for token in given if old.ids[token] not in self.dropped]
 
-    @collector_paused()
-    def rank(self) -> Ranking:
-        return self.needs.rank(self.kept, self.dropped, with_spare=self._has_size)
 
-    def require_size(self, ranking: Ranking, size: int) -> None:
-        if ranking.least <= size <= len(ranking.ids):
-            return
-        markers, advice = self.old.markers, ""
-        if size < ranking.least:
-            has_letters = not (markers.byte_level or markers.byte_fallback or markers.whole_words)
-            advice = ' scripts="seen" lets other alphabets go.' * (has_letters and self.scripts == "all")
-            advice += reserved_advice(self.given)
+def rank_tokens(
+    old: Vocabulary,
+    mixture: Sequence[tuple[Texts, float]],
+    scripts: str | Iterable[str],
+    keep: Terms,
+    drop: Unwanted,
+    executor: Executor | None,
+    *,
+    has_size: bool,
+) -> Ranking:
+    """Count the corpora and rank the tokens, under the arguments of `trim`.
+
+    Without a size, every used token stays and no other does, so neither repeats nor a forecast are needed.
+    """
+    chosen = read_scripts(scripts)
+    with collector_paused():
+        halves = halves_of(old)
+    kept = _kept_ids(old, read_terms(keep, "keep"))
+    dropped = _dropped_ids(old, DropList(drop, old.backend), halves)
+    if clash := sorted(dropped.intersection(kept)):
         raise VocabMoveError(
-            f"size={size:,} is out of range. The vocabulary has {len(ranking.ids):,} rows"
-            f"{' after drop' * bool(self.dropped)}, and its alphabet, special tokens and kept tokens need "
-            f"{ranking.least:,} of them.{advice}"
+            f"keep needs the token {old.tokens[clash[0]]!r} for {kept[clash[0]]!r}, and drop removes it."
         )
+    corpora = [count_usage(old, texts, weight, executor, with_repeats=has_size) for texts, weight in mixture]
 
-    @collector_paused()
-    def cut(self, ranking: Ranking, size: int) -> Vocabulary:
-        self.require_size(ranking, size)
-        if not size:
-            raise VocabMoveError(
-                "No token would be left. Give a size of 1 or more, or texts that use the tokens."
-            )
-        gone = {self.old.tokens[id] for id in (*ranking.ids[size:].tolist(), *self.dropped)}
-        # Fewer tokens could seem to show other rules.
-        new = with_rules(without_tokens(self.old.backend, gone), rules_of(self.old.backend))
-        return Vocabulary(new.spec, new.settings)
+    with collector_paused():
+        scales = [corpus.scale for corpus in corpora]
+        uses = np.dot(scales, [corpus.uses for corpus in corpora])
+        alphabet, given = Alphabet(old, corpora, chosen), _given_ids(old)
+        required = given.union(alphabet.required())
+        rare = alphabet.rare(required - old.fixed_ids)
+        uses[rare] += min(scales) / 100  # they count as used, so they go only when the size is too small
+        required = required.difference(rare).union(kept)
+        if has_size:
+            ties = likeliest_first(old, corpora, alphabet, uses, required)
+        else:
+            ties = np.arange(len(old))
+            required.update(id for id in alphabet.in_scripts() if not uses[id])
+        order, used = drop_order(old, halves, uses, ties, required, dropped)
+
+    staying = np.delete(np.arange(len(old)), np.array([*order, *dropped], np.int64))
+    has_letters = not (old.markers.byte_level or old.markers.byte_fallback or old.markers.whole_words)
+    advice = ' scripts="seen" lets other alphabets go.' if has_letters and chosen == "all" else ""
+    advice += reserved_advice(old.tokens[id] for id in given - dropped)
+    ids = np.concatenate([staying, np.array(order[::-1], np.int64)])
+    return Ranking(ids, len(staying), len(staying) + used, advice, bool(dropped))
 
 
-def _read_scripts(scripts: str | Iterable[str]) -> str | set[str]:
-    if isinstance(scripts, str) and scripts in {"all", "seen"}:
-        return scripts
-    names = [scripts] if isinstance(scripts, str) else scripts
-    if not isinstance(names, Iterable) or not (names := list(names)):
-        raise VocabMoveError(f'scripts must be "all", "seen" or a list such as ["Latin"], not {scripts!r}.')
-    return {script for name in names for script in scripts_named(name)}
+def _given_ids(vocabulary: Vocabulary) -> set[int]:
+    """The special and added tokens, and SentencePiece's user-defined symbols."""
+    symbols = listed_symbols(vocabulary.backend.spec)
+    return {*vocabulary.fixed_ids, *(vocabulary.ids[token] for token in symbols)}
 
 
 def _kept_ids(old: Vocabulary, names: Sequence[str]) -> dict[int, str]:
@@ -161,23 +167,26 @@ def _kept_ids(old: Vocabulary, names: Sequence[str]) -> dict[int, str]:
         kept.update(dict.fromkeys(ids, word))
         if word not in old.ids and (not ids or old.roles.get("unk") in ids):
             unknown.append(word)
-    if unknown:
-        _warn("keep names words that the vocabulary cannot spell, and that only extend can add", unknown, 1)
+    what = "keep names words that the vocabulary cannot spell, and that only extend can add"
+    warn_all(naming(what, unknown), stacklevel=4)
     return kept
 
 
-def _dropped_ids(old: Vocabulary, dropped: Dropped) -> set[int]:
-    ids = {id for id, token in enumerate(old.tokens) if token in dropped} if dropped else set()
-    named = {name for id in ids for name in (old.tokens[id], dropped.name_of(old.tokens[id]))}
-    if idle := [name for name in dropped.names if name not in named]:
-        _warn("drop names words that are not tokens, and their pieces stay", idle, 1)
-    elif dropped and not ids:
-        _warn("drop matches no token that can go", [rule.pattern for rule in dropped.patterns], 1)
-    return ids
+def _dropped_ids(old: Vocabulary, drop: DropList, halves: Halves) -> set[int]:
+    """The tokens that the list names, and those that BPE builds from them."""
+    ids = {id for id, token in enumerate(old.tokens) if token in drop} if drop else set()
+    named = {name for id in ids for name in (old.tokens[id], drop.name_of(old.tokens[id]))}
+    idle = [name for name in drop.names if name not in named]
+    messages = naming("drop names words that are not tokens, and their pieces stay", idle)
+    if not (ids or idle):
+        messages += naming("drop matches no token that can go", [regex.pattern for regex in drop.patterns])
+    built = sorted(built_from(ids, halves) - old.fixed_ids)
+    what = "BPE builds other tokens from those in drop, so they go too"
+    warn_all(messages + naming(what, [old.tokens[id] for id in built]), stacklevel=4)
+    return ids.union(built)
 
 
-def _warn(finding: str, items: Sequence[str], depth: int = 0) -> None:
-    more = f" and {len(items) - 10:,} more" * (len(items) > 10)
-    warnings.warn(
-        f"{finding}: {', '.join(map(repr, items[:10]))}{more}.", VocabMoveWarning, stacklevel=4 + depth
-    )
+class Trimmer:  # FORWARD
+    def __init__(self, *arguments: Any, has_size: bool) -> None:  # FORWARD
+        self.rank = lambda: rank_tokens(*arguments, has_size=has_size)  # FORWARD
+        self.require_size = Ranking.require_size  # FORWARD

@@ -1,98 +1,13 @@
-"""Dropping tokens: which ones a `drop=` argument names, and a vocabulary's files without them."""
+"""Removing tokens from a tokenizer's files."""
 
-import json
-import re
-import warnings
-from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
+from collections.abc import Collection
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.corpus.term_lists import Terms, read_terms
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.settings import LISTED, NAMED
-from vocabmove.tokenizer.spec import RESERVED, markers_of, tokens_of, unknown_of
-from vocabmove.tokenizer.terms import drop_terms, plain_pipeline, term_pieces
-
-Unwanted = Terms | re.Pattern[str] | Iterable[str | re.Pattern[str]]
-
-_MOST_RESERVED = 0.1  # of a vocabulary's rows
-
-
-class Dropped:
-    """The tokens that `drop=` names: by their spelling, as the word that they stand for, or by a regex."""
-
-    def __init__(self, drop: Unwanted, backend: Backend) -> None:
-        items = [drop] if isinstance(drop, re.Pattern) else drop
-        mixed = items if isinstance(items, list | tuple | set) else []
-        self.patterns = [item for item in mixed if isinstance(item, re.Pattern)]
-        listed = [item for item in mixed if item not in self.patterns] if self.patterns else drop
-        self.names = read_terms(listed, "drop")  # type: ignore[arg-type]
-        if any(not isinstance(pattern.pattern, str) for pattern in self.patterns):
-            raise VocabMoveError("A regex in drop must be compiled from a string, not from bytes.")
-        self._backend, self._markers = backend, markers_of(backend.spec)
-        self._spellings = set(self.names)
-        self._added = {token["content"]: token for token in backend.added_tokens}
-        tokens = tokens_of(backend.spec)
-        self._terms = {tokens[id]: piece for id, piece in term_pieces(backend.spec).items()}
-
-    def __bool__(self) -> bool:
-        return bool(self.names or self.patterns)
-
-    def __contains__(self, token: str) -> bool:
-        """A regex passes over the tokens that cannot go. To name one of those is an error."""
-        name = self.name_of(token)
-        if name is None and not self._matches(token):
-            return False
-        reason = self._why_needed(token)
-        if reason and name is not None:
-            raise VocabMoveError(f"drop names {name!r}, but the token {token!r} cannot go: {reason}.")
-        return not reason
-
-    def name_of(self, token: str) -> str | None:
-        """The item of the list that names this token."""
-        return token if token in self._spellings else self._words.get(self._word(token))
-
-    def _matches(self, token: str) -> bool:
-        return any(
-            rule.fullmatch(token) or rule.fullmatch(self._word(token) or token) for rule in self.patterns
-        )
-
-    def _word(self, token: str) -> str:
-        """The word that the token can stand for. WordPiece's `##ing` stands for none."""
-        if token in self._terms:
-            piece = self._terms[token]
-        elif added := self._added.get(token):
-            piece = self._markers.read_added(token, whole_word=added["single_word"])
-        elif (piece := self._markers.read(token)).starts is False and not self._markers.space:
-            return ""
-        return "" if self._markers.is_fallback(token) else piece.data.decode(errors="surrogateescape")
-
-    @cached_property
-    def _words(self) -> dict[str, str]:
-        normalise = plain_pipeline(self._backend.spec).normalise
-        unmarked = [name for name in self.names if self._markers.read(name).data == name.encode()]
-        # Byte-level spellings such as `é` are also letters of real words.
-        words = self.names if self._markers.byte_level else unmarked
-        found = {self._markers.to_text(normalise(name)).strip(): name for name in words}
-        return {word: name for word, name in (found | {name: name for name in words}).items() if word}
-
-    def _why_needed(self, token: str) -> str:
-        markers, settings = self._markers, self._backend.settings
-        named = [value for key, value in settings.items() if key.endswith("_token")]
-        if isinstance(extras := settings.get(NAMED), Mapping):
-            named += extras.values()
-        if token in named or token == unknown_of(self._backend.spec):
-            return "it is a special token with a role"
-        if token in self._added and json.dumps(token)[1:-1] in self._templates:
-            return "the chat template or the post-processor writes it"
-        is_byte = markers.is_fallback(token) or (markers.byte_level and len(markers.letters_of(token)) == 1)
-        if token not in self._added and (is_byte or token == markers.space):
-            return "nothing else can spell what it stands for"
-        return ""
-
-    @cached_property
-    def _templates(self) -> str:
-        return json.dumps([self._backend.settings.get("chat_template"), self._backend.spec["post_processor"]])
+from vocabmove.tokenizer.spec import markers_of, tokens_of
+from vocabmove.tokenizer.terms import drop_terms
+from vocabmove.trainers.drop_list import DropList as Dropped  # noqa: F401  # FORWARD
+from vocabmove.trainers.drop_list import Unwanted, reserved_advice, warn_of_reserved  # noqa: F401  # FORWARD
 
 
 def without_tokens(backend: Backend, dropped: Collection[str]) -> Backend:
@@ -108,20 +23,3 @@ def without_tokens(backend: Backend, dropped: Collection[str]) -> Backend:
         if isinstance(listed := backend.settings.get(key), list)
     }
     return Backend(*Backend(spec, backend.settings | lists).with_tokens(tokens, merges, None))
-
-
-def reserved_advice(given: Iterable[str]) -> str:
-    """A sentence on how to free the reserved rows among these tokens, if there are any."""
-    reserved = sorted(filter(RESERVED.fullmatch, given))
-    if not reserved:
-        return ""
-    regex = re.sub(r"\d+", r"\\d+", re.escape(reserved[0]))
-    return (
-        f' {len(reserved):,} are reserved rows such as {reserved[0]}: drop=re.compile(r"{regex}") frees them.'
-    )
-
-
-def warn_of_reserved(given: Collection[str], size: int) -> None:
-    if sum(1 for token in given if RESERVED.fullmatch(token)) > _MOST_RESERVED * size:
-        message = f"Of the {size:,} rows,{reserved_advice(given)}"
-        warnings.warn(message, VocabMoveWarning, stacklevel=3)

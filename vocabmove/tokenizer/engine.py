@@ -1,4 +1,4 @@
-"""Running a spec with the `tokenizers` library. No other floor handles that library's objects."""
+"""Running a spec with the `tokenizers` library. No other layer handles that library's objects."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -46,20 +46,20 @@ class Engine:
 
         A word list with no unknown token refuses a word that it lacks, unless told to skip it.
         """
-        if self._lenient is None:
+        if self._with_unknown is None:
             with _encoding():
                 return [
                     found.ids for found in self._library.encode_batch_fast(texts, add_special_tokens=False)
                 ]
-        readings, unlisted = self._lenient.encode_all(texts), len(self)
-        for text, ids in zip(texts, readings, strict=True):
+        encoded, unlisted = self._with_unknown.encode_all(texts), len(self)
+        for text, ids in zip(texts, encoded, strict=True):
             if unlisted in ids and not skip_unlisted:
-                start, stop = self._lenient.locate(text).offsets[ids.index(unlisted)]
+                start, stop = self._with_unknown.locate(text).offsets[ids.index(unlisted)]
                 raise VocabMoveError(
                     f"{text[start:stop]!r:.60} is not listed, and this vocabulary has no unknown token to "
                     "stand for it. To encode any text, make the vocabulary with an unk_token."
                 )
-        return [[id for id in ids if id != unlisted] for ids in readings]
+        return [[id for id in ids if id != unlisted] for ids in encoded]
 
     def locate(self, text: str) -> Located:
         encoding = self._library.encode(text, add_special_tokens=False)
@@ -67,9 +67,9 @@ class Engine:
 
     def segment(self, words: Sequence[str]) -> list[list[int]]:
         """The ids of words that are already normalised, split and in the model's own spelling."""
-        if self._lenient is not None:
+        if self._with_unknown is not None:
             unlisted = len(self)
-            return [[id for id in ids if id != unlisted] for ids in self._lenient.segment(words)]
+            return [[id for id in ids if id != unlisted] for ids in self._with_unknown.segment(words)]
         tokenize = self._library.model.tokenize  # half the work of a batch, which makes an Encoding for each
         with _encoding():
             return [
@@ -90,11 +90,13 @@ class Engine:
             return [normalised] if normalised else []
         return [word for word, _ in self._library.pre_tokenizer.pre_tokenize_str(normalised)]
 
-    def framing_around(self, text: str) -> tuple[list[int], list[int]]:
+    def special_ids_around(self, text: str) -> tuple[list[int], list[int]]:
         """The special ids that the post-processor puts before this text, and those that it puts after."""
-        framed = self._library.encode(text)
-        inside = [at for at, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-        return (framed.ids[: inside[0]], framed.ids[inside[-1] + 1 :]) if inside else ([], [])
+        encoding = self._library.encode(text)
+        inside = [at for at, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
+        return (encoding.ids[: inside[0]], encoding.ids[inside[-1] + 1 :]) if inside else ([], [])
+
+    framing_around = special_ids_around  # FORWARD
 
     def with_pipeline(self, spec: Spec) -> "Engine":
         """This model and its added tokens behind another spec's pipeline. No special token is matched."""
@@ -109,7 +111,7 @@ class Engine:
         return other
 
     @cached_property
-    def _lenient(self) -> "Engine | None":
+    def _with_unknown(self) -> "Engine | None":
         """For a word list with no unknown token, an engine that has one after all the others."""
         model = self._spec["model"]
         if model["type"] != "WordLevel" or model is _NO_MODEL or unknown_of(self._spec) is not None:

@@ -59,36 +59,38 @@ def to_stored(spec: Spec) -> Spec:
     spellings = [token if token in names else _respell(token, markers, space) for token in tokens]
     if (markers.end or markers.inner) and len(set(spellings)) < len(spellings):
         raise VocabMoveError("min_token cannot tell an added token from a piece that has the same letters.")
-    normalisers, splitters, decoders = (steps(spec, s) for s in ("normalizer", "pre_tokenizer", "decoder"))
+    normalisers, pre_tokenizers, decoders = (
+        steps(spec, s) for s in ("normalizer", "pre_tokenizer", "decoder")
+    )
     if markers.inner:
-        splitters.append(_MARK_START)
+        pre_tokenizers.append(_MARK_START)
         added = {*names, *(token["content"] for token in spec["added_tokens"])}
         # The library decodes a normalised added token as its normaliser wrote it, perhaps in lower case.
         lowered = {token["content"].lower() for token in spec["added_tokens"] if token["normalized"]}
         added |= lowered | set(map(_without_accents, lowered))
         whole = "".join(rf"|{re.escape(token)}\z" for token in sorted(added))
         decoders[:0] = [replace(rf"{_TAG}\A(?! {whole})", markers.inner), replace(rf"{_TAG}\A ", "")]
-    if markers.end:  # no splitter can append, so the normaliser finds each word's end first
-        word = splitters[0]["pattern"]["Regex"]
+    if markers.end:  # no pre-tokenizer can append, so the normaliser finds each word's end first
+        word = pre_tokenizers[0]["pattern"]["Regex"]
         normalisers.append(replace(rf"{_TAG}(?:{word})\K", " "))
-        splitters[0] = split(f"(?:{word}) ", "Removed", invert=True)
+        pre_tokenizers[0] = split(f"(?:{word}) ", "Removed", invert=True)
         decoders.insert(0, replace(rf"{_TAG}{space}\z", markers.end))
 
     letters = {spelling for spelling in spellings if len(spelling) == 1}
-    splitters += _cut_names(sorted(names), letters)
+    pre_tokenizers += _cut_names(sorted(names), letters)
     unknown_id = spec["model"].get("unk_id")
     if unknown_id is None and markers.byte_fallback and FALLBACK_NAMES[0] in names:
         unknown_id = tokens.index(FALLBACK_NAMES[0])  # never emitted, but the fallback is reached through it
     elif unknown_id is None and markers.space and not (markers.byte_level and letters.issuperset(BYTE_NAMES)):
         # BPE with no unknown token drops what it cannot spell, where Unigram would fail.
         listed = "".join(rf"\x{{{ord(letter):x}}}" for letter in sorted(letters))
-        splitters.append(split(f"{_TAG}[^{listed}]", "Removed"))
+        pre_tokenizers.append(split(f"{_TAG}[^{listed}]", "Removed"))
     vocab = [
         [spelling, LAST_RESORT if token in names else MIN_TOKEN_SCORE]
         for token, spelling in zip(tokens, spellings, strict=True)
     ]
     stored = spec | {"model": _model(vocab, unknown_id, markers.byte_fallback)}
-    return with_steps(stored, normalizer=normalisers, pre_tokenizer=splitters, decoder=decoders)
+    return with_steps(stored, normalizer=normalisers, pre_tokenizer=pre_tokenizers, decoder=decoders)
 
 
 def from_stored(spec: Spec) -> Spec:
@@ -103,12 +105,12 @@ def from_stored(spec: Spec) -> Spec:
         stage: [step for step in steps(spec, stage) if not _is_tagged(step)]
         for stage in ("normalizer", "pre_tokenizer", "decoder")
     }
-    splitters = kept["pre_tokenizer"]
+    pre_tokenizers = kept["pre_tokenizer"]
     if inner:
-        splitters.pop()
+        pre_tokenizers.pop()
     if end:
-        splitters[0] = split(
-            splitters[0]["pattern"]["Regex"][len("(?:") : -len(") ")], "Removed", invert=True
+        pre_tokenizers[0] = split(
+            pre_tokenizers[0]["pattern"]["Regex"][len("(?:") : -len(") ")], "Removed", invert=True
         )
 
     def restore(spelling: str) -> str:
@@ -172,9 +174,9 @@ def _cut_names(names: Sequence[str], letters: set[str]) -> list[Spec]:
     return [split(_TAG + "|".join(cuts), "MergedWithPrevious")] if cuts else []
 
 
-def _as_one_pattern(splitters: Sequence[Spec]) -> list[Spec]:
+def _as_one_pattern(pre_tokenizers: Sequence[Spec]) -> list[Spec]:
     """The same splitting as a regex that matches each word, then any translation to byte names."""
-    first, *rest = splitters or [{"type": "missing"}]
+    first, *rest = pre_tokenizers or [{"type": "missing"}]
     word = _WORD_PATTERNS.get(first["type"])
     if (
         first["type"] == "Split"
@@ -185,7 +187,7 @@ def _as_one_pattern(splitters: Sequence[Spec]) -> list[Spec]:
         word = regex if first["invert"] else gap and f"[^{gap[1] or gap[2]}]+"
     if not word or any(step["type"] != "ByteLevel" for step in rest):
         kinds = ", ".join(step["type"] for step in [first, *rest])
-        raise VocabMoveError(f"min_token cannot find the ends of words under this splitter: {kinds}.")
+        raise VocabMoveError(f"min_token cannot find the ends of words under this pre-tokenizer: {kinds}.")
     names_only = {"use_regex": False, "add_prefix_space": False}
     return [split(word, "Removed", invert=True), *(step | names_only for step in rest)]
 

@@ -185,8 +185,8 @@ def test_a_term_survives_and_stays_out_of_longer_words(name, source):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"size": 11}, r'22 rows.*need 12.*scripts="seen"'),
-        ({"size": 23}, r"22 rows.*need 12"),
+        ({"size": 11}, r'22 tokens.*need 12.*scripts="seen"'),
+        ({"size": 23}, r"22 tokens.*need 12"),
         ({"size": 12, "keep": ["low"]}, "need 14"),
         ({"scripts": "French"}, "not a Unicode script"),
         ({"scripts": []}, "scripts must be"),

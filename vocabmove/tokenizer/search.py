@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.texts import find_surrogate
 from vocabmove.core.pieces import Markers, Piece
+from vocabmove.tokenizer.spec import Spec, markers_of
+from vocabmove.tokenizer.terms import plain_pipeline
 
 # The escapes that a display writes for whole characters.
 _ESCAPE = re.compile(r"\\(?:[nrt\\]|x[0-7][0-9a-f]|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})")
@@ -17,8 +19,13 @@ def readable(pieces: Sequence[Piece], markers: Markers) -> list[str]:
     return [(p.spaced if markers.space else p.data).decode(errors="backslashreplace") for p in pieces]
 
 
-def find_ids(query: str, pieces: Sequence[Piece], ids: Mapping[str, int], normalised: str) -> list[int]:
-    """The tokens that hold the query in any case, the closest first. `normalised` is how a model sees it."""
+def find_ids(query: str, spec: Spec, pieces: Sequence[Piece], ids: Mapping[str, int]) -> list[int]:
+    """The tokens that hold the query in any case, or as the normaliser writes it, the closest first."""
+    if not isinstance(query, str) or not query or find_surrogate(query):
+        raise VocabMoveError(
+            f"find takes some text to look for, not {query!r:.60}. For an id, use tokens[id]."
+        )
+    normalised = markers_of(spec).to_text(plain_pipeline(spec).normalise(query))
     shown = query.removeprefix("◌").replace("␣", " ")
     unescaped = _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), shown)
     wanted = {text for text in (query, unescaped) if text}
@@ -33,13 +40,6 @@ def find_ids(query: str, pieces: Sequence[Piece], ids: Mapping[str, int], normal
     found = {id for id, text in enumerate(map(_fold, texts)) if any(map(text.__contains__, folded))}
     found.update([ids[query]] if query in ids else [])
     return sorted(found, key=lambda id: (distance(id, texts[id]), id))
-
-
-def require_query(query: object) -> None:
-    if not isinstance(query, str) or not query or find_surrogate(query):
-        raise VocabMoveError(
-            f"find takes some text to look for, not {query!r:.60}. For an id, use tokens[id]."
-        )
 
 
 def _fold(text: str) -> str:

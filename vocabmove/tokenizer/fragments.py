@@ -1,4 +1,4 @@
-"""The entry point that tokenizers lack: encoding a fragment that keeps its position and its bytes."""
+"""Encoding a fragment of a word in place, with its position and its bytes. The library takes only texts."""
 
 import re
 from collections.abc import Sequence
@@ -7,10 +7,12 @@ from itertools import accumulate, pairwise, product
 from typing import NamedTuple
 
 from vocabmove.core.pieces import Piece, name_bytes
-from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.engine import Engine
+from vocabmove.tokenizer.merges import merge_ranks, replay_merges
+from vocabmove.tokenizer.spec import Pair, markers_of, tokens_of
 from vocabmove.tokenizer.terms import plain_engine, plain_pipeline
-from vocabmove.trainers.bpe import replay_merges
+from vocabmove.tokenizer.token_pieces import added_pieces, roles_of
 
 _STRAY_BYTES = re.compile("([\udc80-\udcff]+)")  # how "surrogateescape" shows bytes that are not UTF-8
 
@@ -20,13 +22,14 @@ class Fragment(NamedTuple):
     shifted: bool = False  # some letters were found only at another position
 
 
-class FragmentReader:
-    """Finds and re-reads pieces in one vocabulary."""
+class FragmentEncoder:
+    """Finds and encodes pieces in one vocabulary, given its files and its own pieces."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary, self.markers, self.pieces = vocabulary, vocabulary.markers, vocabulary.pieces
-        self.unknown = [vocabulary.roles["unk"]] if "unk" in vocabulary.roles else []
-        self.specials = {id for id in vocabulary.fixed_ids if self.pieces[id].role}
+    def __init__(self, backend: Backend, pieces: Sequence[Piece]) -> None:
+        self._backend, self.markers, self.pieces = backend, markers_of(backend.spec), pieces
+        self._tokens, roles = tokens_of(backend.spec), roles_of(backend)
+        self.unknown = [roles["unk"]] if "unk" in roles else []
+        self._specials = {id for id, piece in enumerate(pieces) if piece.role}
 
     def find(self, data: bytes, starts: bool | None = None, ends: bool | None = None) -> int | None:
         """The token with these bytes that can sit at this position."""
@@ -35,11 +38,11 @@ class FragmentReader:
                 return id
         return None
 
-    def read(self, pieces: Sequence[Piece]) -> list[Fragment]:
+    def encode(self, pieces: Sequence[Piece]) -> list[Fragment]:
         """The tokens of this vocabulary that spell each piece at its position in a word.
 
-        A piece may leave a position unsaid that this vocabulary marks. It is then read both ways, and the
-        better reading is taken.
+        A piece may leave a position unsaid that this vocabulary marks. It is then encoded both ways, and the
+        better result is taken.
         """
         marks_starts = bool(self.markers.space or self.markers.inner)
         owners, placed = [], []
@@ -49,10 +52,10 @@ class FragmentReader:
             for position in product(starts, ends):
                 owners.append(owner)
                 placed.append(Piece(piece.data, *position))
-        readings = self._read_spaced(placed) if self.markers.space else map(self._read_marked, placed)
+        fragments = self._encode_spaced(placed) if self.markers.space else map(self._encode_marked, placed)
         best: dict[int, Fragment] = {}
-        for owner, reading in zip(owners, readings, strict=True):
-            best[owner] = min(best[owner], reading, key=self._cost) if owner in best else reading
+        for owner, fragment in zip(owners, fragments, strict=True):
+            best[owner] = min(best[owner], fragment, key=self._cost) if owner in best else fragment
         return list(best.values())
 
     def normalise(self, data: bytes) -> bytes:
@@ -63,50 +66,50 @@ class FragmentReader:
         ]
         return "".join(runs).encode(errors="surrogateescape")
 
-    def _cost(self, reading: Fragment) -> tuple[int, bool, int, int]:
-        unknowns = sum(id in self.unknown for id in reading.ids)
-        return unknowns, reading.shifted, len(reading.ids), sum(reading.ids)
+    def _cost(self, fragment: Fragment) -> tuple[int, bool, int, int]:
+        unknowns = sum(id in self.unknown for id in fragment.ids)
+        return unknowns, fragment.shifted, len(fragment.ids), sum(fragment.ids)
 
-    # Vocabularies that keep spaces: a leading space is the position, so the library can do the reading.
+    # Vocabularies that keep spaces: a leading space is the position, so the library can encode.
 
-    def _read_spaced(self, pieces: Sequence[Piece]) -> list[Fragment]:
+    def _encode_spaced(self, pieces: Sequence[Piece]) -> list[Fragment]:
         texts = [piece.spaced.decode(errors="replace") for piece in pieces]
-        readings = []
+        fragments = []
         for piece, text, ids in zip(pieces, texts, self._engine.encode_all(texts), strict=True):
             if (
                 "\ufffd" in text
                 or (self.markers.byte_fallback and "<0x" in text)
-                or not self.specials.isdisjoint(ids)
+                or not self._specials.isdisjoint(ids)
             ):
-                readings.append(self._read_with_care(piece))
+                fragments.append(self._encode_by_runs(piece))
             else:
-                readings.append(Fragment(ids))
-        return readings
+                fragments.append(Fragment(ids))
+        return fragments
 
-    def _read_with_care(self, piece: Piece) -> Fragment:
-        """Read a piece that holds a partial or unknown character, or that spells a special token's name."""
+    def _encode_by_runs(self, piece: Piece) -> Fragment:
+        """Encode a piece that holds a partial or unknown character, or that spells a special token's name."""
         runs = _runs(piece.spaced)
         if self.markers.byte_level and any(stray for _, stray in runs):
             return Fragment(self._engine.segment([name_bytes(self.normalise(piece.spaced))])[0])
         ids: list[int] = []
         for run, stray in runs:
             if stray:
-                ids += self._read_stray(run)
+                ids += self._encode_stray(run)
             else:
                 parts = self._before_names.split(run)
                 ids += [id for found in self._engine.encode_all(parts) for id in found]
         elsewhere = self.find(self.normalise(piece.data))
-        if elsewhere is not None and not self.specials.isdisjoint(ids):
+        if elsewhere is not None and not self._specials.isdisjoint(ids):
             return Fragment([elsewhere], shifted=True)
         return Fragment(ids)
 
-    def _read_stray(self, run: str) -> list[int]:
+    def _encode_stray(self, run: str) -> list[int]:
         found = [self.find(bytes([byte])) for byte in run.encode(errors="surrogateescape")]
         return self.unknown if None in found else [id for id in found if id is not None]
 
     # Vocabularies that drop spaces: the library only knows whole words, so its algorithms are replayed here.
 
-    def _read_marked(self, piece: Piece) -> Fragment:
+    def _encode_marked(self, piece: Piece) -> Fragment:
         data = self.normalise(piece.data)
         words: list[bytes] = []
         for run, stray in _runs(data):
@@ -114,10 +117,10 @@ class FragmentReader:
                 words.append(run.encode(errors="surrogateescape"))
             else:
                 words += map(self.markers.to_bytes, self._pipeline.split(run))
-        readers = {"BPE": self._merge, "Unigram": self._cut_shortest}
-        read_word = readers.get(self.vocabulary.backend.model_type, self._match_longest)
+        models = {"BPE": self._merge, "Unigram": self._fewest_tokens}
+        encode_word = models.get(self._backend.model_type, self._longest_match)
         parts = [
-            read_word(
+            encode_word(
                 word,
                 True if at > 0 or data[:1].isspace() else piece.starts,
                 True if at < len(words) - 1 or data[-1:].isspace() else piece.ends,
@@ -126,7 +129,7 @@ class FragmentReader:
         ]
         return _concatenate(parts)
 
-    def _match_longest(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
+    def _longest_match(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
         if self.markers.whole_words:
             return self._symbol(word, starts, ends)
         parts, at = [], 0
@@ -143,7 +146,7 @@ class FragmentReader:
             at = stop
         return _concatenate(parts)
 
-    def _cut_shortest(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
+    def _fewest_tokens(self, word: bytes, starts: bool | None, ends: bool | None) -> Fragment:
         best = {0: Fragment([])}
         for before, stop in pairwise(accumulate(map(len, self.markers.symbols(word)), initial=0)):
             there, cuts = ends if stop == len(word) else False, []
@@ -162,7 +165,8 @@ class FragmentReader:
                 for at, symbol in enumerate(symbols)
             ]
         )
-        return Fragment(replay_merges(ids, self._ranks), shifted)
+        merged = replay_merges([self._tokens[id] for id in ids], self._ranks)
+        return Fragment([self._ids[token] for token in merged], shifted)
 
     def _symbol(self, data: bytes, starts: bool | None, ends: bool | None) -> Fragment:
         """One symbol's token. If it lacks one at this position, another position beats the unknown token."""
@@ -171,7 +175,7 @@ class FragmentReader:
         if (id := self.find(data)) is not None:
             return Fragment([id], shifted=True)
         if self.markers.byte_fallback:
-            return Fragment(self._read_stray(data.decode(errors="surrogateescape")))
+            return Fragment(self._encode_stray(data.decode(errors="surrogateescape")))
         return Fragment(self.unknown)
 
     @cached_property
@@ -180,27 +184,26 @@ class FragmentReader:
 
         An added token shadows the model's own, byte fallback is a last resort, and low ids are frequent.
         """
-        vocabulary = self.vocabulary
-        fallbacks = [id for id, token in enumerate(vocabulary.tokens) if self.markers.is_fallback(token)]
-        ordinary = sorted(set(range(len(vocabulary))).difference(fallbacks))
+        fallbacks = [id for id, token in enumerate(self._tokens) if self.markers.is_fallback(token)]
+        ordinary = sorted(set(range(len(self._tokens))).difference(fallbacks))
         index: dict[bytes, list[int]] = {}
-        for id in dict.fromkeys([*sorted(vocabulary.fixed_ids), *ordinary, *fallbacks]):
+        for id in dict.fromkeys([*sorted(added_pieces(self._backend.spec)), *ordinary, *fallbacks]):
             if self.pieces[id].role is None:
                 index.setdefault(self.pieces[id].data, []).append(id)
         return index
 
     @cached_property
     def _pipeline(self) -> Engine:
-        return plain_pipeline(self.vocabulary.backend.spec)
+        return plain_pipeline(self._backend.spec)
 
     @cached_property
     def _engine(self) -> Engine:
-        return plain_engine(self.vocabulary.backend)
+        return plain_engine(self._backend)
 
     @cached_property
     def _before_names(self) -> re.Pattern[str]:
-        """Cuts after the first character of a special or byte token's name, so that it is read as text."""
-        names = [self.vocabulary.tokens[id] for id in self.specials] + ["<0x"] * self.markers.byte_fallback
+        """Cuts after the first character of a special or byte token's name, so that it is plain text."""
+        names = [self._tokens[id] for id in self._specials] + ["<0x"] * self.markers.byte_fallback
         cuts = (f"(?<={re.escape(name[0])})(?={re.escape(name[1:])})" for name in names)
         return re.compile("|".join(cuts) or "(?!)")
 
@@ -209,12 +212,12 @@ class FragmentReader:
         return max(map(len, self._ids_by_bytes), default=0)
 
     @cached_property
-    def _ranks(self) -> dict[tuple[int, int], tuple[int, int]]:
-        ids = self.vocabulary.ids
-        return {
-            (ids[left], ids[right]): (rank, ids[self.markers.glue(left, right)])
-            for rank, (left, right) in enumerate(self.vocabulary.merges)
-        }
+    def _ids(self) -> dict[str, int]:
+        return {token: id for id, token in enumerate(self._tokens)}
+
+    @cached_property
+    def _ranks(self) -> dict[Pair, tuple[int, str]]:
+        return merge_ranks(self._backend)
 
 
 def _runs(data: bytes) -> list[tuple[str, bool]]:

@@ -4,7 +4,7 @@ from itertools import islice
 import pytest
 
 import vocabmove as vm
-from vocabmove.edit.repeats import count_with_repeats
+from vocabmove.edit.usage import count_repeats
 
 
 @pytest.mark.parametrize(
@@ -18,6 +18,12 @@ def test_repeats_are_those_of_the_encoded_texts(options):
     vocabulary, expected = vm.fit(texts, merges=100, **options), Counter()
     for ids in vocabulary.encode_batch(texts):
         expected += Counter(ids) - Counter(set(ids))
-    _, repeats = count_with_repeats(vocabulary, texts, None, needs_repeats=True)
+    repeats = count_repeats(vocabulary, texts)
     assert expected
     assert repeats.tolist() == [expected[id] for id in range(len(vocabulary))]
+
+
+def test_no_texts_have_no_repeats_and_build_no_pipeline(monkeypatch):
+    vocabulary = vm.from_tokens(list("ACGT"))
+    monkeypatch.delattr(type(vocabulary.backend), "counting_spec")
+    assert count_repeats(vocabulary, []).tolist() == [0] * len(vocabulary)

@@ -1,11 +1,11 @@
-"""Special tokens that a user names: new ones, their roles, their rows, and reserved slots under new names."""
+"""Special tokens that a user names: new ones, their roles and seeds, and reserved ones under new names."""
 
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from vocabmove._support.errors import VocabMoveError, require_choice
-from vocabmove.core.move import ROW_SOURCES
+from vocabmove.core.move import SEED_TOKENS
 from vocabmove.core.pieces import ROLES
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.tokenizer.settings import Settings
@@ -13,7 +13,7 @@ from vocabmove.tokenizer.spec import added_token, unknown_of, with_framing_token
 from vocabmove.tokenizer.terms import with_decoding
 from vocabmove.tokenizer.trie import trie_of
 
-Rows = Mapping[str, str | Sequence[str]]
+Seeds = Mapping[str, str | Sequence[str]]  # the old tokens or words whose embeddings a new token starts from
 
 
 def add_specials(old: Vocabulary, names: Sequence[str]) -> Vocabulary:
@@ -32,11 +32,11 @@ def add_specials(old: Vocabulary, names: Sequence[str]) -> Vocabulary:
         if not added.get(name, {}).get("special"):
             added[name] = added_token(name, ids.setdefault(name, len(ids)))
     spec = spec | {"added_tokens": sorted(added.values(), key=lambda token: token["id"])}
-    return Vocabulary(with_decoding(spec), _listing(settings, names))
+    return Vocabulary(with_decoding(spec), _with_listed(settings, names))
 
 
 def rename_slots(old: Vocabulary, names: Mapping[str, str]) -> Vocabulary:
-    """The vocabulary with reserved tokens under new names. Each keeps its id and its row, and is special."""
+    """The vocabulary with reserved tokens renamed. Each is special, and keeps its id and embedding."""
     if not isinstance(names, Mapping) or not all(isinstance(n, str) for pair in names.items() for n in pair):
         raise VocabMoveError('rename maps each old token to its new name: {"[unused1]": "[DRUG]"}.')
     if not names:
@@ -67,7 +67,7 @@ def rename_slots(old: Vocabulary, names: Mapping[str, str]) -> Vocabulary:
         key: renamed(value) if key.endswith(("_token", "_tokens", "template")) else value
         for key, value in old.backend.settings.items()
     }
-    new = _with_rows(Vocabulary(spec, settings), {name: [slot] for slot, name in names.items()})
+    new = _with_seeds(Vocabulary(spec, settings), {name: [slot] for slot, name in names.items()})
     return add_specials(new, list(names.values()))
 
 
@@ -83,7 +83,7 @@ def _require_slots(old: Vocabulary, names: Mapping[str, str]) -> None:
         is_label = old.pieces[old.ids[slot]].role or (len(slot) > 2 and slot[0] + slot[-1] in {"[]", "<>"})
         if not is_label or slot in in_use or old.markers.is_fallback(slot):
             raise VocabMoveError(
-                f"{slot!r} is not a reserved slot: texts are cut into it. Add {name!r} under special=."
+                f"{slot!r} is not a reserved slot: texts are tokenized into it. Add {name!r} under special=."
             )
 
 
@@ -94,13 +94,15 @@ def give_roles(vocabulary: Vocabulary, roles: Mapping[str, str], old: Vocabulary
     settings = vocabulary.backend.settings
     holders = {f"{role}_token": name for role, name in roles.items()}
     displaced = [settings[key] for key in holders if settings.get(key)]
-    # Otherwise a move would give each the row of its role's last holder, which is still there.
-    rows = {
+    # Otherwise a move would give each the embedding of its role's last holder, which is still there.
+    seeds = {
         name: [name] * (name in old.ids)
         for name in roles.values()
-        if name not in settings.get(ROW_SOURCES, {})
+        if name not in settings.get(SEED_TOKENS, {})
     }
-    return _with_rows(Vocabulary(vocabulary.backend.spec, _listing(settings | holders, displaced)), rows)
+    return _with_seeds(
+        Vocabulary(vocabulary.backend.spec, _with_listed(settings | holders, displaced)), seeds
+    )
 
 
 def check_roles(roles: Mapping[str, str]) -> None:
@@ -110,33 +112,33 @@ def check_roles(roles: Mapping[str, str]) -> None:
         require_choice("role", role, [role for role in ROLES if role != "unk"])
 
 
-def name_rows(vocabulary: Vocabulary, rows: Rows, old: Vocabulary) -> Vocabulary:
+def record_seeds(vocabulary: Vocabulary, seeds: Seeds, old: Vocabulary) -> Vocabulary:
     """The vocabulary with a record, for `move`, of the old tokens that these special tokens start from."""
     sources = {}
-    for name, given in rows.items():
+    for name, given in seeds.items():
         listed = [given] if isinstance(given, str) else given or []
         if not isinstance(listed, list | tuple) or not all(isinstance(item, str) for item in listed):
             raise VocabMoveError('special maps each token to old tokens or words: {"<|tool|>": ["tool"]}.')
         if listed and name in old.ids:
             raise VocabMoveError(
-                f"{name!r} has a row already. To replace it, use move(old, new, overrides=)."
+                f"{name!r} has an embedding already. To replace it, use move(old, new, overrides=)."
             )
         ids = [id for item in listed for id in ([old.ids[item]] if item in old.ids else old.encode(item))]
         if ids:
             sources[name] = [old.tokens[id] for id in ids]
-    return _with_rows(vocabulary, sources)
+    return _with_seeds(vocabulary, sources)
 
 
-def _with_rows(vocabulary: Vocabulary, sources: Mapping[str, list[str]]) -> Vocabulary:
+def _with_seeds(vocabulary: Vocabulary, sources: Mapping[str, list[str]]) -> Vocabulary:
     if not sources:
         return vocabulary
     settings = vocabulary.backend.settings
     return Vocabulary(
-        vocabulary.backend.spec, settings | {ROW_SOURCES: {**settings.get(ROW_SOURCES, {}), **sources}}
+        vocabulary.backend.spec, settings | {SEED_TOKENS: {**settings.get(SEED_TOKENS, {}), **sources}}
     )
 
 
-def _listing(settings: Settings, names: Sequence[str]) -> Settings:
+def _with_listed(settings: Settings, names: Sequence[str]) -> Settings:
     """The settings with these among the special tokens that transformers lists beside those with a role."""
     holders = {settings.get(f"{role}_token") for role in ROLES}
     key = (

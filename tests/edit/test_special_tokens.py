@@ -64,7 +64,7 @@ def test_a_special_token_that_is_there_already_is_reported(chat):
         ({"rename": ["<x>"]}, "rename maps"),
         ({"roles": {"end": "<x>"}}, "eos"),
         ({"special": {"<x>": 5}}, "special maps"),
-        ({"special": {"<|im_end|>": "a"}}, "has a row already"),
+        ({"special": {"<|im_end|>": "a"}}, "has an embedding already"),
         ({"special": "<x>"}, "not a file"),
         ({"special": [" "]}, "blank"),
     ],

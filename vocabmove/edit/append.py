@@ -1,4 +1,4 @@
-"""Putting new tokens into a vocabulary's model, after the old ones, so that each encodes to itself."""
+"""Appending tokens to a vocabulary's model, so that each encodes to itself and no old id changes."""
 
 import math
 from bisect import bisect_left
@@ -11,7 +11,9 @@ from vocabmove.trainers.unigram import log_share
 _MARGIN = 0.01  # by which a new Unigram token must beat every other way to spell it
 
 
-def with_more(old: Vocabulary, counts: Mapping[str, int], merges: Sequence[Pair], total: int) -> Vocabulary:
+def append_tokens(
+    old: Vocabulary, counts: Mapping[str, int], merges: Sequence[Pair], total: int
+) -> Vocabulary:
     """The vocabulary with these tokens and merges. A Unigram token is scored by its count among `total`."""
     scores = scores_of(old.backend.spec) if old.scheme == "unigram" else {}
     if scores:
@@ -25,7 +27,7 @@ def with_more(old: Vocabulary, counts: Mapping[str, int], merges: Sequence[Pair]
 
 
 def _best_score(text: str, scores: Mapping[str, float], in_order: Sequence[str]) -> float:
-    """The score of the best cut. A part is lengthened only while some token begins with it."""
+    """The score of the best segmentation. A part is lengthened only while some token begins with it."""
     best = [0.0] + [-math.inf] * len(text)
     for start in range(len(text)):
         for stop in range(start + 1, len(text) + 1):
