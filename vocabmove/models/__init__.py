@@ -1,10 +1,9 @@
 """Move a checkpoint onto a new vocabulary, which needs no torch, and measure the result, which does."""
 
 from vocabmove.models import plots
-from vocabmove.models.evaluation.comparing import Verdict, compare, verdict
-from vocabmove.models.evaluation.damage import damage
-from vocabmove.models.evaluation.evaluation import evaluate
-from vocabmove.models.evaluation.generating import generate
+from vocabmove.models.evaluation.evaluate import compare, damage, evaluate
+from vocabmove.models.evaluation.generate import generate
+from vocabmove.models.evaluation.verdict import Verdict, verdict
 from vocabmove.models.export.adapter.carrying import MovedAdapter, move_adapter
 from vocabmove.models.export.gguf.carrying import MovedGGUF, move_gguf
 from vocabmove.models.move import MovedModel, move_model

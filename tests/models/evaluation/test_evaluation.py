@@ -113,12 +113,14 @@ def test_masked_loss_agrees_with_transformers(family, tmp_path):
 
 
 def test_every_vocabulary_is_asked_for_the_same_words():
-    from vocabmove.models.evaluation.scores import masked_word_bits
+    from vocabmove.models.evaluation.examples import Examples
+    from vocabmove.models.evaluation.losses import masked_loss
     from vocabmove.models.runtime.runner import open_runner
 
     runners = [open_runner(model) for model in (learned("bert"), moved("bert", "mean"))]
     old, new = (
-        [r.vocabulary.decode(word.ids) for _, word, _ in masked_word_bits(r, HELD_OUT, 0)] for r in runners
+        [r.vocabulary.decode(word.ids) for word in masked_loss(r, Examples(HELD_OUT), 0, None).words]
+        for r in runners
     )
     assert old == new and set(old) <= set("".join(HELD_OUT).replace(".", "").split())
 

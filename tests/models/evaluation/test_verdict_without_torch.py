@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 import vocabmove as vm
 from vocabmove import display, models
-from vocabmove.models.evaluation.cuts import Vocabularies
+from vocabmove.models.evaluation.token_diff import VocabularyDiff
 
 TEXTS = ["the report", "", "the long budget meeting", "the report the", "the team"]
 
@@ -77,7 +77,7 @@ def test_the_job_is_told_from_the_vocabularies(original, trimmed, tmp_path):
         "trim-extend": vm.extend(trimmed.vocabulary, [NEW_TEXT] * 2, add=5),
         "replace": vm.fit([NEW_TEXT] * 2, like=old, size=290),
     }
-    assert [Vocabularies(old, new).job for new in jobs.values()] == list(jobs)
+    assert [VocabularyDiff(old, new).job for new in jobs.values()] == list(jobs)
 
 
 def test_an_extension_that_the_texts_never_use_is_not_passed(original, tmp_path):
@@ -96,10 +96,10 @@ def test_a_term_counts_once_whatever_its_forms(original, tmp_path):
 
 @given(st.lists(st.sampled_from([*OLD_TEXT.split(), "é", "\n", "漢"]), max_size=6).map(" ".join))
 def test_a_text_is_unchanged_exactly_when_its_tokens_are(original, trimmed, text):
-    (cut,) = Vocabularies(trimmed.move.old, trimmed.vocabulary).cut([(text,)])
+    (diff,) = VocabularyDiff(trimmed.move.old, trimmed.vocabulary).tokenize([text])
     old, new = plain_tokens(original, text), plain_tokens(trimmed.folder, text)
-    assert (cut.same, cut.before, cut.after) == (old == new, len(old), len(new))
-    assert {trimmed.move.old.tokens[id] for id in cut.lost} >= set(old) - set(new)
+    assert (diff.same, diff.before, diff.after) == (old == new, len(old), len(new))
+    assert {trimmed.move.old.tokens[id] for id in diff.lost} >= set(old) - set(new)
 
 
 @pytest.mark.parametrize(

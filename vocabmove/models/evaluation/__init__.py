@@ -1,1 +1,5 @@
-"""Reports on a model: its scores, what it writes, and how it compares with its original."""
+"""Measure a model, and compare a moved model with its original.
+
+`evaluate.py` and `verdict.py` hold the public calls. Each builds one `Evaluation` (`run.py`) and runs the
+models through it, one at a time. `kinds.py` says which loss and which predictions each kind of model gets.
+"""

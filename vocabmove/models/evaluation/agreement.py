@@ -1,15 +1,21 @@
 """How often a moved model predicts what its original does, which needs no labels."""
 
+from __future__ import annotations
+
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.models.evaluation.predictions import UNREAD, WORD
+from vocabmove.models.evaluation.examples import Examples
+from vocabmove.models.evaluation.predictions import NO_TAG, WORD
+
+if TYPE_CHECKING:
+    from vocabmove.models.evaluation.run import Run
 
 TIE = 1e-6  # cosines this close differ only by rounding
 
@@ -23,135 +29,121 @@ class Hit(NamedTuple):
 
 @dataclass(frozen=True)
 class Agreement:
-    """The model `does` the same thing for `same` of `total` `units`, as in "gives the same label to"."""
+    """The fields make a sentence: it `verb` `same` of `total` `units`."""
 
-    does: str
+    verb: str
     units: str
     same: int
     total: int
-    changes: np.ndarray | None = None  # for each example, how far its prediction moved
-    before: Sequence[object] = ()  # for each example, a prediction to show
+    changes: np.ndarray | None = None  # for each input, how far its prediction moved
+    before: Sequence[object] = ()  # for each input, a prediction to show
     after: Sequence[object] = ()
     hits: Sequence[Hit] = ()
-    remarks: list[str] = field(default_factory=list)
-    independent: bool = True  # whether the units are separate trials, so that an interval means something
+    remark: str = ""
+    independent: bool = True  # whether the units are, so that an interval means something
 
     @property
     def share(self) -> float:
         return self.same / self.total
 
     def interval(self) -> tuple[float, float]:
-        """Wilson's 95% interval, which stays honest for a few texts and at 100%."""
+        """Wilson's 95% interval, which holds for a few texts and at 100%."""
         square = 1.96**2
         middle = (self.same + square / 2) / (self.total + square)
         reach = 1.96 * math.sqrt(self.same * (1 - self.share) + square / 4) / (self.total + square)
         return max(middle - reach, 0), min(middle + reach, 1)
 
 
-def of_sequences(
-    before: np.ndarray, after: np.ndarray, examples: Sequence[Sequence[str]], config: dict[str, Any]
-) -> Agreement:
-    """From the logits of a classifier or a cross-encoder."""
+def of_labels(old: Run, new: Run, examples: Examples) -> Agreement:
+    """For a sequence classifier or a cross-encoder."""
+    before, after, inputs = old.predictions, new.predictions, examples.classifier_inputs
     if before.shape != after.shape:
         raise VocabMoveError("The models have different labels, so one was not moved from the other.")
-    units = "pairs" if len(examples[0]) == 2 else "texts"
-    problem = config.get("problem_type")
+    units, problem = "pairs" if len(inputs[0]) == 2 else "texts", old.source.config.get("problem_type")
     if before.shape[1] == 1 or problem == "regression":
-        return _of_scores(before, after, examples, units)
-    old: Sequence[object]
-    new: Sequence[object]
+        shown = [(scores[:, 0] if before.shape[1] == 1 else scores).tolist() for scores in (before, after)]
+        ranks = _of_rankings(before, after, inputs, units)
+        return replace(ranks, changes=np.abs(after - before).max(1), before=shown[0], after=shown[1])
     if problem == "multi_label_classification":
-        old, new = ([_names(np.flatnonzero(row > 0), config) for row in rows] for rows in (before, after))
+        shown = [[_names(np.flatnonzero(row > 0), old) for row in logits] for logits in (before, after)]
         same = ((before > 0) == (after > 0)).all(1)
         changes = np.abs(np.tanh(after / 2) - np.tanh(before / 2)).max(1) / 2  # a difference of sigmoids
     else:
-        old, new = (_names(rows.argmax(1), config) for rows in (before, after))
+        shown = [_names(logits.argmax(1), old) for logits in (before, after)]
         same = before.argmax(1) == after.argmax(1)
         changes = np.abs(_softmax(after) - _softmax(before)).sum(1) / 2
-    return Agreement("gives the original's label to", units, int(same.sum()), len(same), changes, old, new)
+    return Agreement("gives the original's label to", units, int(same.sum()), len(same), changes, *shown)
 
 
-def of_tags(
-    before: Sequence[np.ndarray], after: Sequence[np.ndarray], texts: Sequence[str], config: dict[str, Any]
-) -> Agreement:
-    old, new = np.concatenate(before), np.concatenate(after)
-    remarks = []
+def of_tags(old: Run, new: Run, examples: Examples) -> Agreement:
+    before, after = np.concatenate(old.predictions), np.concatenate(new.predictions)
+    same = before == after
     # Most words are outside every entity, so that a tagger that found nothing would still agree on most.
-    marked = np.array([name != "O" for name in _names(old, config)], bool)
-    marked |= np.array([name != "O" for name in _names(new, config)], bool)
-    if marked.any() and not marked.all():
-        kept = int((old == new)[marked].sum())
-        remarks.append(
-            f'Among words that either model tags other than "O", {kept:,} of {marked.sum():,} agree.'
-        )
-    differing = [np.flatnonzero(a != b) for a, b in zip(before, after, strict=True)]
-
-    def shown(tags: Sequence[np.ndarray]) -> list[list[str]]:
-        return [
-            [f"{words[at]}/{name}" for at, name in zip(places, _names(row[places], config), strict=True)]
-            for words, row, places in zip(map(WORD.findall, texts), tags, differing, strict=True)
-        ]
-
-    changes = np.array(
-        [len(places) / max(len(row), 1) for places, row in zip(differing, before, strict=True)]
+    tagged = np.array(
+        [pair != ("O", "O") for pair in zip(_names(before, old), _names(after, old), strict=True)]
     )
-    counts = int((old == new).sum()), len(old)
-    return Agreement(
-        "gives the original's tag to",
-        "words",
-        *counts,
-        changes,
-        shown(before),
-        shown(after),
-        remarks=remarks,
-        independent=False,
+    remark = ""
+    if tagged.any() and not tagged.all():
+        counts = f"{same[tagged].sum():,} of {tagged.sum():,}"
+        remark = f'Among words that either model tags other than "O", {counts} agree.'
+    changes, shown_before, shown_after = [], [], []
+    for text, was, now in zip(examples.texts, old.predictions, new.predictions, strict=True):
+        words = np.array(WORD.findall(text), object)[was != now]
+        changes.append(len(words) / max(len(was), 1))
+        shown_before.append(list(map("{}/{}".format, words, _names(was[was != now], old))))
+        shown_after.append(list(map("{}/{}".format, words, _names(now[was != now], old))))
+    result = Agreement("gives the original's tag to", "words", int(same.sum()), len(same), np.array(changes))
+    return replace(result, before=shown_before, after=shown_after, remark=remark, independent=False)
+
+
+def of_answers(old: Run, new: Run, examples: Examples) -> Agreement:
+    return _of_strings(old.predictions, new.predictions, "gives the original's answer to", "questions")
+
+
+def of_outputs(old: Run, new: Run, examples: Examples) -> Agreement:
+    return _of_strings(old.predictions, new.predictions, "writes the original's greedy output for", "texts")
+
+
+def of_searches(old: Run, new: Run, examples: Examples) -> Agreement:
+    """For a sentence encoder, whose queries search the texts by cosine."""
+    assert old.loss and new.loss
+    cosines = old.predictions @ old.loss.embeddings.T, new.predictions @ new.loss.embeddings.T
+    return _of_hits(
+        [_hit(*search, examples.texts, TIE) for search in zip(examples.queries, *cosines, strict=True)]
     )
 
 
-def of_outputs(before: Sequence[str], after: Sequence[str], does: str, units: str) -> Agreement:
+def _of_strings(before: Sequence[str], after: Sequence[str], verb: str, units: str) -> Agreement:
     same = np.array([old == new for old, new in zip(before, after, strict=True)])
-    return Agreement(does, units, int(same.sum()), len(same), 1.0 - same, before, after)
+    return Agreement(verb, units, int(same.sum()), len(same), 1.0 - same, before, after)
 
 
-def of_searches(
-    before: np.ndarray, after: np.ndarray, queries: Sequence[str], texts: Sequence[str]
+def _of_rankings(
+    before: np.ndarray, after: np.ndarray, inputs: Sequence[Sequence[str]], units: str
 ) -> Agreement:
-    """From the cosines of each query with each text."""
-    return _of_hits(_hit(*search, texts, TIE) for search in zip(queries, before, after, strict=True))
-
-
-def _of_scores(
-    before: np.ndarray, after: np.ndarray, examples: Sequence[Sequence[str]], units: str
-) -> Agreement:
-    """A score is no prediction by itself. What matters is which text it puts first."""
-    scores = {
-        "changes": np.abs(after - before).max(1),
-        "before": before.squeeze(1).tolist() if before.shape[1] == 1 else before.tolist(),
-        "after": after.squeeze(1).tolist() if after.shape[1] == 1 else after.tolist(),
-    }
-    rivals = defaultdict(list)
-    for place, example in enumerate(examples):
-        rivals[example[0]].append(place)
-    searches = {query: places for query, places in rivals.items() if len(places) > 1}
-    if units == "pairs" and before.shape[1] == 1 and 2 * sum(map(len, searches.values())) > len(examples):
-        hits = (
-            _hit(query, before[places, 0], after[places, 0], [examples[at][1] for at in places], 0)
-            for query, places in searches.items()
-        )
-        return _of_hits(hits, **scores)
-    count = len(before)
+    """A score is no prediction by itself, so compare each query's top hit, or else the inputs' order."""
+    by_query = defaultdict(list)
+    for at, row in enumerate(inputs):
+        by_query[row[0]].append(at)
+    searches = {query: rows for query, rows in by_query.items() if len(rows) > 1}
+    if units == "pairs" and before.shape[1] == 1 and 2 * sum(map(len, searches.values())) > len(inputs):
+        hits = [
+            _hit(query, before[rows, 0], after[rows, 0], [inputs[at][1] for at in rows], 0)
+            for query, rows in searches.items()
+        ]
+        return _of_hits(hits)
     same = sum(
         int((np.sign(before[at] - before[:at]) == np.sign(after[at] - after[:at])).all(1).sum())
-        for at in range(count)
+        for at in range(len(inputs))
     )
-    remarks = ["Each text was scored alone. For a cross-encoder, pass queries= or pairs."] * (
-        units == "texts"
-    )
-    compared = f"comparisons of two {units}"
-    total = count * (count - 1) // 2
-    return Agreement(
-        "keeps the original's order in", compared, same, total, remarks=remarks, independent=False, **scores
-    )
+    remark = "Each text was scored alone. For a cross-encoder, pass queries= or pairs." * (units == "texts")
+    units, total = f"comparisons of two {units}", math.comb(len(inputs), 2)
+    return Agreement("keeps the original's order in", units, same, total, remark=remark, independent=False)
+
+
+def _of_hits(hits: list[Hit]) -> Agreement:
+    same = sum(hit.same for hit in hits)
+    return Agreement("finds the original's top hit for", "queries", same, len(hits), hits=hits)
 
 
 def _hit(query: str, before: np.ndarray, after: np.ndarray, texts: Sequence[str], tie: float) -> Hit:
@@ -159,14 +151,8 @@ def _hit(query: str, before: np.ndarray, after: np.ndarray, texts: Sequence[str]
     return Hit(query, texts[old], texts[new], bool(before[new] >= before[old] - tie))
 
 
-def _of_hits(hits: Iterable[Hit], **scores: Any) -> Agreement:
-    listed = list(hits)
-    same = sum(hit.same for hit in listed)
-    return Agreement("finds the original's top hit for", "queries", same, len(listed), hits=listed, **scores)
-
-
-def _names(labels: np.ndarray, config: dict[str, Any]) -> list[str]:
-    names = {str(UNREAD): "unread"} | (config.get("id2label") or {})
+def _names(labels: np.ndarray, run: Run) -> list[str]:
+    names = {str(NO_TAG): "unread"} | (run.source.config.get("id2label") or {})
     return [names.get(str(label), f"LABEL_{label}") for label in labels]
 
 

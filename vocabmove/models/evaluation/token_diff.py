@@ -1,4 +1,4 @@
-"""How two vocabularies differ, and how they cut the same texts. No model is run."""
+"""How two vocabularies differ, and how they tokenize the same texts. No model is run."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ Key = tuple[bytes, bool]
 TRIMMED_SHARE = 0.25  # of the tokens longer than a character
 
 
-class Cut(NamedTuple):
+class TokenDiff(NamedTuple):
     """One example under both vocabularies. `lost` and `gained` are the ids that it now uses less and more."""
 
     before: int
@@ -24,7 +24,7 @@ class Cut(NamedTuple):
     gained: list[int]
 
 
-class Vocabularies:
+class VocabularyDiff:
     """The old vocabulary and the new. Tokens are matched by what they stand for, whatever their ids."""
 
     def __init__(self, old: Vocabulary, new: Vocabulary) -> None:
@@ -52,22 +52,23 @@ class Vocabularies:
         in_order = next((at for at, (a, b) in enumerate(pairwise([-1, *order])) if b <= a), len(order))
         return "trim-extend" if in_order > TRIMMED_SHARE * len(order) else "replace"
 
-    def cut(self, examples: Sequence[Sequence[str]]) -> list[Cut]:
-        """Each example is one text or a pair."""
-        texts = [text for example in examples for text in example]
+    def tokenize(self, examples: Sequence[str | tuple[str, ...]]) -> list[TokenDiff]:
+        """Each example is a text, or a tuple of texts that count as one."""
+        rows = [(example,) if isinstance(example, str) else example for example in examples]
+        texts = [text for row in rows for text in row]
         old, new = iter(self.old.encode_batch(texts)), iter(self.new.encode_batch(texts))
         return [
-            self._compare(list(chain(*islice(old, len(example)))), list(chain(*islice(new, len(example)))))
-            for example in examples
+            self._compare(list(chain(*islice(old, len(row)))), list(chain(*islice(new, len(row)))))
+            for row in rows
         ]
 
-    def _compare(self, old: list[int], new: list[int]) -> Cut:
+    def _compare(self, old: list[int], new: list[int]) -> TokenDiff:
         before, after = [self._old_keys[id] for id in old], [self._new_keys[id] for id in new]
         balance = Counter(after)
         balance.subtract(before)
         lost = [id for id, key in zip(old, before, strict=True) if balance[key] < 0]
         gained = [id for id, key in zip(new, after, strict=True) if balance[key] > 0]
-        return Cut(len(old), len(new), before == after, lost, gained)
+        return TokenDiff(len(old), len(new), before == after, lost, gained)
 
 
 def readable(vocabulary: Vocabulary, ids: Sequence[int]) -> list[str]:

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove._support.progress import track
 from vocabmove._support.texts import as_texts
 from vocabmove.models.checkpoint.read import ModelSource
 from vocabmove.models.runtime.generate import prompt_ids, sample_ids, text_after
-from vocabmove.models.runtime.runner import Runner, open_runner
+from vocabmove.models.runtime.runner import open_runner
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,27 +44,15 @@ def generate(
     runner.require_kind("causal", job="Generating")
     if tokens >= runner.positions:
         raise VocabMoveError(f"tokens={tokens} does not fit in this model's {runner.positions} positions.")
-    rows = timed_samples(runner, listed, int(tokens), int(seed))
-    return pd.DataFrame(rows, columns=Sample._fields)
-
-
-class Sample(NamedTuple):
-    prompt: str
-    continuation: str
-    tokens: int
-    bytes: int
-    seconds: float
-
-
-def timed_samples(runner: Runner, prompts: Sequence[str], tokens: int, seed: int) -> list[Sample]:
-    """One prompt at a time, as a single user would see it."""
-    sample_ids(runner, [prompt_ids(runner, "", 1)], 1, seed)  # the first call pays for setting up
-    samples = []
-    for number, prompt in enumerate(track(prompts, "Writing", unit="prompt")):
+    sample_ids(runner, [prompt_ids(runner, "", 1)], 1, int(seed))  # the first call pays for setting up
+    rows = []
+    for number, prompt in enumerate(
+        track(listed, "Generating", unit="prompt")
+    ):  # alone, as a user would wait
         began = time.perf_counter()
-        before = prompt_ids(runner, prompt, tokens)
-        (added,) = sample_ids(runner, [before], tokens, seed + number)
+        ids = prompt_ids(runner, prompt, int(tokens))
+        (added,) = sample_ids(runner, [ids], int(tokens), int(seed) + number)
         seconds = time.perf_counter() - began
-        text = text_after(runner.vocabulary, before, added)
-        samples.append(Sample(prompt, text, len(added), len(text.encode()), seconds))
-    return samples
+        text = text_after(runner.vocabulary, ids, added)
+        rows.append((prompt, text, len(added), len(text.encode()), seconds))
+    return pd.DataFrame(rows, columns=["prompt", "continuation", "tokens", "bytes", "seconds"])

@@ -1,0 +1,63 @@
+"""What a model costs: its size, from the checkpoint's headers alone, and its speed."""
+
+import math
+import re
+import time
+from collections.abc import Callable, Sequence
+
+from vocabmove._support.progress import track
+from vocabmove.models.checkpoint.read import Checkpoint
+from vocabmove.models.checkpoint.weights import FLOATS
+from vocabmove.models.evaluation.encoder_inputs import encoder_windows
+from vocabmove.models.runtime.passages import passages
+from vocabmove.models.runtime.runner import Runner
+
+# Constants that some checkpoints store beside their parameters.
+BUFFERS = re.compile(r"(^|\.)((attn|attention)\.(masked_bias|bias|causal_mask)|inv_freq|final_logits_bias)$")
+TIMED_CHARACTERS = 800
+TIMED_PASSAGE = 400
+PASSES = 5
+SHORTEST_CPU_TIME = 0.05  # seconds; on Windows the processor's clock is too coarse for less
+
+
+def parameters(source: Checkpoint) -> int:
+    """A matrix that is stored under several names counts once."""
+    layout = source.layout
+    copies = {*layout.inputs[1:], *layout.tied_copies, *(() if layout.outputs else layout.biases[1:])}
+    return sum(
+        math.prod(tensor.shape)
+        for name, tensor in source.stored.items()
+        if tensor.dtype in FLOATS and name not in copies and not BUFFERS.search(name)
+    )
+
+
+def megabytes(source: Checkpoint) -> float:
+    """The size of the weights files."""
+    return sum(path.stat().st_size for path in {tensor.path for tensor in source.stored.values()}) / 1e6
+
+
+def read_speeds(runner: Runner, texts: Sequence[str]) -> list[float]:
+    """The bytes a second of several passes over one small sample, from the text to the model's output."""
+    sample = passages(texts, total=TIMED_CHARACTERS, length=TIMED_PASSAGE) or texts[:1]
+    model, speeds = runner.body if runner.head is None else runner.network, []
+    for _ in track(range(PASSES), "Timing", unit="pass"):
+        elapsed = stopwatch(runner)
+        for ids in runner.vocabulary.encode_batch(sample):
+            for window in encoder_windows(runner, ids):
+                inputs = runner.inputs([window.ids])
+                if runner.kind == "seq2seq":
+                    inputs["decoder_input_ids"] = inputs["input_ids"]
+                model(**inputs)[0].flatten()[-1].item()  # waits for a GPU to finish
+        speeds.append(len("".join(sample).encode()) / elapsed())
+    return speeds
+
+
+def stopwatch(runner: Runner) -> Callable[[], float]:
+    """A function that gives the seconds since now, less any that a CPU spent on other programs."""
+    wall, cpu = time.perf_counter(), time.process_time()
+
+    def elapsed() -> float:
+        passed, worked = time.perf_counter() - wall, time.process_time() - cpu
+        return min(passed, worked) if runner.device.type == "cpu" and worked > SHORTEST_CPU_TIME else passed
+
+    return elapsed

@@ -1,0 +1,143 @@
+"""One evaluation, and the run of each model through it. Only one model is in memory at a time."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove.models.checkpoint.read import Checkpoint
+from vocabmove.models.evaluation import cost
+from vocabmove.models.evaluation.coverage import uncovered_bytes
+from vocabmove.models.evaluation.examples import Examples
+from vocabmove.models.evaluation.kinds import ModelKind, model_kind
+from vocabmove.models.evaluation.losses import Loss
+from vocabmove.models.runtime.generate import continuations
+from vocabmove.models.runtime.load import can_run, require_torch
+from vocabmove.models.runtime.runner import Runner
+
+SAMPLE_TOKENS = 48
+
+
+@dataclass
+class Run:
+    """What was measured of one model. All else stays empty."""
+
+    source: Checkpoint
+    device: str | None = None  # None if the model was not run, for want of torch
+    loss: Loss | None = None
+    general_loss: Loss | None = None
+    predictions: Any = None
+    samples: list[str] = field(default_factory=list)
+    read_speeds: list[float] = field(default_factory=list)  # bytes a second
+    write_speed: float | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """What every model is given.
+
+    To add a measure, give it its input here, its result in `Run`, and a step in `run`.
+    """
+
+    kind: ModelKind
+    examples: Examples
+    device: str | None = None
+    seed: int = 0
+    window: int | None = None
+    loss_only: bool = True  # if not, all that the kind allows is measured, and torch is optional
+    general: Sequence[str] = ()
+    prompts: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        """Refuse examples that do not suit the kind of model, before any is loaded."""
+        require_count("seed", self.seed)
+        kind, has_pairs, queries = self.kind, bool(self.examples.second_texts), self.examples.queries
+        if self.loss_only and kind.loss is None:
+            raise VocabMoveError(
+                "A classifier has no loss without labels. Use models.verdict, for its agreement."
+            )
+        if self.loss_only and kind.second_text == "target" and not has_pairs:
+            raise VocabMoveError(
+                "A seq2seq model is scored on (text, target) pairs. With no targets, use models.verdict."
+            )
+        if has_pairs and not kind.second_text:
+            raise VocabMoveError(
+                "Pairs of texts are for sequence classifiers, cross-encoders, question answering and "
+                "encoder-decoders. This model reads one text at a time, so pass plain strings."
+            )
+        if queries and not kind.queries:
+            raise VocabMoveError(
+                "queries= is for sentence encoders and for models that read pairs, such as cross-encoders. "
+                "For this model, put the queries among the texts."
+            )
+        if queries and has_pairs:
+            raise VocabMoveError("Each query is paired with every text, so pass queries= or pairs, not both.")
+        if queries and kind.queries == "searched" and len(set(self.examples.texts)) < 2:
+            raise VocabMoveError("The queries search the texts, so pass at least two different texts.")
+
+    def run_all(self, original: Checkpoint, *others: Checkpoint) -> list[Run]:
+        """A run of each model. The first is the baseline of the rest."""
+        for kind in map(model_kind, (original, *others)):
+            if kind != self.kind:
+                raise VocabMoveError(f"A {kind.name} model cannot be compared with a {self.kind.name} one.")
+        baseline = self.run(original)
+        return [baseline, *(self.run(source, baseline) for source in others)]
+
+    def run(self, source: Checkpoint, baseline: Run | None = None) -> Run:
+        run, kind, examples, seed = Run(source), self.kind, self.examples, int(self.seed)
+        if not (self.loss_only or can_run()):
+            return run
+        runner, baseline = self._load(source), baseline or run
+        run.device = str(runner.device)
+        if kind.predict and not self.loss_only:
+            run.predictions = kind.predict(runner, examples)
+        if kind.second_text == "target" and not examples.second_texts:
+            examples = examples._replace(second_texts=baseline.predictions)
+        if kind.loss:
+            run.loss = kind.loss(runner, examples, seed, baseline.loss)
+        if kind.loss and self.general and kind.second_text != "target":  # general text has no targets
+            run.general_loss = kind.loss(runner, Examples(list(self.general)), seed, baseline.general_loss)
+        if not self.loss_only:
+            run.read_speeds = cost.read_speeds(runner, self.examples.all_texts)
+        if self.prompts:
+            elapsed, tokens = cost.stopwatch(runner), min(SAMPLE_TOKENS, runner.positions // 2)
+            run.samples = continuations(runner, self.prompts, tokens, seed)
+            run.write_speed = len("".join(run.samples).encode()) / elapsed()
+        return run
+
+    def metrics(self, run: Run, baseline: Run | None = None) -> dict[str, Any]:
+        """The result of `evaluate`, or with a baseline a row of `compare`."""
+        vocabulary, texts, loss = run.source.vocabulary, self.examples.all_texts, run.loss
+        metrics: dict[str, Any] = {}
+        if loss:
+            metrics = dict(zip([self.kind.metric, "low", "high"], loss.mean(self.seed), strict=True))
+            metrics |= loss.metrics
+        lost = loss.lost_bytes if loss else None
+        metrics |= {
+            "tokens": self._tokens(run),
+            "bytes": len("".join(texts).encode()),
+            "lost_bytes": uncovered_bytes(vocabulary, texts) if lost is None else lost,
+            "texts": len(self.examples.texts),
+        }
+        if baseline:
+            metrics["tokens_saved"] = 1 - metrics["tokens"] / max(self._tokens(baseline), 1)
+            change = loss.change(baseline.loss, self.seed) if loss and baseline.loss else [math.nan] * 3
+            metrics |= zip(["loss_change", "change_low", "change_high"], change, strict=True)
+        return metrics
+
+    def _tokens(self, run: Run) -> int:
+        return sum(map(len, run.source.vocabulary.encode_batch(self.examples.all_texts)))
+
+    def _load(self, source: Checkpoint) -> Runner:
+        require_torch()
+        runner = Runner(source, self.device)
+        if self.window is not None:
+            if self.window > runner.positions:
+                raise VocabMoveError(
+                    f"window={self.window} is more than this model's {runner.positions} positions."
+                )
+            runner.context = int(self.window)
+        return runner
