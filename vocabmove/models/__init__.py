@@ -4,8 +4,8 @@ from vocabmove.models import plots
 from vocabmove.models.evaluation.evaluate import compare, damage, evaluate
 from vocabmove.models.evaluation.generate import generate
 from vocabmove.models.evaluation.verdict import Verdict, verdict
-from vocabmove.models.export.adapter.carrying import MovedAdapter, move_adapter
-from vocabmove.models.export.gguf.carrying import MovedGGUF, move_gguf
+from vocabmove.models.export.adapter.move import MovedAdapter, move_adapter
+from vocabmove.models.export.gguf.move import MovedGGUF, move_gguf
 from vocabmove.models.move import MovedModel, move_model
 from vocabmove.models.runtime.load import can_run
 from vocabmove.models.runtime.passages import passages

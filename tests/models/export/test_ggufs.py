@@ -102,7 +102,7 @@ def test_unchanged_rows_keep_their_bytes_and_the_rest_are_the_folders(
     shift=st.sampled_from([-3, 0, 3]),
 )
 def test_the_library_reads_back_each_k_quant(kind, seed, scale, shift):
-    from vocabmove.models.export.gguf.quantising import quantise
+    from vocabmove.models.export.gguf.quants import quantise
 
     random, bits = np.random.default_rng(seed), int(kind[1])
     rows = scale * (random.normal(size=(3, 512)) + shift) * random.uniform(0.3, 1, 32).repeat(16)
@@ -247,7 +247,7 @@ def test_files_that_are_refused(source, original, trimmed, untied, tmp_path):
     def second_table(writer):
         writer.add_tensor("per_layer_token_embd.weight", np.ones((len(vm.load(source)) + 6, 4), np.float32))
 
-    refused(convert(source, other, more=second_table), trimmed, "further token table", tmp_path)
+    refused(convert(source, other, more=second_table), trimmed, "further embedding matrix", tmp_path)
     refused(original, source, "not a moved model", tmp_path)
     refused(source, trimmed, "There is no file", tmp_path)
     data = original.read_bytes()
@@ -257,7 +257,7 @@ def test_files_that_are_refused(source, original, trimmed, untied, tmp_path):
         refused(other, trimmed, "truncated or is not", tmp_path)
 
 
-def test_vocabularies_that_llama_cpp_would_cut_differently(source, original, tmp_path):
+def test_vocabularies_that_llama_cpp_would_tokenize_differently(source, original, tmp_path):
     def edited(name, **changes):
         vm.load(source).save(tmp_path / name)
         write_json(tmp_path / name / "tokenizer.json", read_json(source / "tokenizer.json") | changes)
@@ -272,7 +272,7 @@ def test_vocabularies_that_llama_cpp_would_cut_differently(source, original, tmp
         (edited("prefix", pre_tokenizer=splitter | {"add_prefix_space": True}), "another pre_tokenizer"),
     ]):  # fmt: skip
         moved = models.move_model(source, new, tmp_path / f"moved-{at}", method="mean")
-        refused(original, moved, f"cut text differently.*{match}", tmp_path)
+        refused(original, moved, f"tokenize text differently.*{match}", tmp_path)
 
 
 def test_an_earlier_move_that_only_filled_padding_rows_is_not_missed(source, original, tmp_path):

@@ -12,17 +12,20 @@ from typing import Any, NamedTuple
 import gguf
 import numpy as np
 from gguf import GGUFValue, GGUFValueType
+from gguf.gguf_writer import SHARD_NAME_FORMAT
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike
 
 Metadata = dict[str, GGUFValue]
 
-ARCHITECTURE = "general.architecture"
+KEYS = gguf.Keys.Tokenizer
+ARCHITECTURE = gguf.Keys.General.ARCHITECTURE
+EMBEDDING, HEAD, BIAS = "token_embd.weight", "output.weight", "output.bias"
 # The SHA-256 of all that follows it. A program that copies the metadata into a file of its own breaks it.
 CHECKSUM = "vocabmove.checksum"
 _CHECKSUM_FIELD = re.compile(re.escape(CHECKSUM.encode()) + rb".{12}([0-9a-f]{64})", re.DOTALL)
-_PART = re.compile(r"(.*)-\d{5}-of-(\d{5})\.gguf")
+_PART = re.compile(r"(.*)-\d{5}-of-\d{5}\.gguf")
 
 
 class Tensor(NamedTuple):
@@ -38,13 +41,16 @@ class Tensor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class File:
+class GGUFFile:
     parts: list[Path]
     metadata: Metadata
     tensors: dict[str, Tensor]
 
     def get(self, key: str, default: Any = None) -> Any:
         return self.metadata[key].value if key in self.metadata else default
+
+    def architecture_key(self, template: str) -> str:
+        return template.format(arch=self.get(ARCHITECTURE))
 
     @property
     def architecture(self) -> gguf.MODEL_ARCH | None:
@@ -59,13 +65,13 @@ class _Reader(gguf.GGUFReader):
         return np.frombuffer(self.data, dtype, int(count), int(offset))
 
 
-class _Checked(np.ndarray):
+class _CheckedWrite(np.ndarray):
     def tofile(self, file: Any, *_: Any) -> None:
         # NumPy's own method ignores an error in its last buffer, as on a full disk.
         file.write(np.ascontiguousarray(self).reshape(-1).view(np.uint8).data)
 
 
-def read(source: PathLike) -> File:
+def read(source: PathLike) -> GGUFFile:
     """Any part of a split file stands for the whole."""
     if not isinstance(source, str | os.PathLike):
         raise VocabMoveError(f"source_gguf must be the path of a GGUF file, not a {type(source).__name__}.")
@@ -76,12 +82,12 @@ def read(source: PathLike) -> File:
         named = _PART.fullmatch(path.name)
         if named is None:
             raise VocabMoveError(f"{path} is one of {count} parts. Name them as llama-gguf-split did.")
-        parts = [path.with_name(f"{named[1]}-{at:05}-of-{count:05}.gguf") for at in range(1, count + 1)]
+        parts = [path.with_name(SHARD_NAME_FORMAT.format(named[1], at, count)) for at in range(1, count + 1)]
         contents = [(metadata, tensors) if part == path else _read_part(part) for part in parts]
         metadata = contents[0][0]
         tensors = {name: tensor for _, found in contents for name, tensor in found.items()}
     kept = {key: value for key, value in metadata.items() if not key.startswith("split.") and key != CHECKSUM}
-    return File(parts, kept, tensors)
+    return GGUFFile(parts, kept, tensors)
 
 
 def _read_part(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
@@ -115,7 +121,7 @@ def write(path: Path, metadata: Metadata, tensors: dict[str, Tensor]) -> None:
     if "general.alignment" in metadata:
         writer.data_alignment = metadata["general.alignment"].value
     for name, tensor in tensors.items():
-        writer.add_tensor(name, tensor.data.view(_Checked), raw_dtype=tensor.type)
+        writer.add_tensor(name, tensor.data.view(_CheckedWrite), raw_dtype=tensor.type)
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()

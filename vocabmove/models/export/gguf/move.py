@@ -1,15 +1,15 @@
-"""Give the original model's GGUF the moved model's vocabulary and token tables."""
+"""`move_gguf`: the original model's GGUF, with the moved model's vocabulary and embeddings."""
 
 from __future__ import annotations
 
 import importlib.util
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike, check_file, staged_file
-from vocabmove.models.export.history import History
+from vocabmove.models.export.moved_folder import MovedFolder
+from vocabmove.models.export.notes import Notes
 
 KIND = "GGUF"
 
@@ -44,8 +44,8 @@ def move_gguf(
 ) -> MovedGGUF:
     """Write the moved model as a GGUF for llama.cpp, from the original's. It needs the `gguf` extra.
 
-    The token tables, the vocabulary and the stored ids are replaced, and all else is copied. In a quantised
-    file, each row that the move left alone keeps its bytes.
+    The embeddings, the LM head, the vocabulary and the stored ids are replaced, and all else is copied. In a
+    quantised file, each row that the move left alone keeps its bytes.
 
     Args:
         source_gguf: The GGUF of the model before the move, or any part of a split one. It is never changed.
@@ -60,20 +60,18 @@ def move_gguf(
     """
     if importlib.util.find_spec("gguf") is None:
         raise VocabMoveError("move_gguf needs the gguf package: install the `gguf` extra.")
-    from vocabmove.models.export.gguf import files, matching, tables, vocabulary
+    from vocabmove.models.export.gguf import checks, files, metadata, tensors, tokenizer
 
-    history, source = History(moved), files.read(source_gguf)
-    history.refuse_to_replace(output, source.parts)
+    target, source, notes = MovedFolder(moved, KIND), files.read(source_gguf), Notes()
+    target.check_not_an_input(output, source.parts)
     path = check_file(output, overwrite=overwrite, kind=KIND, is_ours=files.is_ours)
-    vocabulary.require_same_tokens(source, history)
-    cautions = matching.require_same_weights(source, history)
+    checks.check_tokens(source, target)
+    checks.check_shapes(source, target)
+    checks.check_weights(source, target, notes)
+    tokenizer.check_tokenizer(source, target)
 
-    token_notes: list[str] = []
-    table_notes: list[str] = []
-    metadata = vocabulary.new_metadata(source, history, token_notes)
-    tensors = tables.new_tensors(source, history, table_notes, cautions)
+    new_tensors = tensors.move_tensors(source, target, notes)
+    new_metadata = metadata.move_metadata(source, target, notes)
     with staged_file(output, overwrite=overwrite, kind=KIND, is_ours=files.is_ours) as staging:
-        files.write(staging, metadata, tensors)
-    for caution in cautions:
-        warnings.warn(caution, VocabMoveWarning, stacklevel=2)
-    return MovedGGUF(path, (*table_notes, *token_notes, *cautions))
+        files.write(staging, new_metadata, new_tensors)
+    return MovedGGUF(path, notes.finish())

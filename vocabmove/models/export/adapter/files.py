@@ -25,26 +25,19 @@ AdapterSource: TypeAlias = "str | os.PathLike[str] | PeftModel"
 CONFIG = "adapter_config.json"
 WEIGHTS = "adapter_model.safetensors"
 PREFIX = "base_model.model."
-_NAME = re.compile(
+TRAINABLE_TOKENS = "trainable_tokens_delta"
+_KEY = re.compile(
     rf"(?:{re.escape(PREFIX)})?(?P<module>.*?)(?:\.(?:base_layer|token_adapter|modules_to_save))*"
     r"(?:^|\.)(?P<part>lora_\w+\.(?:weight|bias)|\w+)"
 )
 
 
-class Name(NamedTuple):
-    """`module` is the model's own layer, and `part` what the adapter stores for it."""
+class Key(NamedTuple):
+    """What a tensor's name says about it."""
 
-    module: str
-    part: str
-
-    @property
-    def table(self) -> Literal["input", "output", "bias"] | None:
-        """The table that this tensor belongs to, if any."""
-        if self.part == "bias":
-            return "bias" if BIAS.search(f"{self.module}.bias") else None
-        if INPUT.search(f"{self.module}.weight"):
-            return "input"
-        return "output" if OUTPUT.search(f"{self.module}.weight") else None
+    module: str  # the model's own layer
+    part: str  # what the adapter stores for that layer, such as `lora_A`
+    matrix: Literal["input", "output", "bias"] | None  # the embeddings, the LM head, or its bias
 
 
 @dataclass(frozen=True)
@@ -52,7 +45,7 @@ class Adapter:
     folder: Path
     config: dict[str, Any]
     tensors: dict[str, Stored]
-    names: dict[str, Name]
+    keys: dict[str, Key]
 
     @property
     def base(self) -> str:
@@ -60,11 +53,15 @@ class Adapter:
         return str(self.config.get("base_model_name_or_path") or "")
 
     @property
-    def touches_tables(self) -> bool:
-        return any(name.table for name in self.names.values())
+    def has_embeddings(self) -> bool:
+        return any(key.matrix for key in self.keys.values())
 
-    def key(self, module: str, part: str) -> str | None:
-        return next((key for key, name in self.names.items() if name == (module, part)), None)
+    @property
+    def trainable_token_keys(self) -> list[str]:
+        return [name for name, key in self.keys.items() if key.part == TRAINABLE_TOKENS]
+
+    def find(self, module: str, part: str) -> str | None:
+        return next((name for name, key in self.keys.items() if key[:2] == (module, part)), None)
 
 
 @contextmanager
@@ -108,8 +105,12 @@ def _read(source: str | os.PathLike[str]) -> Adapter:
     return Adapter(path.parent, config, tensors, {key: _parse(key) for key in tensors})
 
 
-def _parse(key: str) -> Name:
-    found = _NAME.fullmatch(key)
+def _parse(key: str) -> Key:
+    found = _KEY.fullmatch(key)
     if found is None:
         raise VocabMoveError(f"The adapter has a tensor {key!r}, which peft would not write. Save it again.")
-    return Name(found["module"], found["part"].removesuffix(".weight"))
+    module, part = found["module"], found["part"].removesuffix(".weight")
+    if part == "bias":
+        return Key(module, part, "bias" if BIAS.search(f"{module}.bias") else None)
+    weight = f"{module}.weight"
+    return Key(module, part, "input" if INPUT.search(weight) else "output" if OUTPUT.search(weight) else None)

@@ -1,6 +1,6 @@
-"""Rows to and from a GGUF's types.
+"""Quantisation to and from a GGUF's types.
 
-The gguf package reads the K-quants but cannot write them, and most published files keep their token tables
+The gguf package reads the K-quants but cannot write them, and most published files keep their embeddings
 in one. So they are written here, by rounding to the nearest level. A block of 256 numbers is cut into
 groups, and each group's scale is itself a small multiple of the block's.
 """
@@ -12,19 +12,25 @@ from gguf import GGMLQuantizationType as Type
 from vocabmove._support.errors import VocabMoveError
 
 BLOCK = 256
-_BY_THE_LIBRARY = (Type.F32, Type.F16, Type.BF16, Type.Q4_0, Type.Q4_1, Type.Q5_0, Type.Q5_1, Type.Q8_0)
 
 
 def can_write(kind: Type) -> bool:
-    return kind in _BY_THE_LIBRARY or kind in _K_QUANTS
+    try:
+        quantise(np.ones((1, BLOCK)), kind)
+    except NotImplementedError:
+        return False
+    return True
 
 
 def quantise(rows: np.ndarray, kind: Type) -> np.ndarray:
     rows = np.ascontiguousarray(rows, np.float32)
-    if kind not in _K_QUANTS:
-        return gguf.quantize(rows, kind)
-    fields = _K_QUANTS[kind](rows.reshape(-1, BLOCK))
-    return np.concatenate(fields, axis=1).reshape(len(rows), -1)
+    try:
+        with np.errstate(over="raise"):
+            if kind not in _K_QUANTS:
+                return gguf.quantize(rows, kind)
+            return np.concatenate(_K_QUANTS[kind](rows.reshape(-1, BLOCK)), axis=1).reshape(len(rows), -1)
+    except FloatingPointError:
+        raise VocabMoveError(f"A moved row is too large for {kind.name}. Use a BF16 or F32 GGUF.") from None
 
 
 def dequantise(data: np.ndarray, kind: Type) -> np.ndarray:

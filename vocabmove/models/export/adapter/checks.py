@@ -1,0 +1,138 @@
+"""Refuse an adapter that was made for another model, or whose tensors cannot be moved."""
+
+from __future__ import annotations
+
+import re
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import load
+from vocabmove.models.export.adapter.files import TRAINABLE_TOKENS, Adapter
+from vocabmove.models.export.adapter.tensors import matrix_name
+from vocabmove.models.export.moved_folder import MovedFolder, open_if_local
+from vocabmove.models.export.notes import Notes
+
+MERGE = "Merge it into its base model with merge_and_unload(), and move the result."
+IF_ADDED = "If tokens were added for its training, merge it into its base model and move the result"
+# What can be moved on each matrix: the tensor's axis of tokens and its axis of hidden size, if any.
+AXES = {
+    ("input", "lora_embedding_A"): (-1, None),
+    ("input", "lora_embedding_B"): (None, 0),
+    ("input", "lora_magnitude_vector"): (None, None),
+    ("input", "weight"): (0, -1),
+    ("input", TRAINABLE_TOKENS): (None, -1),
+    ("output", "lora_A"): (None, -1),
+    ("output", "lora_B"): (0, None),
+    ("output", "lora_B.bias"): (0, None),
+    ("output", "lora_magnitude_vector"): (0, None),
+    ("output", "weight"): (0, -1),
+    ("output", TRAINABLE_TOKENS): (None, -1),
+    ("bias", "bias"): (0, None),
+}
+# When an adapter loads, these take a part out of the base weights, which they compute from all the rows.
+_DECOMPOSITIONS = re.compile("pissa|olora|corda|loftq|lora_ga|astra")
+# Layers whose names in memory are those in the checkpoint. A mixture's experts are fused as they load.
+_NUMBERED_LAYER = re.compile(r"(?!.*(expert|moe|\.gate$)).*\.\d+\.")
+_IN_LAYER = re.compile(r"\w+\.(\d+)\..*")
+
+
+def check_method(adapter: Adapter) -> None:
+    if adapter.config.get("cpt_token_ids"):
+        raise VocabMoveError("A CPT adapter's prompt is a fixed list of old tokens. Train it again.")
+    init = str(adapter.config.get("init_lora_weights")).lower()
+    for module, part, matrix in adapter.keys.values():
+        if matrix and (matrix, part) not in AXES:
+            method = adapter.config["peft_type"]
+            raise VocabMoveError(f"{method} on an embedding matrix ({module}) cannot be moved. {MERGE}")
+        if matrix and part.startswith("lora_") and _DECOMPOSITIONS.match(init):
+            raise VocabMoveError(
+                f"With init_lora_weights={init!r}, LoRA on {module} cannot be moved. {MERGE}"
+            )
+        if not matrix and part == TRAINABLE_TOKENS:
+            raise VocabMoveError(
+                f"The adapter trains rows of {module}, which is no embedding matrix. {MERGE}"
+            )
+
+
+def check_body_shapes(adapter: Adapter, moved: MovedFolder) -> None:
+    """Each of the adapter's layers must be one of the model's, with the same width."""
+    config, stored, height = adapter.config, moved.model.stored, moved.original_height
+    if config.get("layer_replication") or config.get("target_parameters"):
+        return  # these name layers that the checkpoint does not have
+    # Some checkpoints give the whole body a prefix, such as `transformer.`, and some leave it out.
+    shapes = {name.partition(".")[2]: tensor.shape for name, tensor in stored.items()}
+    shapes |= {name: tensor.shape for name, tensor in stored.items()}
+    is_a_width = any(height in stored[name].shape for name in stored.keys() - {*moved.model.layout.names})
+    is_grouped = config.get("use_qalora") or config.get("use_bdlora")
+    for key, (module, part, matrix) in adapter.keys.items():
+        shape, weight = adapter.tensors[key].shape, f"{module}.weight"
+        if matrix or len(shape) != 2:
+            continue
+        layer = shapes.get(weight) or shapes.get(weight.partition(".")[2])
+        axis = {"lora_A": 1, "lora_embedding_A": 1, "lora_B": 0, "lora_embedding_B": 0}.get(part)
+        if layer is None and axis is not None and _NUMBERED_LAYER.match(module):
+            raise moved.mismatch(f"it adapts {module}, which the moved model lacks")
+        if layer is None and height in shape and not is_a_width:
+            raise VocabMoveError(f"The adapter's {key} may hold one entry a token, and is not known. {MERGE}")
+        if layer is not None and axis is not None and not is_grouped and shape[axis] not in layer:
+            raise moved.mismatch(f"{key} has the shape {shape}, and that layer {layer}")
+
+
+def check_layer_count(adapter: Adapter, moved: MovedFolder) -> None:
+    """An adapter that names its modules without a layer's number has them in every layer."""
+    targets = adapter.config.get("target_modules")
+    filters = ("layers_to_transform", "exclude_modules", "layer_replication")
+    if not isinstance(targets, list) or any(adapter.config.get(name) is not None for name in filters):
+        return
+    adapted = {found[0] for key in adapter.keys.values() if (found := _IN_LAYER.search(key.module))}
+    for module in (name.removesuffix(".weight") for name in moved.model.stored):
+        found = _IN_LAYER.search(module)
+        is_target = _NUMBERED_LAYER.match(module) and module.rpartition(".")[2] in targets
+        # Only the layers that the model runs: a checkpoint may hold more, for predicting further tokens.
+        if (
+            found
+            and is_target
+            and adapted
+            and int(found[1]) < (moved.layers or 0)
+            and found[0] not in adapted
+        ):
+            raise moved.mismatch(f"it has nothing for {module}")
+
+
+def check_base_model(adapter: Adapter, moved: MovedFolder, notes: Notes) -> None:
+    """Compare the base that the adapter names, if it is a folder, and otherwise its name."""
+    base, original = open_if_local(adapter.base), moved.original_name
+    if base is None:
+        name = adapter.base.rstrip("/").rpartition("/")[2]
+        is_on_hub = moved.record.get("revision") and not moved.was_moved_before
+        if is_on_hub and name and name.lower() != original.rpartition("/")[2].lower():
+            notes.cautions.append(
+                f"The adapter says that it was trained on {name!r}, and {original!r} was moved."
+            )
+    elif not moved.shares_body_with(base):
+        raise VocabMoveError(
+            f"The adapter was trained on another model: {adapter.base} has other weights than the moved "
+            f"model. Move that one, or pass {original!r} as original= to use it anyway."
+        )
+    elif adapter.has_embeddings and base.vocabulary.tokens != moved.old.tokens:
+        if base.vocabulary.tokens == moved.new.tokens:
+            raise VocabMoveError("The adapter is for the moved vocabulary already. Load it as it is.")
+        raise moved.mismatch(f"its base, {adapter.base}, has other tokens")
+
+
+def check_embeddings(adapter: Adapter, moved: MovedFolder) -> None:
+    """Its tensors for the embeddings and the LM head must fit the original's tokens and hidden size."""
+    has_tokenizer = adapter.has_embeddings and (adapter.folder / "tokenizer.json").is_file()
+    if has_tokenizer and load(adapter.folder).tokens != moved.old.tokens:
+        raise moved.mismatch(f"the tokenizer beside the adapter has other tokens. {IF_ADDED}")
+    for key, (_, part, matrix) in adapter.keys.items():
+        if matrix is None:
+            continue
+        shape, (tokens, hidden) = adapter.tensors[key].shape, AXES[matrix, part]
+        if tokens is not None and shape[tokens] not in (moved.original_height, len(moved.old)):
+            raise moved.mismatch(
+                f"{key} has {shape[tokens]:,} rows, not {moved.original_height:,}. {IF_ADDED}"
+            )
+        if hidden is not None:
+            size = moved.model.stored[matrix_name(moved.model, matrix)].shape[-1]
+            if shape[hidden] != size:
+                raise moved.mismatch(f"{key} is for a hidden size of {shape[hidden]}, not {size}")

@@ -1,0 +1,119 @@
+"""Refuse a GGUF that is not of the model that was moved."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+import gguf
+import numpy as np
+from gguf import TokenType
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.checkpoint.weights import FLOATS
+from vocabmove.models.export.gguf import quants
+from vocabmove.models.export.gguf.files import ARCHITECTURE, EMBEDDING, HEAD, KEYS, GGUFFile, Tensor
+from vocabmove.models.export.gguf.tokenizer import token_text
+from vocabmove.models.export.moved_folder import MovedFolder
+from vocabmove.models.export.notes import Notes
+
+ROWS_COMPARED = 64
+LAYERS_COMPARED = 4
+# The converter reorders queries and keys, and may shorten the position embeddings.
+_REARRANGED = re.compile(r"attn_(q|k)|position|^token_embd|^output\.")
+_PER_TOKEN = re.compile(r"token_embd|embed_tokens|head|vocab|^output\.|d2t|tid2")
+
+
+def check_tokens(file: GGUFFile, moved: MovedFolder) -> None:
+    listed, old, encoder = file.get(KEYS.LIST), moved.old, file.get(KEYS.MODEL)
+    if not isinstance(listed, list) or not file.get(ARCHITECTURE):
+        raise VocabMoveError("The GGUF has no vocabulary. Pass the file of the whole language model.")
+    difference = _first_difference(file, old, encoder)
+    if difference and not _first_difference(file, moved.new, encoder):
+        raise VocabMoveError("The GGUF has the moved vocabulary already. Pass the original model's.")
+    if difference:
+        raise moved.mismatch(difference)
+    if moved.was_moved_before:  # the first move may have added no more tokens than there are padding rows
+        types = file.get(KEYS.TOKEN_TYPE, [])
+        for id in sorted(old.fixed_ids):
+            if id >= len(listed) or types[id : id + 1] == [TokenType.UNUSED]:
+                raise moved.mismatch(f"it lacks {old.tokens[id]!r}")
+
+
+def check_shapes(file: GGUFFile, moved: MovedFolder) -> None:
+    if EMBEDDING not in file.tensors:
+        raise VocabMoveError(f"The GGUF has no {EMBEDDING}. Pass the file of the whole language model.")
+    shape, width = file.tensors[EMBEDDING].shape, moved.model.stored[moved.model.layout.inputs[0]].shape[1]
+    if shape[1:] != (width,) or shape[0] < min(moved.original_height, len(moved.old)):
+        raise moved.mismatch(f"its embedding has the shape {shape}, not {moved.original_height, width}")
+    layers = file.get(file.architecture_key(gguf.Keys.LLM.BLOCK_COUNT))
+    if layers and layers < (moved.layers or 0):  # a converter may count further layers of its own
+        raise moved.mismatch(f"it has {layers} layers, not {moved.layers}")
+    for name, tensor in file.tensors.items():
+        is_per_token = len(tensor.shape) > 1 and tensor.shape[0] == shape[0] and _PER_TOKEN.search(name)
+        if is_per_token and name not in (EMBEDDING, HEAD):
+            raise VocabMoveError(f"The GGUF's {name} is a further embedding matrix, which cannot be moved.")
+
+
+def check_weights(file: GGUFFile, moved: MovedFolder, notes: Notes) -> None:
+    """Refuse the GGUF if most of a sample of its weights differ, and caution if only some do."""
+    same = dict(_compare_body(file, moved))
+    different = [name for name in same if not same[name]]
+    if 2 * len(different) > len(same):
+        raise moved.mismatch(f"it has the same tokens, but other weights, as in {different[0]}")
+    if moved.used_mean or (not same and moved.method not in (None, "noise")):
+        model, embedding = moved.model, file.tensors[EMBEDDING]
+        pairs = [pair for pair in moved.new_ids.items() if pair[0] < len(embedding.data)]
+        old_ids, new_ids = np.array(pairs[:: max(len(pairs) // 1024, 1)], int).reshape(-1, 2).T
+        rows = Tensor(embedding.type, embedding.data[old_ids])
+        if pairs and not _agrees(rows, model.tensor(model.layout.inputs[0])[new_ids]):
+            raise moved.mismatch("it has the same tokens, but other rows for them")
+    if different:
+        notes.cautions.append(
+            f"{len(different)} of the {len(same)} weights that were compared, such as {different[0]}, differ "
+            "from the moved model's. The GGUF may be of a tuned copy. Its own weights were kept."
+        )
+
+
+def _first_difference(file: GGUFFile, vocabulary: Vocabulary, encoder: str) -> str | None:
+    """Added tokens are not compared, since converters respell them, or leave them out."""
+    listed, types = file.get(KEYS.LIST), file.get(KEYS.TOKEN_TYPE, [])
+    for id in range(max(len(listed), len(vocabulary))):
+        kind = types[id] if id < len(types) else None
+        if id >= len(vocabulary):
+            if kind == TokenType.NORMAL:
+                return f"it has {len(listed):,} tokens, not {len(vocabulary):,}"
+        elif id not in vocabulary.fixed_ids:
+            if id >= len(listed):
+                return f"it has {len(listed):,} tokens, not {len(vocabulary):,}"
+            wanted = (token_text(vocabulary, id, encoder), vocabulary.tokens[id].replace("▁", " "))
+            if listed[id] not in wanted[: 1 + (kind == TokenType.USER_DEFINED)]:
+                return f"its token {id} is {listed[id]!r}, not {wanted[0]!r}"
+    return None
+
+
+def _compare_body(file: GGUFFile, moved: MovedFolder) -> Iterator[tuple[str, bool]]:
+    """The gguf package knows each architecture's names for the tensors of a checkpoint."""
+    if file.architecture is None:
+        return
+    layers = file.get(file.architecture_key(gguf.Keys.LLM.BLOCK_COUNT), 0)
+    names = gguf.get_tensor_name_map(file.architecture, min(layers, LAYERS_COMPARED))
+    for key, stored in moved.model.stored.items():
+        spellings = (key, key.partition(".")[2], f"transformer.{key}", f"model.{key}")
+        name = next(filter(None, (names.get_name(each, try_suffixes=[".weight"]) for each in spellings)), "")
+        if name not in file.tensors or _REARRANGED.search(name):
+            continue
+        tensor = file.tensors[name]
+        if len(stored.shape) == len(tensor.shape) == 2 and stored.dtype in FLOATS:
+            values, sample = stored.read(), Tensor(tensor.type, tensor.data[:ROWS_COMPARED])
+            # GPT-2 stores its weights the other way round.
+            ways = [way[:ROWS_COMPARED] for way in (values, values.T) if way.shape == tensor.shape]
+            yield name, any(_agrees(sample, way) for way in ways)
+
+
+def _agrees(tensor: Tensor, values: np.ndarray) -> bool:
+    """Whether the tensor is these values, but for the error of its type."""
+    values = values.astype(np.float32)
+    error = np.linalg.norm(quants.dequantise(tensor.data, tensor.type) - values)
+    return bool(error <= min(2.5 * quants.usual_error(tensor.type), 0.9) * np.linalg.norm(values))

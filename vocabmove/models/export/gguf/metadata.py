@@ -1,0 +1,168 @@
+"""A GGUF's metadata about tokens: their spellings, types, scores and merges, and the ids that it stores."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+import gguf
+from gguf import GGUFValue, TokenType
+from gguf import GGUFValueType as Value
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.checkpoint.framing import framing_tokens
+from vocabmove.models.checkpoint.stored_ids import stored_ids
+from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, GGUFFile, Metadata
+from vocabmove.models.export.gguf.tokenizer import SENTENCEPIECE, merge_scores, new_pre_tokenizer, token_text
+from vocabmove.models.export.moved_folder import MovedFolder
+from vocabmove.models.export.notes import Notes
+from vocabmove.tokenizer.spec import scores_of, unknown_of
+
+SUPPRESSED = "tokenizer.ggml.suppress_tokens"
+ROLES = {
+    KEYS.BOS_ID: "bos",
+    KEYS.EOS_ID: "eos",
+    KEYS.UNK_ID: "unk",
+    KEYS.SEP_ID: "sep",
+    KEYS.PAD_ID: "pad",
+    KEYS.MASK_ID: "mask",
+}
+ENDS = (KEYS.EOS_ID, KEYS.EOT_ID, KEYS.EOM_ID)
+# The ids that llama.cpp assumes where a file names none. They move too, so they must then be named.
+DEFAULT_IDS = {
+    "llama": {KEYS.UNK_ID: 0, KEYS.BOS_ID: 1, KEYS.EOS_ID: 2},
+    "t5": {KEYS.PAD_ID: 0, KEYS.EOS_ID: 1, KEYS.UNK_ID: 2},
+    "bert": {KEYS.PAD_ID: 0, KEYS.UNK_ID: 100, KEYS.BOS_ID: 101, KEYS.SEP_ID: 102, KEYS.MASK_ID: 103},
+}
+
+
+def move_metadata(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
+    """The file's metadata, with every key that the move touches replaced."""
+    new = moved.new
+    metadata = {key: value for key, value in file.metadata.items() if not key.endswith("_token_id")}
+    metadata |= _pre_tokenizer(file, moved, notes)
+    metadata |= _vocabulary(file, moved)
+    metadata |= _suppressed_ids(file, moved)
+    metadata |= {key: GGUFValue(id, Value.UINT32) for key, id in _special_ids(file, moved, notes).items()}
+    metadata |= _chat_template(moved, notes)
+    if (size := file.architecture_key(gguf.Keys.LLM.VOCAB_SIZE)) in metadata:
+        metadata[size] = GGUFValue(len(new), metadata[size].type)
+    if KEYS.HF_JSON in metadata:
+        metadata[KEYS.HF_JSON] = GGUFValue(new.backend.files()["tokenizer.json"], Value.STRING)
+    return {key: field for key, field in metadata.items() if field.value != []}  # the library can write none
+
+
+def _pre_tokenizer(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
+    name, new = new_pre_tokenizer(moved), moved.new
+    if name is None:
+        return {}
+    notes.append(f"llama.cpp now splits text by its rule {name!r}, as the new vocabulary does.")
+    # Where the file does not say, the old name implied whether a start token is added.
+    adds_bos = file.get(KEYS.ADD_BOS, new.roles.get("bos") in [id for _, id in framing_tokens(new)])
+    return {KEYS.PRE: GGUFValue(name, Value.STRING), KEYS.ADD_BOS: GGUFValue(adds_bos, Value.BOOL)}
+
+
+def _vocabulary(file: GGUFFile, moved: MovedFolder) -> Metadata:
+    new, encoder = moved.new, file.get(KEYS.MODEL)
+    tokens, types = _tokens_and_types(file, moved)
+    metadata = {
+        KEYS.LIST: GGUFValue(tokens, Value.ARRAY, Value.STRING),
+        KEYS.TOKEN_TYPE: GGUFValue(types, Value.ARRAY, Value.INT32),
+    }
+    if encoder == "gpt2" or KEYS.MERGES in file.metadata:
+        metadata[KEYS.MERGES] = GGUFValue([" ".join(pair) for pair in new.merges], Value.ARRAY, Value.STRING)
+    if encoder in SENTENCEPIECE or KEYS.SCORES in file.metadata:
+        metadata[KEYS.SCORES] = GGUFValue(_scores(new, types, encoder), Value.ARRAY, Value.FLOAT32)
+    return metadata
+
+
+def _suppressed_ids(file: GGUFFile, moved: MovedFolder) -> Metadata:
+    ids = [moved.new_ids[id] for id in file.get(SUPPRESSED, ()) if id in moved.new_ids]
+    return {SUPPRESSED: GGUFValue(ids, Value.ARRAY, Value.INT32)}
+
+
+def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], list[int]]:
+    """Each token's spelling and type. One that the file already has keeps what its converter gave it."""
+    old, new, encoder = moved.old, moved.new, file.get(KEYS.MODEL)
+    listed, listed_types = file.get(KEYS.LIST), file.get(KEYS.TOKEN_TYPE, [])
+    tokens, types = [], []
+    for id, token in enumerate(new.tokens):
+        spelling, kind, was = token_text(new, id, encoder), _type(new, id), old.ids.get(token)
+        if was is not None and was < len(listed_types) and kind == _type(old, was):
+            is_there = listed[was] == spelling or listed_types[was] == TokenType.USER_DEFINED
+            if is_there:
+                spelling, kind = listed[was], listed_types[was]
+        tokens.append(spelling)
+        types.append(int(kind))
+    [(commonest, count)] = Counter(tokens).most_common(1)
+    if count > 1:
+        raise VocabMoveError(f"llama.cpp would spell two tokens alike, as {commonest!r}. Leave one out.")
+    return tokens, types
+
+
+def _type(vocabulary: Vocabulary, id: int) -> TokenType:
+    token = vocabulary.tokens[id]
+    if id not in vocabulary.fixed_ids:
+        return TokenType.BYTE if vocabulary.markers.is_fallback(token) else TokenType.NORMAL
+    if token == unknown_of(vocabulary.backend.spec):
+        return TokenType.UNKNOWN
+    return TokenType.CONTROL if vocabulary.pieces[id].role else TokenType.USER_DEFINED
+
+
+def _scores(vocabulary: Vocabulary, types: list[int], encoder: str) -> list[float]:
+    if encoder == "t5":
+        by_token = scores_of(vocabulary.backend.spec)
+        return [by_token.get(token, 0.0) for token in vocabulary.tokens]
+    ordinary = [id for id, kind in enumerate(types) if kind == TokenType.NORMAL]
+    scores = merge_scores(vocabulary, ordinary) if encoder == "llama" else {}
+    return [scores.get(id, 0.0) for id in range(len(types))]
+
+
+def _special_ids(file: GGUFFile, moved: MovedFolder, notes: Notes) -> dict[str, int]:
+    old, new, new_ids = moved.old, moved.new, moved.new_ids
+    defaults = DEFAULT_IDS.get(file.get(KEYS.MODEL), {})
+    stated = {key: file.get(key) for key in file.metadata if key.endswith("_token_id")}
+    ids = {}
+    for key, id in (defaults | stated).items():
+        role = ROLES.get(key, "")
+        if role in new.roles and (id == old.roles.get(role) or id not in new_ids):
+            ids[key] = new.roles[role]
+        elif id in new_ids:
+            ids[key] = new_ids[id]
+        elif key in stated:
+            notes.append(f"Dropped {key}, whose token is gone.")
+
+    for id in _stop_ids(moved, new_ids.get(file.get(KEYS.EOS_ID, defaults.get(KEYS.EOS_ID)))):
+        if id not in map(ids.get, ENDS):
+            spare = next((key for key in ENDS if key not in ids), None)
+            if spare is None:
+                raise VocabMoveError(
+                    f"llama.cpp could not stop at `{new.tokens[id]}`: a GGUF names at most three ends."
+                )
+            ids[spare] = id
+            notes.append(f"llama.cpp also stops at `{new.tokens[id]}`.")
+    return ids
+
+
+def _stop_ids(moved: MovedFolder, old_end: int | None) -> list[int]:
+    """The ids that stop the moved model, and that the file would not otherwise name."""
+    old, new, model = moved.old, moved.new, moved.model
+    configs = (model.config, model.generation_config or {})
+    ends = {id for config in configs for key, id in stored_ids(config) if key == "eos_token_id"}
+    return sorted(id for id in ends if id == old_end or new.tokens[id] not in old.ids)
+
+
+def _chat_template(moved: MovedFolder, notes: Notes) -> Metadata:
+    """The file's own chat template stays, unless the move changed the model's."""
+    before, after = (side.backend.settings.get("chat_template") for side in (moved.old, moved.new))
+    if not after or after == before:
+        return {}
+    writer = gguf.GGUFWriter(None, "")
+    named = (
+        [{"name": name, "template": text} for name, text in after.items()]
+        if isinstance(after, dict)
+        else after
+    )
+    writer.add_chat_template(named)
+    notes.append("The chat template is the moved model's.")
+    return {key: value for key, value in writer.kv_data[0].items() if key != ARCHITECTURE}
