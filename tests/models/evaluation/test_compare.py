@@ -1,5 +1,8 @@
 """The reports that set moved models beside their original."""
 
+import gc
+import weakref
+
 import pytest
 from learned_models import CORPUS, HELD_OUT, learned, moved
 
@@ -46,6 +49,38 @@ def test_generation_is_seeded_and_counts_its_bytes():
     assert first.continuation.tolist() == again.continuation.tolist() and torch.get_rng_state().equal(state)
     assert first.bytes.tolist() == [len(text.encode()) for text in first.continuation]
     assert " the " in "".join(first.continuation) and first.tokens.max() == 12
+
+
+def test_one_model_is_in_memory_at_a_time_and_none_before_a_refusal(monkeypatch):
+    from vocabmove.models.evaluation import run
+
+    networks, open_runner = [], run.Runner
+
+    def watched(*arguments, **options):
+        gc.collect()
+        assert not any(network() for network in networks)
+        runner = open_runner(*arguments, **options)
+        networks.append(weakref.ref(runner.network))
+        return runner
+
+    original, result = learned("gpt2"), moved("gpt2", "mean")
+    monkeypatch.setattr(run, "Runner", watched)
+    with pytest.raises(vm.VocabMoveError, match="cannot be compared"):
+        models.compare(original, {"mean": result, "other": learned("bert")}, HELD_OUT)
+    assert not networks
+    models.damage(original, result, HELD_OUT[:1])
+    assert len(networks) == 2
+
+
+def test_a_model_in_bfloat16_is_scored():
+    from vocabmove.models.evaluation.examples import Examples
+    from vocabmove.models.evaluation.losses import causal_loss
+    from vocabmove.models.runtime.runner import open_runner
+
+    runner = open_runner(learned("gpt2"))
+    runner.network.bfloat16()
+    bits, *_ = causal_loss(runner, Examples(HELD_OUT[:3]), 0, None).mean(0)
+    assert bits == pytest.approx(models.evaluate(learned("gpt2"), HELD_OUT[:3]).bits_per_byte, rel=0.05)
 
 
 def test_refusals():

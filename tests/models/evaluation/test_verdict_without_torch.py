@@ -61,6 +61,17 @@ def test_it_says_what_it_could_not_measure(original, trimmed):
     assert "Not measured" in str(result) and "vocabmove[models]" in result.unmeasured[0]
 
 
+def test_a_loss_asks_for_the_extra_before_any_model_is_opened(tmp_path):
+    absent = tmp_path / "absent"
+    for call, *sources in [
+        (models.evaluate, absent),
+        (models.compare, absent, {}),
+        (models.damage, absent, absent),
+    ]:
+        with pytest.raises(vm.VocabMoveError, match="`models` extra"):
+            call(*sources, TEXTS)
+
+
 def test_the_texts_of_a_trim_cannot_vouch_for_it(original, trimmed):
     result = models.verdict(original, trimmed, ["the report"])
     assert result.unchanged == 1 and result.worst.empty and "cannot show" in result.advice

@@ -70,7 +70,7 @@ def error(tensor, rows):
     return np.linalg.norm(gguf.dequantize(tensor.data, tensor.tensor_type) - rows, axis=1)
 
 
-@pytest.mark.parametrize("kind", ["bf16", "q8_0", "q4_0", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"])
+@pytest.mark.parametrize("kind", ["bf16", "q8_0", "q4_0", "mxfp4", "q2_k", "q3_k", "q4_k", "q5_k", "q6_k"])
 def test_unchanged_rows_keep_their_bytes_and_the_rest_are_the_folders(
     source, original, untied, kind, tmp_path
 ):

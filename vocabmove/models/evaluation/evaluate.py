@@ -12,6 +12,7 @@ from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_check
 from vocabmove.models.evaluation.examples import Examples, TextsOrPairs, as_examples, non_empty
 from vocabmove.models.evaluation.kinds import model_kind
 from vocabmove.models.evaluation.run import Evaluation
+from vocabmove.models.runtime.load import require_torch
 from vocabmove.notebook.moves import outcomes_of
 
 if TYPE_CHECKING:
@@ -51,6 +52,7 @@ def evaluate(
     """
     import pandas as pd
 
+    require_torch()
     if window is not None:
         require_count("window", window, minimum=4)
     examples, source = as_examples(texts), open_checkpoint(model, tokenizer=tokenizer)
@@ -94,6 +96,7 @@ def compare(
     """
     import pandas as pd
 
+    require_torch()
     if not isinstance(moved, Mapping) or "original" in moved:
         raise VocabMoveError('Name the moved models, as in {"mean": folder}. The name "original" is taken.')
     examples, sources = as_examples(texts), [open_checkpoint(model) for model in (original, *moved.values())]
@@ -124,6 +127,7 @@ def damage(
     """
     import pandas as pd
 
+    require_torch()
     examples, source = Examples(non_empty(texts, "texts")), open_checkpoint(moved)
     kind, move = model_kind(source), record.saved_move(source.files)
     if kind.name not in ("causal", "masked"):

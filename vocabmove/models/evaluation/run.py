@@ -15,7 +15,7 @@ from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.evaluation.kinds import ModelKind, model_kind
 from vocabmove.models.evaluation.losses import Loss
 from vocabmove.models.runtime.generate import continuations
-from vocabmove.models.runtime.load import can_run, require_torch
+from vocabmove.models.runtime.load import can_run
 from vocabmove.models.runtime.runner import Runner
 
 SAMPLE_TOKENS = 48
@@ -47,7 +47,7 @@ class Evaluation:
     device: str | None = None
     seed: int = 0
     window: int | None = None
-    loss_only: bool = True  # if not, all that the kind allows is measured, and torch is optional
+    loss_only: bool = True  # if not, all that the kind allows is measured
     general: Sequence[str] = ()
     prompts: Sequence[str] = ()
 
@@ -88,7 +88,7 @@ class Evaluation:
 
     def run(self, source: Checkpoint, baseline: Run | None = None) -> Run:
         run, kind, examples, seed = Run(source), self.kind, self.examples, int(self.seed)
-        if not (self.loss_only or can_run()):
+        if not can_run():
             return run
         runner, baseline = self._load(source), baseline or run
         run.device = str(runner.device)
@@ -132,7 +132,6 @@ class Evaluation:
         return sum(map(len, run.source.vocabulary.encode_batch(self.examples.all_texts)))
 
     def _load(self, source: Checkpoint) -> Runner:
-        require_torch()
         runner = Runner(source, self.device)
         if self.window is not None:
             if self.window > runner.positions:
