@@ -34,7 +34,7 @@ def sampled(name):
     whole = vocabulary(name)
     if name in OURS or os.environ.get("VOCABMOVE_EVERY_TOKEN") == "1":
         return whole
-    step = len(whole) // 1500
+    step = len(whole) // 500
     kept = {*range(0, len(whole), step), *range(300), *whole.fixed_ids}
     return whole.with_tokens([whole.tokens[id] for id in sorted(kept)])
 

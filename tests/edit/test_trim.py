@@ -253,3 +253,11 @@ def test_a_token_of_many_texts_outranks_a_commoner_one_of_one_text(given):
     size = len(old) - len(old.merges) + 1
     assert {"kiln", "oven"}.intersection(vm.trim(old, given(texts), size=size).tokens) == {"oven"}
     assert {"kiln", "oven"}.intersection(vm.trim(old, {"kiln": 8, "oven": 4}, size=size).tokens) == {"kiln"}
+
+
+def test_warnings_point_at_the_callers_line():
+    old = vm.fit(FOUR_WORDS, merges=10)
+    with pytest.warns(vm.VocabMoveWarning) as caught:
+        vm.trim(old, FOUR_WORDS, keep=["zoo"], drop=["wide", "dest</w>"])
+        vm.extend(old, tokens=["low"])
+    assert [warning.filename for warning in caught] == [__file__] * 4

@@ -94,6 +94,7 @@ def add_terms(backend: Backend, terms: Sequence[str]) -> Backend:
 
 def drop_terms(spec: Spec, tokens: Collection[str]) -> Spec:
     """The spec with those of these tokens that are terms no longer matched. The caller renumbers the rest."""
+    # The fences' regexes still spell the term, and so still end a word at its edges.
     kept = [token for token in spec["added_tokens"] if not (_is_term(token) and token["content"] in tokens)]
     return spec | {"added_tokens": kept}
 
