@@ -13,7 +13,7 @@ from vocabmove.models.evaluation.examples import Examples, TextsOrPairs, as_exam
 from vocabmove.models.evaluation.kinds import model_kind
 from vocabmove.models.evaluation.run import Evaluation
 from vocabmove.models.runtime.load import require_torch
-from vocabmove.notebook.moves import outcomes_of
+from vocabmove.notebook.move_stats import outcomes_of
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,9 +5,9 @@ No sentence calls a model better: a lower loss on the texts that it was fitted f
 
 from collections.abc import Iterator, Sequence
 
-from vocabmove.display.markup import words
 from vocabmove.models.evaluation.comparison import ROUNDING, Comparison
 from vocabmove.models.evaluation.token_diff import TokenDiff, readable
+from vocabmove.notebook.markup import words
 
 MOST_NAMED = 5
 QUOTED_LENGTH = 50

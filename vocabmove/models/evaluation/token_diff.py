@@ -6,8 +6,7 @@ from itertools import chain, islice, pairwise
 from typing import Literal, NamedTuple
 
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.display.markup import AlreadyVisible
-from vocabmove.display.tokens import token_parts
+from vocabmove.notebook.markup import AlreadyVisible, token_parts
 
 Job = Literal["same", "trim", "terms", "extend", "trim-extend", "replace"]
 Key = tuple[bytes, bool]

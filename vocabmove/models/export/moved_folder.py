@@ -106,13 +106,13 @@ class MovedFolder:
             for name in sorted(mine.keys() & theirs.keys() - {*self.model.layout.names})
             if len(mine[name].shape) == 2 and mine[name].dtype in FLOATS and "position" not in name
         ]
-        return all(
-            mine[name].shape == theirs[name].shape
-            and np.allclose(
-                *(side[name].read()[:64].astype(np.float32) for side in (mine, theirs)), 2**-7, 1e-6
-            )
-            for name in names[:: max(len(names) // TENSORS_COMPARED, 1)]
-        )
+        for name in names[:: max(len(names) // TENSORS_COMPARED, 1)]:
+            first, second = (side[name].read()[:64].astype(np.float32) for side in (mine, theirs))
+            if mine[name].shape != theirs[name].shape or not np.allclose(
+                first, second, rtol=2**-7, atol=1e-6
+            ):
+                return False
+        return True
 
     def check_not_an_input(self, output: PathLike, inputs: Iterable[Path]) -> None:
         """An earlier output may be replaced, but not while it is an input."""
