@@ -17,9 +17,8 @@ from vocabmove._support.bundled import bundled_folder
 USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
 HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
 # An output that follows from these is tagged, so that it is compared in part or not at all.
-BRIEF = "minutes = 0.05"
 CHEAPER = {
-    "07_move_your_model": [BRIEF, "samples = 0", "verdict_characters = 1000"],
+    "07_move_your_model": ["minutes = 0.05", "samples = 0", "verdict_characters = 1000"],
     "10_choose_a_size": [
         "sizes = [4000]",
         "additions = [500]",
@@ -27,7 +26,7 @@ CHEAPER = {
         "final_method = None",
     ],
     "14_dh_bpe": ["sizes = [12000]", "ratios = [0.7]", "overshoots = [1.07, 1.25]"],
-    "16_add_your_terms": [BRIEF],
+    "16_add_your_terms": ['method = "mean"'],
 }
 EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
 

@@ -19,7 +19,8 @@ class TextBar(tqdm):
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **{"delay": QUIET_SECONDS, "leave": False, "position": 0} | options)
+        options = {"delay": QUIET_SECONDS, "leave": False, "position": 0, **options}
+        super().__init__(*arguments, **options)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> Any:
         # tqdm's `set_postfix` and `set_description` would draw before the delay, and leave that behind.
@@ -41,7 +42,7 @@ class Progress(TextBar):  # FORWARD
         super().__init__(desc=description, **options)  # FORWARD
 
     __bool__ = lambda self: True  # noqa: E731  # FORWARD
-    __exit__ = lambda self, *error: self.close()  # noqa: E731  # FORWARD
+    __exit__: Any = lambda self, *error: self.close()  # FORWARD
 
 
 bar_class, in_notebook = lambda: TextBar, lambda: True  # FORWARD
