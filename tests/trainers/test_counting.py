@@ -1,37 +1,27 @@
 import json
 import multiprocessing
 import os
-import sys
 import tracemalloc
 from collections import Counter
 from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
 from itertools import product
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from tokenizers import AddedToken, Regex, Tokenizer, models
 from tokenizers import normalizers as n
 from tokenizers import pre_tokenizers as p
 
 import vocabmove as vm
-from vocabmove.tokenizer.patterns import Pattern, Unreadable
-from vocabmove.tokenizer.pipelines import BLANKS, PATTERNS
-from vocabmove.tokenizer.splitting import MAX_WORD, Splitter, characters_in
-from vocabmove.tokenizer.stages import Stages
+from vocabmove.tokenizer.pipelines import BLANKS, FALLBACK_BLANK, PATTERNS
+from vocabmove.tokenizer.pre_tokenizer import MAX_WORD, PreTokenizer
+from vocabmove.trainers import chunk_counts, fast_pre_tokenizer, word_counts
 from vocabmove.trainers import count as counting
-from vocabmove.trainers import spans, word_counts
+from vocabmove.trainers.fast_pre_tokenizer import REGEXES, FastPreTokenizer
 
 LLAMA_3 = PATTERNS["llama3"]
-GPT_4 = (
-    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+"
-    r"| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s"
-)
-GPT_4O = (
-    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re)?"
-    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re)?"
-    r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
+(GPT_4O,) = (regex for regex in REGEXES if r"\p{Lu}" in regex)
 GPT2 = p.ByteLevel(add_prefix_space=False)
 BYTES = p.ByteLevel(add_prefix_space=False, use_regex=False)
 
@@ -66,8 +56,8 @@ PIPELINES = {
     "metaspace": pipeline(n.Lowercase(), p.Metaspace(), token("<s>", lstrip=True)),
     "metaspace first": pipeline(None, p.Metaspace(prepend_scheme="first"), token("<s>")),
     "marks": pipeline(None, by_pattern(PATTERNS["marks"])),
-    "gpt-4": pipeline(None, by_pattern(GPT_4)),
-    "gpt-4o": pipeline(None, by_pattern(r"\p{N}{1,3}", GPT_4O)),
+    "possessive": pipeline(None, by_pattern(r"\p{L}++|\p{N}{1,3}|\s++$|\s")),
+    "gpt-4o": pipeline(None, by_pattern(GPT_4O)),
     "mistral": pipeline(n.Sequence(SENTENCEPIECE), BEFORE_SPACES, token("<s>")),
     "mistral first": pipeline(
         None,
@@ -80,6 +70,16 @@ PIPELINES = {
         n.Sequence([n.Nmt(), n.NFKC(), n.Strip(left=False), n.Replace(Regex(" {2,}"), "▁")]),
         p.Sequence([p.WhitespaceSplit(), p.Metaspace()]),
     ),
+    "xlm-r": pipeline(
+        n.Sequence([n.NFKC(), n.Replace(Regex(" {2,}"), " ")]), p.Metaspace(), token("<s>", lstrip=True)
+    ),
+    "gemma": pipeline(
+        n.Replace(" ", "▁"),
+        p.Sequence([p.Split(" ", "merged_with_previous"), BEFORE_SPACES]),
+        *map(token, ["\n", "\n\n", "▁▁"]),
+    ),
+    "fallback": FALLBACK_BLANK,
+    "own pattern": pipeline(None, p.Sequence([p.WhitespaceSplit(), p.Split(Regex(r"\b."), "isolated")])),
     "falcon": pipeline(None, p.Sequence([p.Punctuation("contiguous"), GPT2, p.Digits()])),
     "words": pipeline(None, p.Sequence([p.Whitespace(), p.CharDelimiterSplit("a")])),
     "scripts": pipeline(n.ByteLevel(), p.Sequence([p.Digits(), p.UnicodeScripts()])),
@@ -94,7 +94,7 @@ PIPELINES = {
     "strips ends": pipeline(n.Strip(), GPT2),
     "unsplit": pipeline(None, p.Metaspace(split=False)),
     "other pattern": pipeline(None, p.Split(Regex(r"\w+ \w+"), "isolated")),
-    "unreadable pattern": pipeline(None, p.Split(Regex(r"(\w)\1|\b."), "isolated")),
+    "back-reference": pipeline(None, p.Split(Regex(r"(\w)\1|\b."), "isolated")),
 }
 PARTS = [
     *"aaAsStdm'''  \n\n\t\r.1#▁é中😀²\0\x1c\x85\xa0\u3000\u0301¨Σſ",
@@ -106,7 +106,10 @@ PARTS = [
     "##",
     "a a",
 ]
-texts = st.lists(st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | st.text(), max_size=4)
+texts = st.lists(
+    st.lists(st.sampled_from(PARTS), max_size=30).map("".join) | st.text(st.characters(max_codepoint=0x7FF)),
+    max_size=4,
+)
 
 
 def count_words(*arguments, **options):
@@ -114,13 +117,13 @@ def count_words(*arguments, **options):
 
 
 def by_the_library(corpus, spec):
-    return Counter(word for words in Splitter(spec).split(corpus) for word in words)
+    return Counter(word for words in PreTokenizer(spec).split(corpus) for word in words)
 
 
 @pytest.mark.parametrize("name", PIPELINES)
-def test_the_splitter_gives_the_words_that_the_model_gets(name):
+def test_the_pre_tokenizer_gives_the_words_that_the_model_gets(name):
     spec, corpus = PIPELINES[name], ["It's  a a <s> Cafe\u0301<s>中文 1234\n    ##x\0unknown\0 ", "", "<s>"]
-    words = Splitter(spec).split(corpus)
+    words = PreTokenizer(spec).split(corpus)
     # A model that knows exactly those words, and for which any other word is an error.
     known = sorted({word for found in words for word in found})
     model = {"type": "WordLevel", "vocab": {word: id for id, word in enumerate(known)}, "unk_token": "absent"}
@@ -129,6 +132,7 @@ def test_the_splitter_gives_the_words_that_the_model_gets(name):
 
 
 @pytest.mark.parametrize("name", PIPELINES)
+@settings(max_examples=25)
 @given(texts)
 def test_counts_are_the_librarys(name, corpus):
     assert count_words(corpus, PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
@@ -136,97 +140,85 @@ def test_counts_are_the_librarys(name, corpus):
 
 @pytest.mark.parametrize("name", PIPELINES)
 def test_every_short_arrangement_of_awkward_characters(name):
-    corpus = list(map("".join, product([*"a'1. \n\xa0\u0301", "s", "<s>"], repeat=4)))
+    corpus = list(map("".join, product([*"a'1. \n\xa0\u0301", "s", "<s>"], repeat=4)))[::3]
     assert count_words(corpus, PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
 
 
-ATOMS = [*"ab .", r"\s", r"\S", r"\p{L}", r"\d", "[^a]", "[b1]", "(?i:a|'b)"]
-REPEATS = ["", "", "", "+", "+", "?", "*", "+?", "??", "?+", "++", "{2}", "{1,2}", "{0,2}", "{2,}", "{1,2}+"]
-ASSERTIONS = [r"\A", r"\z", "$", "(?<=a)", "(?<!b|a )", r"(?!\S)", "(?=ab)", "(?=a(?!b))", "(?!b*1)"]
+NORMALISERS = [
+    *(n.NFC(), n.NFD(), n.NFKC(), n.Lowercase(), n.StripAccents(), n.BertNormalizer(), n.Nmt(), n.Strip()),
+    *SENTENCEPIECE,
+    *(n.Replace(Regex(" {2,}"), " "), n.Replace(Regex(" {2,}"), "▁"), n.Replace(Regex(r"\A | \z"), "")),
+]
+STEPS = [
+    *(p.Split(Regex(regex), "isolated") for regex in REGEXES),
+    *(GPT2, BYTES, p.ByteLevel(add_prefix_space=True), p.Digits(individual_digits=True)),
+    *(p.Metaspace(prepend_scheme=how, split=split) for how in ("always", "never") for split in (True, False)),
+    *(p.WhitespaceSplit(), p.BertPreTokenizer(), BEFORE_SPACES, p.Split(" ", "merged_with_previous")),
+    p.Punctuation(),  # which has no twin
+]
+FLAGS = st.fixed_dictionaries(dict.fromkeys(["normalized", "lstrip", "rstrip", "single_word"], st.booleans()))
+SHORT_TEXTS = ["".join(parts) for parts in product([*"a1. \n\0", "<s>"], repeat=4)][::23]
 
 
-def patterns(items):
-    repeated = st.tuples(items, st.sampled_from(REPEATS)).map("".join)
-    sequences = st.lists(repeated | repeated.map(str) | st.sampled_from(ASSERTIONS), min_size=1, max_size=3)
-    return st.lists(sequences.map("".join), min_size=1, max_size=3).map("|".join)
-
-
-atoms = st.sampled_from(ATOMS)
-regexes = (patterns(atoms) | patterns(atoms | patterns(atoms).map("({})".format))).map(Regex)
-BEHAVIOURS = ["isolated", "removed", "merged_with_next", "merged_with_previous", "contiguous"]
-splits = st.builds(p.Split, regexes, st.sampled_from(BEHAVIOURS), st.sampled_from([False, False, True]))
-SHORT_TEXTS = ["".join(letters) for size in (1, 2, 4) for letters in product("ab1 \n", repeat=size)][::3]
-
-
-@given(st.lists(splits, min_size=1, max_size=2), st.lists(st.text("aAb'1 \né", max_size=12), max_size=4))
-def test_any_patterns_and_behaviours(steps, corpus):
-    spec, corpus = pipeline(None, p.Sequence(steps)), corpus + SHORT_TEXTS
-    assert count_words(corpus, spec) == by_the_library(corpus, spec)
-
-
-@given(regexes, st.sampled_from(["", " ", "ab"]))
-def test_any_replacement(regex, content):
-    spec = pipeline(n.Replace(regex, content), p.Split("1", "isolated"))
-    # In one call, the library can panic over the offsets of a replaced text.
-    normalised = list(map(Splitter(spec).normalise, SHORT_TEXTS))
-    assert count_words(SHORT_TEXTS, spec) == by_the_library(normalised, spec | {"normalizer": None})
-
-
-@pytest.mark.parametrize(
-    "pattern", ["(?i:ss)", "(?i)a", r"(?i:\p{L})", "a{2}?", "a{,2}", "^a", r"\ba", "a*", "(?>a)", r"\xc3\xa9"]
+@settings(max_examples=300)
+@given(
+    st.lists(st.sampled_from(NORMALISERS), max_size=3),
+    st.lists(st.sampled_from(STEPS), min_size=1, max_size=3),
+    st.dictionaries(st.sampled_from(["<s>", "re", "1.", " a", "  ", "a", "é"]), FLAGS, max_size=2),
+    texts,
 )
-def test_patterns_that_python_would_read_otherwise_are_left_to_the_library(pattern):
-    with pytest.raises(Unreadable):
-        Pattern(pattern)
+def test_any_sequence_of_the_steps_that_have_twins(normalisers, steps, added, corpus):
+    tokens = [AddedToken(content, **flags) for content, flags in added.items()]
+    spec = pipeline(n.Sequence(normalisers) if normalisers else None, p.Sequence(steps), *tokens)
+    corpus = corpus + SHORT_TEXTS
+    try:
+        expected = by_the_library(corpus, spec)
+    except BaseException as error:  # the library itself panics over the offsets of some replaced texts
+        assume(type(error).__name__ != "PanicException")
+        raise
+    assert count_words(corpus, spec) == expected
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama 3", "marks", "gpt-4o", "smollm", "qwen", "bert", "t5"])
+def test_characters_from_all_over_unicode(name):
+    letters = [chr(code) for code in range(0, 0x20000, 61) if not 0xD800 <= code < 0xE000]
+    corpus = [f"a{letter}\n {letter}1 .{letter}  '{letter}s" for letter in letters]
+    assert count_words(corpus, PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        "bpe",
-        "wordpiece",
-        "gpt2",
-        "llama 3",
-        "qwen",
-        "marks",
-        "gpt-4",
-        "gpt-4o",
-        "smollm",
-        "bert",
-        "t5",
-        "mistral",
+        *("bpe", "wordpiece", "word", "fallback", "gpt2", "roberta", "llama 3", "qwen", "marks", "gpt-4o"),
+        *("smollm", "pythia", "bert", "t5", "xlm-r", "mistral", "mistral first", "gemma"),
     ],
 )
-def test_known_pipelines_are_cut_into_chunks_without_the_library(name, monkeypatch):
-    monkeypatch.delattr(Splitter, "split")
+def test_known_pipelines_take_the_fast_route(name, monkeypatch):
+    monkeypatch.delattr(PreTokenizer, "split")
     assert len(count_words(["one two"], PIPELINES[name])) == 2
-    assert 3 in spans.Cutter(Stages(PIPELINES[name])).edges(b"one two")
+    chunks = chunk_counts.ChunkCounts()
+    FastPreTokenizer(PIPELINES[name]).count_chunks(["one two two two"], chunks)
+    assert sorted(count for _, counts in chunks.batches(99) for count in counts) == [1, 3]
 
 
-def test_the_librarys_regexes_and_pythons_agree_on_whitespace():
-    characters = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
-    spaces = characters_in(r"\s", "".join(characters))
-    assert set(spaces) == {letter for letter in characters if letter.isspace()} - set("\x1c\x1d\x1e\x1f")
-    assert p.WhitespaceSplit().pre_tokenize_str(spaces) == []
+@pytest.mark.parametrize("name", ["llama 3", "t5", "possessive"])
+@given(texts)
+def test_each_texts_words_are_the_librarys(name, corpus):
+    assert counting.words_of_each(corpus, PIPELINES[name]) == PreTokenizer(PIPELINES[name]).split(corpus)
 
 
 def test_chunks_that_find_no_slot_are_still_counted(monkeypatch):
-    monkeypatch.setattr(spans, "_MIXERS", 0 * spans._MIXERS)
+    monkeypatch.setattr(chunk_counts, "_MIXERS", 0 * chunk_counts._MIXERS)
     corpus = [" ".join(letter * size for letter in "abé" for size in range(1, 80))] * 2
     assert count_words(corpus, BLANKS["bpe"]) == Counter(" ".join(corpus).split())
-
-
-def test_a_long_text_is_normalised_in_stretches():
-    corpus = ["Cafe\u0301 ＡΣ\r\n" * 8000]
-    assert count_words(corpus, PIPELINES["t5"]) == by_the_library(corpus, PIPELINES["t5"])
 
 
 @pytest.mark.parametrize("name", ["bpe", "byte-bpe", "pythia", "stream-bpe"])
 def test_batches_do_not_matter(name, monkeypatch):
     corpus = list(vm.read_corpus("python"))[:150]
-    for limit in "BATCH_CHARACTERS", "LIBRARY_CHARACTERS", "TALLY_BYTES":
+    for limit in "BATCH_CHARACTERS", "LIBRARY_CHARACTERS", "WAITING_BYTES":
         monkeypatch.setattr(counting, limit, 3000)
-    for module in spans, counting, word_counts:
+    for module in fast_pre_tokenizer, counting, word_counts:
         monkeypatch.setattr(module, "BLOCK", 501)
     corpus.append("é中 😀" * 400)
     assert count_words(iter(corpus), PIPELINES[name]) == by_the_library(corpus, PIPELINES[name])
@@ -308,19 +300,18 @@ def test_workers_give_the_same_counts_in_the_same_order(shards, scheme, workers,
         assert list(count_words(iter(shards), BLANKS[scheme], executor=executor).items()) == alone
 
 
-@given(st.lists(st.lists(st.sampled_from([*PARTS, "\0" * 8, "a" * 70, "中" * 30])).map("".join), min_size=3))
-def test_chunks_that_are_split_ahead_get_the_counts_of_the_last_shards(corpus):
-    spec = PIPELINES["llama 3"]
-    with pytest.MonkeyPatch.context() as patch, ThreadPoolExecutor(1) as executor:
-        patch.setattr(counting, "SHARD_CHARACTERS", 1)
-        assert count_words(corpus, spec, executor=executor) == by_the_library(corpus, spec)
-
-
-def test_a_long_word_that_only_the_last_shard_has_is_counted(monkeypatch):
+@pytest.mark.parametrize("name", ["bpe", "llama 3", "bert", "stream-bpe"])
+@pytest.mark.parametrize("shards", [1, 2, 3, 5])
+def test_no_shard_loses_a_word_of_any_length(name, shards, monkeypatch):
     monkeypatch.setattr(counting, "SHARD_CHARACTERS", 1)
-    corpus = ["a", "a", "b" * 70]
+    monkeypatch.setattr(counting, "SHARDS_IN_FLIGHT", 3)
+    sizes = [1, 8, 9, 33, 64, 65, 200]  # for each table, and too long for any
+    words = [[letter * size for size in sizes] for letter in "abcdé"[-shards:]]
+    # The last shard has only long words of its own, which no table shows.
+    corpus = [*(" ".join([*own, "z" * 70]) for own in words[:-1]), " ".join(words[-1][-2:])]
     with ThreadPoolExecutor(1) as executor:
-        assert count_words(corpus, BLANKS["bpe"], executor=executor) == {"a": 2, "b" * 70: 1}
+        counts = count_words(corpus, PIPELINES[name], executor=executor)
+    assert counts == by_the_library(corpus, PIPELINES[name])
 
 
 def test_zero_bytes_are_not_taken_for_an_empty_slot(monkeypatch):

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vocabmove import VocabMoveError, read_corpus
+from vocabmove.trainers import batched_merges, linked_list
 from vocabmove.trainers import bpe as merging
-from vocabmove.trainers import chain, rounds
 from vocabmove.trainers.bpe import Words, learn_merges, to_symbols
 from vocabmove.trainers.rules import Rules, kind_of
 from vocabmove.trainers.word_counts import WordCounts
@@ -20,7 +20,7 @@ FOUR_WORDS = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
 
 word_counts = st.dictionaries(st.text("abc", min_size=1, max_size=24), st.integers(1, 9), max_size=12)
 # With FEW at 0 every step takes the NumPy form, and at 3 the two forms alternate. Surveys shrink with it.
-both_forms = pytest.mark.parametrize("few", [0, 3, chain.FEW])
+both_forms = pytest.mark.parametrize("few", [0, 3, linked_list.FEW])
 
 
 def spelled(counts, **markers):
@@ -63,7 +63,7 @@ def test_to_symbols_marks_positions(counts, end, continued):
 @given(word_counts, st.sampled_from(["smallest", "first"]), st.integers(1, 3), st.sampled_from(["", "</w>"]))
 def test_merges_are_the_oracles(few, counts, ties, min_count, end):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "FEW", few)
+        patch.setattr(linked_list, "FEW", few)
         patch.setattr(merging, "FIRST_SURVEY", few + 1)
         merges = list(learn_merges(to_symbols(counts, end=end), str.__add__, min_count=min_count, ties=ties))
     assert merges == list(oracle.merges(spelled(counts, end=end), min_count=min_count, ties=ties))
@@ -74,7 +74,7 @@ def test_merges_are_the_oracles(few, counts, ties, min_count, end):
 def test_wordpiece_merges_are_the_oracles(few, counts, scale):
     counts = {word: count * scale + len(word) % 2 for word, count in counts.items()}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "FEW", few)
+        patch.setattr(linked_list, "FEW", few)
         patch.setattr(merging, "FIRST_SURVEY", few + 1)
         merges = list(learn_wordpiece(to_symbols(counts, inner="##"), join_inner))
     assert merges == list(oracle.merges(spelled(counts, inner="##"), join_inner, likelihood=True))
@@ -92,7 +92,7 @@ def test_tokens_that_exist_already_and_refused_pairs(few, spellings, ties):
         return None if left + right in ("bb", "aba") else left + right
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "FEW", few)
+        patch.setattr(linked_list, "FEW", few)
         patch.setattr(merging, "FIRST_SURVEY", few + 1)
         words = as_words(spellings)
         assert list(learn_merges(words, join, ties=ties)) == list(oracle.merges(spellings, join, ties=ties))
@@ -115,8 +115,8 @@ def test_rounds_give_the_oracles_merges_wherever_they_stop(credit, walk, letters
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(merging, "FEW_SYMBOLS", 1)
-        patch.setattr(rounds, "CREDIT_PER_PLACE", credit)
-        patch.setattr(rounds, "MAX_WALK", walk)
+        patch.setattr(batched_merges, "CREDIT_PER_PLACE", credit)
+        patch.setattr(batched_merges, "MAX_WALK", walk)
         merges = list(learn_merges(as_words(letters + tokens), join, min_count=min_count))
     assert merges == list(oracle.merges(letters + tokens, join, min_count=min_count))
 
@@ -129,8 +129,8 @@ def test_rounds_alone_learn_real_text_as_single_merges_do(end, monkeypatch):
         return None if left[-1].isdigit() or len(left + right) > 12 else left + right
 
     with monkeypatch.context() as patch:
-        patch.delattr(merging, "Chain")
-        patch.setattr(rounds, "CREDIT_PER_PLACE", 100)
+        patch.delattr(merging, "LinkedList")
+        patch.setattr(batched_merges, "CREDIT_PER_PLACE", 100)
         in_rounds = list(learn_merges(words, join))
     monkeypatch.setattr(merging, "FEW_SYMBOLS", 2**31)
     assert in_rounds == list(learn_merges(words, join))
@@ -138,7 +138,7 @@ def test_rounds_alone_learn_real_text_as_single_merges_do(end, monkeypatch):
 
 def cut_words(counts, is_forbidden, kind_of):
     words = WordCounts.of(counts)
-    return words.cut([words.breaking(is_forbidden, kind_of)]).as_dict()
+    return words.cut([words.forbidden_pairs(is_forbidden, kind_of)]).as_dict()
 
 
 @given(word_counts.filter(bool), st.sets(st.text("abc", min_size=2, max_size=2)))
@@ -173,7 +173,7 @@ def test_a_long_repeated_word_meets_the_limit_instead_of_filling_memory():
 
 
 def test_keys_too_wide_to_pack_are_still_sorted():
-    keys, positions = chain.sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]), 10)
+    keys, positions = linked_list.sort_by_key(np.array([2**60, 1, 2**60, 1]), np.array([900, 70, 5, 600]), 10)
     assert keys.tolist() == [1, 1, 2**60, 2**60]
     assert positions.tolist() == [70, 600, 5, 900]
 

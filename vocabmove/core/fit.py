@@ -11,16 +11,19 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource
-from vocabmove.corpus.term_lists import Terms
+from vocabmove.corpus.term_lists import Terms, read_terms
 from vocabmove.tokenizer import load as loading
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.drop import Unwanted, warn_of_reserved
-from vocabmove.trainers.controls import Controls, with_kept
+from vocabmove.tokenizer.drop import without_tokens
+from vocabmove.tokenizer.spec import tokens_of
 from vocabmove.trainers.count import count_for
-from vocabmove.trainers.learners import Scheme
-from vocabmove.trainers.material import Material
-from vocabmove.trainers.planning import Plan, plan_fit
-from vocabmove.trainers.rules import warn_of_cut_marks
+from vocabmove.trainers.drop_list import DropList, Unwanted, warn_of_reserved
+from vocabmove.trainers.keep import with_kept
+from vocabmove.trainers.pruning import PRUNERS
+from vocabmove.trainers.rules import rules_of, warn_of_cut_marks
+from vocabmove.trainers.schemes import SCHEMES, Scheme, choose_scheme, train
+from vocabmove.trainers.template import make_template, require_coverage
+from vocabmove.trainers.trainer import Trainer
 
 
 def fit(
@@ -49,7 +52,7 @@ def fit(
         size: The number of rows, including the alphabet and the special tokens.
         merges: The number of rows to learn, beyond the alphabet and the special tokens.
         scheme: One of those below. By default it is "bpe", or the scheme of `like`.
-        like: A vocabulary whose normaliser, splitter, markers, special tokens and rules the new one takes.
+        like: A vocabulary whose pipeline, markers, special tokens and rules the new one takes.
         pattern: What cuts text into words: "gpt2", "llama3", "marks" (which keeps combining marks inside
             words, as Hindi needs), or a regex that matches each word.
         split_digits: Make each digit a token of its own. By default, only if `like` does.
@@ -83,17 +86,35 @@ def fit(
     for name, value in (("size", size), ("merges", merges)):
         if value is not None:
             require_count(name, value)
-    controls = Controls(
-        pattern, split_digits, max_token_length, character_coverage, byte_fallback, keep, drop
-    )
-    plan = plan_fit(scheme, _files_of(like), controls, options, has_size=size is not None)
-    if merges is not None and not plan.learner.takes_merges:
-        raise VocabMoveError(f"A {plan.scheme} vocabulary has no merges. Give size instead.")
-    material = _count(texts, plan, executor)
-    wanted = size if merges is None else material.base_size + merges
-    fitted = with_kept(partial(_learn, plan, material), wanted, plan.keep, within_size=merges is None)
+
+    # 1. What to learn, and the template: the pipeline and special tokens that the new vocabulary takes.
+    files = _files_of(like)
+    chosen, options = choose_scheme(scheme, files, options, has_size=size is not None)
+    if merges is not None and not SCHEMES[chosen].takes_merges:
+        raise VocabMoveError(f"A {chosen} vocabulary has no merges. Give size instead.")
+    if size is None and merges is None and chosen in PRUNERS:
+        raise VocabMoveError(f"{chosen} prunes to a target, so it needs size.")
+    template = make_template(chosen, files, pattern, split_digits, byte_fallback)
+
+    # 2. Which tokens it may have, and which it must.
+    require_coverage(character_coverage, template)
+    rules = rules_of(template, split_digits=split_digits, max_token_length=max_token_length)
+    kept, dropped = read_terms(keep, "keep"), DropList(drop, template)
+    if both := [word for word in kept if dropped.name_of(word) is not None]:
+        raise VocabMoveError(f"{both[0]!r} is in both keep and drop. Choose one.")
+    if dropped and (gone := [token for token in tokens_of(template.spec) if token in dropped]):
+        template = without_tokens(template, gone)
+
+    # 3. Count the corpus's words.
+    counts = count_for(template, texts, executor)
+    trainer = Trainer(template, counts, _fixed_tokens(template), rules, dropped, float(character_coverage))
+    warn_of_cut_marks(counts, trainer.markers)
+
+    # 4. Learn the tokens.
+    wanted = size if merges is None else trainer.base_size + merges
+    fitted = with_kept(partial(train, trainer, chosen, options), wanted, kept, within_size=merges is None)
     vocabulary = Vocabulary(fitted.spec, fitted.settings)
-    warn_of_reserved(material.given, len(vocabulary))
+    warn_of_reserved(trainer.given, len(vocabulary))
     if wanted is not None and len(vocabulary) < wanted:
         message = f"The corpus ran out of things to learn at {len(vocabulary):,} rows, short of {wanted:,}."
         warnings.warn(f"{message} More text would fill the rest.", VocabMoveWarning, stacklevel=2)
@@ -106,10 +127,14 @@ def fit_sizes(
     """A vocabulary of each size, and the word counts. The merges are learned only once."""
     for size in sizes:
         require_count("size", size)
-    plan = plan_fit(scheme, _files_of(like), Controls(), {}, has_size=True)
-    material = _count(texts, plan, None)
-    fits = [_learn(plan, material, size) for size in sizes]
-    return [Vocabulary(fitted.spec, fitted.settings) for fitted in fits], material.corpus.as_dict()
+    files = _files_of(like)
+    chosen, options = choose_scheme(scheme, files, {}, has_size=True)
+    template = make_template(chosen, files)
+    counts = count_for(template, texts)
+    trainer = Trainer(template, counts, _fixed_tokens(template), rules_of(template), DropList((), template))
+    warn_of_cut_marks(counts, trainer.markers)
+    fits = [train(trainer, chosen, options, size) for size in sizes]
+    return [Vocabulary(fitted.spec, fitted.settings) for fitted in fits], counts.as_dict()
 
 
 @collector_paused()
@@ -120,18 +145,6 @@ def _files_of(like: VocabularySource | None) -> Backend | None:
     return Backend(loaded.spec, loaded.settings)
 
 
-def _count(texts: Texts, plan: Plan, executor: Executor | None) -> Material:
-    template = Vocabulary(plan.template.spec, plan.template.settings)
-    counts = count_for(plan.template, texts, executor)
-    warn_of_cut_marks(counts, template.markers, stacklevel=4)
-    return plan.material(counts, {template.tokens[id] for id in template.fixed_ids})
-
-
-@collector_paused()
-def _learn(plan: Plan, material: Material, size: int | None) -> Backend:
-    """The template's pipeline and special tokens, over the alphabet and what the learner finds."""
-    if size is None and plan.learner.prunes:
-        raise VocabMoveError(f"{plan.scheme} prunes to a target, so it needs size.")
-    learned = plan.learner.learn(material, None if size is None else material.slots(size), **plan.options)
-    tokens, merges = material.all_tokens(learned.tokens), material.all_merges(learned.merges)
-    return plan.finish(Backend(*plan.template.with_tokens(tokens, merges, learned.scores)))
+def _fixed_tokens(template: Backend) -> set[str]:
+    vocabulary = Vocabulary(template.spec, template.settings)
+    return {vocabulary.tokens[id] for id in vocabulary.fixed_ids}

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, require_choice, require_count
-from vocabmove.tokenizer.joined import SEPARATOR, codes_of, spans_of
-from vocabmove.trainers.chain import Chain, CountedPair
-from vocabmove.trainers.rounds import Join, Rounds
+from vocabmove.trainers.batched_merges import BatchedMerges, Join
+from vocabmove.trainers.joined import SEPARATOR, codes_of, spans_of
+from vocabmove.trainers.linked_list import CountedPair, LinkedList
 from vocabmove.trainers.word_counts import WordCounts
 
 T = TypeVar("T")
@@ -100,7 +100,7 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
     require_count("min_count", min_count, 1)
     table = Names(words)
     if ties == "smallest" and FEW_SYMBOLS <= len(words.symbols) < 2**31 - 1:
-        rounds = Rounds(*words, min_count)
+        rounds = BatchedMerges(*words, min_count)
         for merge in map(Merge._make, rounds.merges(join, MAX_LEARNED)):
             _, is_new = table.add(merge.token)
             yield merge
@@ -116,7 +116,7 @@ def learn_merges(words: Words, join: Join, *, min_count: int = 2, ties: str = "s
 def _one_at_a_time(
     words: Words, table: Names, join: Join, min_count: int, by_position: bool
 ) -> Iterator[Merge]:
-    chain = Chain(words.symbols, words.lengths, words.counts)
+    linked = LinkedList(words.symbols, words.lengths, words.counts)
     names = table.spellings
     heap: list[tuple[Any, ...]] = []
     serial = 0  # ends every comparison of two entries before it reaches their positions
@@ -132,13 +132,13 @@ def _one_at_a_time(
     # the words are surveyed again with a lower floor.
     floor, most = None, FIRST_SURVEY
     while floor != min_count:
-        floor, pairs = chain.survey(min_count, most)
+        floor, pairs = linked.survey(min_count, most)
         most *= SURVEY_GROWTH
         offer(pairs)
         while heap:
             # A count can only fall once it is on the heap, so it is checked only when it reaches the top.
             claimed, _, _, _, left, right, positions = heappop(heap)
-            count, positions = chain.recount(left, right, positions)
+            count, positions = linked.recount(left, right, positions)
             if count != -claimed:
                 if count >= floor:
                     offer([(count, left, right, positions)])
@@ -148,9 +148,9 @@ def _one_at_a_time(
                 continue
             symbol, is_new = table.add(token)
             yield Merge(names[left], names[right], token, count)
-            _, made = chain.merge(positions, symbol, floor)
+            _, made = linked.merge(positions, symbol, floor)
             # A token that already stood elsewhere has its pairs counted afresh, over all the words.
-            offer(made if is_new else chain.pairs_with(symbol, floor))
+            offer(made if is_new else linked.pairs_with(symbol, floor))
 
 
 def replay_merges(

@@ -1,36 +1,33 @@
-"""Counting words: the only step of a fit that grows with the corpus."""
+"""Counting words: the only step of a fit that grows with the corpus, and the one that workers can share."""
 
 import warnings
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import suppress
-from itertools import islice, repeat
+from itertools import islice
 from operator import mul
 
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
-from vocabmove._support.memory import heap_reserved
-from vocabmove._support.progress import Progress, track
+from vocabmove._support.progress import progress_bar, track
 from vocabmove._support.texts import Sharded, Texts, as_counts, as_texts, is_counts
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.joined import SEPARATOR
-from vocabmove.tokenizer.patterns import Unreadable
+from vocabmove.tokenizer.pre_tokenizer import MAX_WORD, require_short
 from vocabmove.tokenizer.spec import Spec, markers_of
-from vocabmove.tokenizer.splitting import MAX_WORD, require_short
-from vocabmove.tokenizer.stages import LibrarySplit, Stages
-from vocabmove.trainers.spans import BLOCK, Cutter, Tally
+from vocabmove.trainers.chunk_counts import BLOCK, ChunkCounts
+from vocabmove.trainers.fast_pre_tokenizer import FastPreTokenizer
+from vocabmove.trainers.joined import BREAK, SEPARATOR, join, unjoin
 from vocabmove.trainers.word_counts import WordCounts
 
 BATCH_CHARACTERS = 2**18
 LIBRARY_CHARACTERS = 2**16  # the library needs a few hundred bytes for each
-TALLY_BYTES = 2**27  # of distinct chunks that may wait to be split into words
+WAITING_BYTES = 2**27  # of distinct chunks that may wait to be split into words
 SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
-# What a worker sends: the words that the library gave it, its other words, and the chunks it left unsplit.
-Shard = tuple[dict[str, int], Tally, Tally]
+Shard = tuple[ChunkCounts, ChunkCounts]  # what a worker sends: its words, and the chunks that it left unsplit
 
 
 def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> WordCounts:
@@ -44,7 +41,7 @@ def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) 
 def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -> WordCounts:
     """How often the spec's model would be given each word, in its own spelling and without added tokens.
 
-    The order of the texts does not matter, except with no pre-tokeniser. Then each text is one word, and
+    The order of the texts does not matter, except with no pre-tokenizer. Then each text is one word, and
     they keep the order in which they first occur.
     """
     if executor is not None and not hasattr(executor, "submit"):
@@ -57,111 +54,84 @@ def count_words(texts: Texts, spec: Spec, *, executor: Executor | None = None) -
     if is_counts(texts):
         counter.add_counted(as_counts(texts))
     elif executor is None:
-        with Progress("Counting words", unit="char") as progress:
-            counter.add(texts, progress)
+        with progress_bar("Counting words", unit="char") as progress:
+            for batch in _batches(texts, BATCH_CHARACTERS):
+                counter.add(batch)
+                progress.update(sum(map(len, batch)))
     else:
         _count_shards(texts, pipeline, executor, counter)
-    counts = counter.finish()
-    return counts if pipeline["pre_tokenizer"] else counts._replace(is_ordered=True)
+    return counter.finish()
+
+
+def words_of_each(texts: list[str], spec: Spec) -> list[list[str]]:
+    """Each text's words."""
+    split = FastPreTokenizer(spec).split
+    batches = (split(join(BREAK + text for text in batch)) for batch in _batches(texts, BATCH_CHARACTERS))
+    return [list(filter(None, words.split(BREAK))) for batch in batches for words in unjoin(batch)]
 
 
 class _WordCounter:
-    """Cuts texts into chunks where their pipeline is certain to, and splits each distinct chunk only once.
-
-    A pipeline that `Stages` cannot take apart is run by the library on the whole texts.
-    """
+    """Counts chunks, and splits the distinct ones into words at the end, or whenever they fill the memory."""
 
     def __init__(self, spec: Spec) -> None:
-        self._library = LibrarySplit(spec)
-        self._by_library: dict[str, int] = {}
-        self._words, self._chunks = Tally(), Tally()
-        self._ahead: tuple[Tally, list[str]] | None = None  # chunks, and the batches of their words
-        self._stages: Stages | None = None
-        with suppress(Unreadable):
-            self._stages = Stages(spec)
-            self._cutter = Cutter(self._stages)
+        self._pre_tokenizer = FastPreTokenizer(spec)
+        self._is_ordered = not spec["pre_tokenizer"]
+        self.words, self.chunks = ChunkCounts(keeps_order=self._is_ordered), ChunkCounts()
 
-    def add(self, texts: Iterable[str], progress: Progress | None = None) -> None:
-        for batch in _batches(texts, BATCH_CHARACTERS):
-            if self._stages:
-                self._cutter.count(self._stages.prepare(batch), self._chunks)
-                self._make_room()
-            else:
-                self.add_counted(Counter(batch))
-            if progress:
-                progress.update(sum(map(len, batch)))
+    def add(self, texts: list[str]) -> None:
+        if self._pre_tokenizer.has_cuts:
+            self._pre_tokenizer.count_chunks(texts, self.chunks)
+            self._make_room()
+        else:
+            self.add_counted(Counter(texts))
 
     def add_counted(self, counted: Mapping[str, int]) -> None:
+        """The library splits each text whole."""
+        symbols = 0
         for batch in _batches(track(counted, "Splitting words", unit="text"), LIBRARY_CHARACTERS):
-            for text, words in zip(batch, self._library.each(batch), strict=True):
-                self._add_by_library(zip(words, repeat(counted[text])))
+            words, counts = self._pre_tokenizer.library.split(batch), [counted[text] for text in batch]
+            symbols += sum(map(mul, map(len, map("".join, words)), counts))
+            if symbols >= 2**63:
+                raise VocabMoveError(
+                    "The counts add up to over 2**63 symbols. Divide them by a common factor."
+                )
+            self.words.add_words(join(map(BREAK.join, words)), np.array(counts, np.int64))
 
-    def add_shard(self, shard: Shard) -> None:
-        by_library, words, chunks = shard
-        self._add_by_library(by_library.items())
-        self._words.update(words)
-        self._chunks.update(self._ahead[0].add_known(chunks) if self._ahead else chunks)
+    def add_shard(self, words: ChunkCounts, chunks: ChunkCounts) -> None:
+        self.words.update(words)
+        self.chunks.update(chunks)
         self._make_room()
 
-    def split_ahead(self) -> None:
-        """Split the chunks that are known already, although their counts may still grow."""
-        tally, self._chunks = self._chunks, Tally()
-        self._ahead = tally, [words for words, _ in self._split(tally)]
-
-    def as_shard(self) -> Shard:
-        return self._by_library, self._words.pack(), self._chunks.pack()
-
     def finish(self) -> WordCounts:
-        if not self._by_library:
-            if self._ahead:
-                (tally, batches), self._ahead = self._ahead, None
-                stops = np.cumsum([words.count(SEPARATOR) for words in batches], dtype=int)
-                for words, numbers in zip(batches, np.split(tally.counts(), stops), strict=False):
-                    self._words.add_words(words, numbers)
-            self._split_chunks()
-            counts = WordCounts.from_tally(self._words)
-        elif sum(map(mul, map(len, self._by_library), self._by_library.values())) < 2**63:
-            counts = WordCounts.of(self._by_library)._replace(is_ordered=False)
-        else:
-            raise VocabMoveError("The counts add up to over 2**63 symbols. Divide them by a common factor.")
-        _require_each_short(counts.joined, "a word")
+        self._split_chunks()
+        counts = WordCounts.from_chunks(self.words, is_ordered=self._is_ordered)
+        _require_short_words(counts.joined)
         return counts
 
     def _make_room(self) -> None:
-        if self._chunks.size > TALLY_BYTES:
+        if self.chunks.size > WAITING_BYTES:
             self._split_chunks()
 
     def _split_chunks(self) -> None:
-        tally, self._chunks = self._chunks.pack(), Tally()
-        for words, counts in self._split(tally):
-            self._words.add_words(words, counts)
-
-    def _split(self, tally: Tally) -> Iterator[tuple[str, np.ndarray]]:
-        for chunks, counts in track(tally.batches(BLOCK), "Splitting words", unit="batch"):
-            assert self._stages  # only then are there chunks
-            _require_each_short(chunks)
-            yield self._stages.finish(chunks), counts
-
-    def _add_by_library(self, counted: Iterable[tuple[str, int]]) -> None:
-        total = self._by_library
-        for word, count in counted:
-            total[word] = total.get(word, 0) + count
+        waiting, self.chunks = self.chunks.pack(), ChunkCounts()
+        for chunks, counts in track(waiting.batches(BLOCK), "Splitting words", unit="batch"):
+            self.words.add_words(self._pre_tokenizer.split(chunks), counts)
 
 
-def _require_each_short(joined: str, *what: str) -> None:
+def _require_short_words(joined: str) -> None:
     start = 0
     while len(joined) - start > MAX_WORD:
         if (stop := joined.rfind(SEPARATOR, start, start + MAX_WORD + 1)) < 0:
-            require_short(joined[start : joined.index(SEPARATOR, start)], *what)
+            require_short(joined[start : joined.index(SEPARATOR, start)], "a word")
         start = stop + 1
 
 
-@heap_reserved()
 def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
     """A worker leaves its chunks unsplit: other shards hold them too, and arrays are quick to send."""
     counter = _WordCounter(spec)
-    counter.add(texts)
-    return counter.as_shard()
+    for batch in _batches(texts, BATCH_CHARACTERS):
+        counter.add(batch)
+    return counter.words.pack(), counter.chunks.pack()
 
 
 def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter: _WordCounter) -> None:
@@ -171,22 +141,18 @@ def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter:
     pending: deque[tuple[Iterable[str], Future | None]] = deque()
     waiting: Iterator[Iterable[str]] = iter(shards)
     recounted = 0
-    with Progress("Counting words", total=len(parts) if shards is parts else None, unit="shard") as bar:
+    with progress_bar("Counting words", len(parts) if shards is parts else None, unit="shard") as bar:
         try:
             while True:
                 for shard in islice(waiting, SHARDS_IN_FLIGHT - len(pending)):
                     pending.append((shard, _submit(executor, shard, spec)))
                 if not pending:
                     break
-                if len(pending) == 2 and all(isinstance(future, Future) for _, future in pending):
-                    # Once either of the last two is done, a core is free.
-                    wait([future for _, future in pending if future], return_when=FIRST_COMPLETED)
-                    counter.split_ahead()
                 # Results are added in the order of the shards, whichever finishes first.
                 shard, future = pending[0]
                 if (result := _result(future)) is None:
                     result, recounted = _count_shard(shard, spec), recounted + 1
-                counter.add_shard(result)
+                counter.add_shard(*result)
                 pending.popleft()
                 bar.update()
         finally:

@@ -1,4 +1,4 @@
-"""The rules that a vocabulary's tokens obey beyond its splitter, and that new tokens must obey too.
+"""The rules that a vocabulary's tokens obey beyond its pre-tokenizer, and that new tokens must obey too.
 
 SentencePiece applies such rules only while it trains, so they are missing from the pipeline. They are read
 from the settings where those state them, and otherwise from the tokens.
@@ -76,17 +76,15 @@ class Rules(NamedTuple):
         return any(left and right and left != right for left, right in pairwise(scripts))
 
 
-def rules_of(backend: Backend) -> Rules:
-    """The rules that the vocabulary's settings state, or else those that its tokens plainly show."""
+def rules_of(backend: Backend, **chosen: bool | int | None) -> Rules:
+    """The rules that the settings state, or else that the tokens plainly show. Any `chosen` one prevails."""
     stated = backend.settings.get(RULES)
     if stated is None:
-        return _shown(backend) if markers_of(backend.spec).space == "▁" else Rules()
+        stated = _shown(backend)._asdict() if markers_of(backend.spec).space == "▁" else {}
     if not isinstance(stated, Mapping):
         raise VocabMoveError(f"{RULES} in tokenizer_config.json must be an object, not {stated!r:.60}.")
-    return checked(Rules(**{name: stated[name] for name in Rules._fields if name in stated}))
-
-
-def checked(rules: Rules) -> Rules:
+    stated = {**stated, **{name: value for name, value in chosen.items() if value is not None}}
+    rules = Rules(**{name: stated[name] for name in Rules._fields if name in stated})
     for name, value in rules._asdict().items():
         if name != "max_token_length":
             require_flag(name, value)
@@ -121,7 +119,7 @@ def kind_of(letter: str) -> tuple[bool, bool, bool, str]:
 
 
 def warn_of_cut_marks(counts: WordCounts, markers: Markers, *, stacklevel: int = 3) -> None:
-    """Warn if many words begin with a combining mark, which means that the splitter cut them there."""
+    """Warn if many words begin with a combining mark, which means that the pre-tokenizer cut them there."""
     # Marks begin at U+0300. In UTF-8 their first byte is 0xCC or more, and is named by its Latin-1 letter.
     low, high = ("\xcc", "\xf5") if markers.byte_level else ("\u0300", "\U0010ffff")
     beginnings = counts.beginnings(4 if markers.byte_level else 1, low, high)

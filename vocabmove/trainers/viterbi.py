@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocabmove.tokenizer.joined import codes_of, join, spans_of
+from vocabmove.trainers.joined import codes_of, join, spans_of
 from vocabmove.trainers.word_counts import WordCounts
 
 LONGEST = 4096  # each letter of the longest word costs a step, so longer ones are read in parts

@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vocabmove.tokenizer.joined import (
+from vocabmove.trainers.chunk_counts import BLOCK, ChunkCounts
+from vocabmove.trainers.joined import (
     BREAK,
     SEPARATOR,
-    JoinedStage,
+    Rewrite,
     codes_of,
     join,
     spans_of,
     unjoin,
     with_inserted,
 )
-from vocabmove.trainers.spans import BLOCK, Tally
 
 
 class WordCounts(NamedTuple):
@@ -31,9 +31,9 @@ class WordCounts(NamedTuple):
         return cls(join(counts), np.fromiter(counts.values(), np.int64, len(counts)), is_ordered=True)
 
     @classmethod
-    def from_tally(cls, tally: Tally) -> "WordCounts":
-        batches = list(tally.batches(BLOCK)) or [("", np.zeros(0, np.int64))]
-        return cls("".join(text for text, _ in batches), np.concatenate([counts for _, counts in batches]))
+    def from_chunks(cls, words: ChunkCounts, *, is_ordered: bool = False) -> "WordCounts":
+        texts, counts = zip(("", np.zeros(0, np.int64)), *words.batches(BLOCK), strict=True)
+        return cls("".join(texts), np.concatenate(counts), is_ordered)
 
     def as_dict(self) -> dict[str, int]:
         """Each word once. They are sorted, unless they have an order of their own."""
@@ -60,22 +60,22 @@ class WordCounts(NamedTuple):
         for head, total in zip(heads.tolist(), totals.tolist(), strict=True):
             yield head.partition(SEPARATOR)[0], int(total)
 
-    def cut(self, cuts: Sequence[JoinedStage]) -> "WordCounts":
+    def cut(self, cuts: Sequence[Rewrite]) -> "WordCounts":
         """The parts of the words, once each of these has put its breaks into them."""
-        tally, start, done = Tally(), 0, 0
+        parts, start, done = ChunkCounts(), 0, 0
         while start < len(self.joined):
             stop = self.joined.find(SEPARATOR, start + BLOCK) + 1 or len(self.joined)
             joined = self.joined[start:stop]
             counts = self.counts[done : done + joined.count(SEPARATOR)]
             for cut in cuts:
                 joined = cut(joined)
-            tally.add_words(joined, counts)
+            parts.add_words(joined, counts)
             start, done = stop, done + len(counts)
-        return WordCounts.from_tally(tally)
+        return WordCounts.from_chunks(parts)
 
-    def breaking(
+    def forbidden_pairs(
         self, is_forbidden: Callable[[str], bool], kind_of: Callable[[str], Hashable]
-    ) -> JoinedStage:
+    ) -> Rewrite:
         """A cut of these words between each two characters that no token may hold side by side.
 
         The merges stay the same, and there is much less to learn them from. Characters of one kind must be

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from vocabmove.trainers.bpe import Join, Merge, Names, Words
-from vocabmove.trainers.chain import Chain, CountedPair, Positions
+from vocabmove.trainers.linked_list import CountedPair, LinkedList, Positions
 
 MIN_COUNT = 2
 ROUNDING = 1e-12  # scores this close to the best are compared again, as exact fractions
@@ -16,15 +16,15 @@ ROUNDING = 1e-12  # scores this close to the best are compared again, as exact f
 
 def learn_wordpiece(words: Words, join: Join) -> Iterator[Merge]:
     """The merges in order, among pairs that occur twice. A tie goes to the smallest pair of strings."""
-    chain = Chain(words.symbols, words.lengths, words.counts)
+    linked = LinkedList(words.symbols, words.lengths, words.counts)
     known = Names(words)
     names = known.spellings
     table = _Scores(words)
-    table.add(chain.survey(MIN_COUNT)[1])
+    table.add(linked.survey(MIN_COUNT)[1])
     while leaders := table.leaders():
         row = min(leaders, key=lambda row: (names[table.left[row]], names[table.right[row]]))
         left, right = table.left[row], table.right[row]
-        count, positions = chain.recount(left, right, table.positions[row])
+        count, positions = linked.recount(left, right, table.positions[row])
         if count != table.count[row]:
             table.correct(row, count, positions)
             continue
@@ -36,10 +36,10 @@ def learn_wordpiece(words: Words, join: Join) -> Iterator[Merge]:
         yield Merge(names[left], names[right], token, count)
         if is_new:
             table.frequency.append(0)
-        written, made = chain.merge(positions, symbol, MIN_COUNT)
+        written, made = linked.merge(positions, symbol, MIN_COUNT)
         for changed, change in (left, -written), (right, -written), (symbol, written):
             table.shift(changed, change)
-        table.add(made if is_new else chain.pairs_with(symbol, MIN_COUNT))
+        table.add(made if is_new else linked.pairs_with(symbol, MIN_COUNT))
 
 
 class _Scores:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from vocabmove._support.progress import Progress
+from vocabmove._support.progress import progress_bar
 from vocabmove.trainers.bpe import Join
 from vocabmove.trainers.pruning.candidates import BYTES, Pool, require_factor, times
 from vocabmove.trainers.pruning.lattice import Lattice
@@ -42,7 +42,7 @@ def mingram_pp(counts: Mapping[str, int], slots: int, join: Join, *, overshoot: 
 def drop_cheapest(lattice: Lattice, slots: int, bonus: np.ndarray) -> np.ndarray:
     """The candidates that stay when those of least loss plus bonus go, a tenth of the surplus a step."""
     usable = np.ones(lattice.token_count, bool)
-    with Progress("Pruning", total=len(bonus) - slots, unit="token") as progress:
+    with progress_bar("Pruning", len(bonus) - slots, unit="token") as progress:
         while surplus := int(usable[BYTES:].sum()) - slots:
             costs = lattice.unit_costs(usable)
             paths = lattice.cheapest_paths(costs)

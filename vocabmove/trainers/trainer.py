@@ -1,4 +1,4 @@
-"""What a learner works from: a counted corpus, and the rules of the vocabulary that it is for."""
+"""What every scheme shares: the counted words, the alphabet, and which tokens may be learned."""
 
 import re
 import string
@@ -14,27 +14,34 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.progress import track
 from vocabmove.core.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.drop import Dropped, reserved_advice
-from vocabmove.tokenizer.joined import BREAK, SEPARATOR, JoinedStage
-from vocabmove.tokenizer.pipelines import any_of
+from vocabmove.tokenizer.pipelines import BLANKS, any_of
 from vocabmove.tokenizer.spec import Pair, listed_symbols, markers_of, scheme_of, tokens_of
+from vocabmove.tokenizer.terms import other_added_tokens
 from vocabmove.tokenizer.trie import trie_of
 from vocabmove.trainers.bpe import Merge, Words, to_symbols
+from vocabmove.trainers.drop_list import DropList, reserved_advice
+from vocabmove.trainers.joined import BREAK, SEPARATOR, Rewrite
 from vocabmove.trainers.rules import Rules, kind_of, text_of
 from vocabmove.trainers.word_counts import WordCounts
 
 
 @dataclass
-class Material:
+class Trainer:
+    """A corpus, counted for a template: the vocabulary whose pipeline and special tokens a fit takes."""
+
     template: Backend
     corpus: WordCounts
     fixed: Collection[str]  # the template's special and added tokens
     rules: Rules
-    dropped: Dropped
-    character_coverage: float
-    has_own_splitter: bool  # the splitter is the scheme's own here, and not a published vocabulary's
-    scheme_was_named: bool  # by the user, and not just taken from `like=`
+    dropped: DropList
+    character_coverage: float = 1.0
     _merges: dict[tuple[Any, ...], Iterator[Merge]] = field(default_factory=dict)
+
+    @cached_property
+    def has_blank_pipeline(self) -> bool:
+        """Whether words are split as one of our own schemes splits them, unlike a published model's."""
+        spec = self.template.spec
+        return spec["pre_tokenizer"] == BLANKS.get(scheme_of(spec), {}).get("pre_tokenizer")
 
     @cached_property
     def markers(self) -> Markers:
@@ -61,7 +68,7 @@ class Material:
     def parts(self) -> WordCounts:
         """The words to learn from, without what the given tokens read, and cut where no token crosses."""
         markers, rules = self.markers, self.rules
-        cuts: list[JoinedStage] = []
+        cuts: list[Rewrite] = []
         if symbols := listed_symbols(self.template.spec):
             cuts.append(partial(re.sub, f"(?<![^{SEPARATOR}])(?:{trie_of(symbols)})(?={SEPARATOR})", ""))
         if self._runs:
@@ -70,7 +77,7 @@ class Material:
             cuts.append(partial(re.sub, f"▁(?=▁[^▁{SEPARATOR}])", "▁" + BREAK))
         if markers.space == "▁" and (rules.split_digits or rules.split_by_unicode_script):
             cuts.append(
-                self.corpus.breaking(
+                self.corpus.forbidden_pairs(
                     lambda two: two != "▁▁" and not rules.allow(text_of(two, markers)), kind_of
                 )
             )
@@ -94,7 +101,7 @@ class Material:
             return []
         if self.markers.byte_level:
             symbols = self.markers.every_position(BYTE_NAMES)
-        elif self.has_own_splitter:
+        elif self.has_blank_pipeline:
             symbols = self.words.names
         else:
             # One letter at an unseen position would turn a whole word into WordPiece's unknown token.
@@ -157,9 +164,7 @@ class Material:
     def _runs(self) -> list[str]:
         """Added tokens such as Gemma's `▁▁`. No text spells them so, and only the model reaches them."""
         space = self.markers.space.strip()
-        added = (
-            token for token in self.template.added_tokens if not (token["special"] or token["single_word"])
-        )
+        added = (token for token in other_added_tokens(self.template.spec) if not token["special"])
         return [token["content"] for token in added if space and token["content"].count(space) > 1]
 
     @cached_property

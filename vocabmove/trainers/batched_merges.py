@@ -12,7 +12,7 @@ from itertools import compress
 
 import numpy as np
 
-from vocabmove.trainers.chain import every_other_in_runs, sort_by_key
+from vocabmove.trainers.linked_list import every_other_in_runs, sort_by_key
 
 Join = Callable[[str, str], str | None]
 _Made = tuple[int, str, str, str, int, int, int]  # minus the count, left, right, token, then three symbols
@@ -27,7 +27,7 @@ ROUND_COST, STEP_COST = 10_000, 1_000
 CREDIT_PER_PLACE, CREDIT_PER_MERGE = 20, 1_500
 
 
-class Rounds:
+class BatchedMerges:
     """The places between symbols as a linked list. A place holds the number of the pair that meets there.
 
     Pair 0 stands between words, and wherever a pair is too rare ever to merge. A place that a merge has

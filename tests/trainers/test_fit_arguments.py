@@ -131,7 +131,7 @@ def test_gemmas_runs_of_spaces_stay_reachable_and_its_reserved_rows_can_go(tmp_p
     gemma.normalizer = normalizers.Replace(" ", "▁")
     names = ["▁▁", "▁▁▁", "▁▁▁▁", *(f"<unused{n}>" for n in range(100))]
     gemma.add_tokens([AddedToken(name, normalized=False) for name in names])
-    with pytest.warns(vm.VocabMoveWarning, match="Of the 400 rows, 100 are reserved"):
+    with pytest.warns(vm.VocabMoveWarning, match="Of the 400 tokens, 100 are reserved"):
         vm.fit(CODE[:300], like=gemma, size=400)
     new = vm.fit(CODE[:300], like=gemma, size=400, drop=re.compile(r"<unused\d+>"))
     plain = library(new, tmp_path / "new")

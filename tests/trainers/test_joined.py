@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vocabmove.tokenizer import joined
+from vocabmove.trainers import joined
 
 texts = st.lists(st.text("a\0é😀", max_size=5), max_size=5)
 

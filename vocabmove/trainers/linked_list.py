@@ -21,7 +21,7 @@ class _Groups(NamedTuple):
     counts: np.ndarray
 
 
-class Chain:
+class LinkedList:
     """Each operation has a NumPy form for many positions and a loop for few, over the same memory."""
 
     def __init__(self, symbols: np.ndarray, lengths: np.ndarray, counts: np.ndarray) -> None:

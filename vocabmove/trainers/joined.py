@@ -11,7 +11,7 @@ SEPARATOR = "\udcff"  # ends each text
 BREAK = "\udcfe"  # parts the words of one text. An empty stretch between two marks is no word.
 _LONGEST = 2**28  # NumPy holds no string of 2 GB
 
-JoinedStage = Callable[[str], str]
+Rewrite = Callable[[str], str]  # of joined texts
 
 
 def join(texts: Iterable[str]) -> str:
@@ -34,10 +34,6 @@ def spans_of(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     stops = np.flatnonzero(codes == ord(SEPARATOR))
     lengths = np.diff(stops, prepend=-1) - 1
     return stops - lengths, lengths
-
-
-def is_mark(codes: np.ndarray) -> np.ndarray:
-    return codes | 1 == ord(SEPARATOR)
 
 
 def with_inserted(codes: np.ndarray, places: np.ndarray, letter: str) -> str:
