@@ -21,5 +21,3 @@ class _CallableModule(ModuleType):
 
 
 sys.modules[__name__].__class__ = _CallableModule
-sys.modules[f"{__name__}.markup"] = sys.modules["vocabmove.notebook.markup"]  # FORWARD
-sys.modules[f"{__name__}.tokens"] = sys.modules["vocabmove.notebook.markup"]  # FORWARD
