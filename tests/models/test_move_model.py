@@ -238,13 +238,23 @@ def test_memory_follows_the_tables_and_not_the_model(tmp_path):
         tracemalloc.stop()
 
 
-def test_a_move_imports_neither_torch_nor_transformers(tmp_path):
-    script = (
-        "import sys; from vocabmove import models; models.move_model(*sys.argv[1:], None, 'mean');"
-        "assert not {'torch', 'transformers', 'pandas'} & sys.modules.keys()"
-    )
-    folders = save_checkpoint(tmp_path / "source"), new_tokenizer(tmp_path, "bert"), tmp_path / "moved"
-    subprocess.run([sys.executable, "-c", script, *folders], check=True)
+def test_a_generic_tokenizer_loads_without_transformers_and_a_move_needs_no_torch(tmp_path):
+    script = """
+import sys
+sys.modules["torch"] = None
+import vocabmove as vm
+from vocabmove import models
+source, new, output = sys.argv[1:]
+trimmed = vm.trim(source, ["the report"], size=270)
+vm.load(new + "/tokenizer.json")
+assert not {"transformers", "pandas"} & sys.modules.keys()
+models.move_model(source, trimmed, output + "/trimmed")
+models.move_model(source, new, output + "/moved", method="mean")
+"""
+    folders = save_checkpoint(tmp_path / "source"), new_tokenizer(tmp_path, "bert"), tmp_path
+    done = subprocess.run([sys.executable, "-c", script, *folders], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert len(read_tensors(tmp_path / "trimmed")[TABLE]) == 270
     assert (tmp_path / "moved" / "model.safetensors").exists()
 
 

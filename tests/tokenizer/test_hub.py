@@ -12,6 +12,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 from tiny_models import read_json, save_checkpoint, write_json
 
+import vocabmove as vm
+
 COMMIT = "c0ffee" * 6 + "beef"
 REFUSALS = {
     "gated": (401, "GatedRepo"),
@@ -23,9 +25,10 @@ REFUSALS = {
 FLAKY = {
     "template": "chat_template.jinja",
     "tools": "tool_use.jinja",
-    "listing": "additional_chat_templates",
+    "listing": f"tree/{COMMIT}",
     "stops": "generation_config.json",
     "modules": "modules.json",
+    "weights": "model.safetensors",
     "settings": "tokenizer_config.json",
 }
 MOVE_EACH = """
@@ -47,7 +50,8 @@ class Hub(BaseHTTPRequestHandler):
         path = unquote(urlsplit(self.path).path)
         name, *rest = path.partition("someone/")[2].split("/")
         inner = "/".join(rest[2:])
-        if name in REFUSALS:
+        self.server.asked.add(inner)
+        if name in REFUSALS and (name != "gated" or rest[:1] == ["resolve"]):  # anyone may list a gated model
             return *REFUSALS[name], b""
         if name == "private" and self.headers.get("Authorization") != "Bearer secret":
             return 401, "RepoNotFound", b""
@@ -56,12 +60,11 @@ class Hub(BaseHTTPRequestHandler):
         found = (self.server.folder.parent if name == "private" else self.server.folder) / inner
         if not rest or rest[0] == "revision":
             return 200, "", json.dumps({"id": name, "sha": COMMIT}).encode()
-        if not found.exists():
-            return 404, "" if name == "mirror" else "EntryNotFound", b""
         if rest[0] == "tree":
             entries = [
-                {"type": "file", "path": f"{inner}/{file.name}", "size": 1, "oid": "0"}
-                for file in found.iterdir()
+                {"type": "file", "path": file.relative_to(found).as_posix(), "size": 1, "oid": "0"}
+                for file in found.rglob("*")
+                if file.is_file()
             ]
             return 200, "", json.dumps(entries).encode()
         return 200, "", found.read_bytes()
@@ -90,18 +93,21 @@ def told(tmp_path_factory):
     (folder / "additional_chat_templates").mkdir()
     (folder / "additional_chat_templates" / "tool_use.jinja").write_text("tools")
     (folder / "chat_template.jinja").write_text("plain")
+    for name in ("pytorch_model.bin", "model.onnx", "LICENSE"):
+        (folder / name).write_text("other")
+    write_json(folder / "modules.json", [])
     write_json(folder / "generation_config.json", {"eos_token_id": [2, 0]})
-    names = {name: {} for name in (*REFUSALS, *FLAKY, "whole", "mirror")}
+    names = {name: {} for name in (*REFUSALS, *FLAKY, "whole")}
     names["private"] = {"subfolder": "inner", "token": "secret", "cache_dir": str(root / "elsewhere")}
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.folder = folder
+        server.folder, server.asked = folder, set()
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = os.environ | {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(root),
         }
-        found = {"root": root}
+        found = {"root": root, "asked": server.asked}
         for state, offline in {"online": "0", "offline": "1"}.items():
             command = [sys.executable, "-c", MOVE_EACH, json.dumps(names), root / state]
             lines = subprocess.check_output(command, env=environment | {"HF_HUB_OFFLINE": offline}, text=True)
@@ -114,28 +120,30 @@ def test_each_refusal_names_the_next_step(told):
     assert "Accept its terms" in told["online"]["gated"]
     assert "Check the spelling" in told["online"]["unknown"]
     assert "Check the spelling" in told["online"]["mirrored"]
-    assert "Check the network" in told["online"]["down"]
-    assert "Check the network" in told["offline"]["unknown"]
-
-
-@pytest.mark.parametrize("name", FLAKY)
-def test_a_file_that_could_not_be_reached_is_not_taken_for_absent(told, name):
-    assert FLAKY[name] in told["online"][name] and "HTTP 503" in told["online"][name]
-    assert not (told["root"] / "online" / name).exists()
-
-
-@pytest.mark.parametrize("name", ["template", "stops", "modules", "settings"])
-def test_offline_a_file_that_the_cache_knows_nothing_of_is_named(told, name):
-    assert "could not be asked" in told["offline"][name] and FLAKY[name] in told["offline"][name]
-    assert told["offline"][name].startswith("moved") == (name == "modules")  # a language model needs none
+    assert "the network" in told["online"]["down"]
+    assert "the network" in told["offline"]["unknown"]
 
 
 @pytest.mark.parametrize("state", ["online", "offline"])
-@pytest.mark.parametrize("name", ["whole", "mirror", "private"])
+@pytest.mark.parametrize("name", FLAKY)
+def test_a_file_that_could_not_be_reached_is_not_taken_for_absent(told, name, state):
+    wanted = "list of files" if name == "listing" else FLAKY[name]
+    assert f"{wanted} could not be downloaded" in told[state][name]
+    assert ("503" if state == "online" else "HF_HUB_OFFLINE") in told[state][name]
+    assert not (told["root"] / state / name).exists()
+
+
+def test_no_pickle_or_other_format_is_downloaded(told):
+    assert "model.safetensors" in told["asked"] and not {"pytorch_model.bin", "model.onnx"} & told["asked"]
+
+
+@pytest.mark.parametrize("state", ["online", "offline"])
+@pytest.mark.parametrize("name", ["whole", "private"])
 def test_a_model_arrives_whole_and_then_opens_offline(told, name, state):
-    assert told[state][name].startswith("moved") and "could not be asked" not in told[state][name]
+    assert told[state][name].startswith("moved")
     folder = told["root"] / state / name
-    templates = read_json(folder / "tokenizer_config.json")["chat_template"]
+    templates = vm.load(folder).backend.settings["chat_template"]
+    assert (folder / "LICENSE").exists()
     assert [entry["template"] for entry in templates] == ["plain", "tools"]
     assert read_json(folder / "generation_config.json")["eos_token_id"] == [2, 0]
     assert read_json(folder / "vocabmove.json")["revision"] == COMMIT

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from vocabmove._support.errors import (
     VocabMoveError,
@@ -14,28 +14,22 @@ from vocabmove._support.errors import (
     require_flag,
 )
 from vocabmove._support.outputs import PathLike
-from vocabmove.core import move as moving
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
-from vocabmove.models.checkpoint import families
-from vocabmove.models.checkpoint.choices import listing
+from vocabmove.models.checkpoint.adapt import adapt
 from vocabmove.models.checkpoint.destination import (
     announce_interrupted,
     check_destination,
     interrupted_destination,
 )
-from vocabmove.models.checkpoint.framing import Framing, frame
-from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
-from vocabmove.models.checkpoint.stored_ids import stored_ids
-from vocabmove.models.checkpoint.tokenizer_files import with_qwen2s_splitter
-from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.plan import plan_folder
+from vocabmove.models.checkpoint.read import ModelSource, open_checkpoint
+from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.models.checkpoint.written import WrittenModel
 from vocabmove.models.embeddings.new_specials import find_new_specials, with_distinct_rows
 from vocabmove.models.embeddings.rows import METHODS, Method, build_rows
-from vocabmove.tokenizer.terms import is_term, with_decoding
 
 MAX_PADDING_MULTIPLE = 65_536
-MOST_USUAL_PADDING = 2_048
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +49,7 @@ class MovedModel(WrittenModel):
 
     @property
     def vocabulary(self) -> Vocabulary:
-        """The new vocabulary, with the model's framing and any special tokens that the model needs."""
+        """The new vocabulary, with the model's post-processor and any special tokens that it needs."""
         return self.move.new
 
     def __repr__(self) -> str:
@@ -118,36 +112,24 @@ def move_model(
     require_flag("keep_tied", keep_tied)
     if pad_to_multiple_of is not None:
         require_count("pad_to_multiple_of", pad_to_multiple_of, minimum=1)
-        pad_to_multiple_of = int(pad_to_multiple_of)
         if pad_to_multiple_of > MAX_PADDING_MULTIPLE:
             raise VocabMoveError(f"pad_to_multiple_of can be at most {MAX_PADDING_MULTIPLE:,}. 64 is usual.")
-    given = new if isinstance(new, Move) else None
-    vocabulary = new.new if isinstance(new, Move) else load(new, token=token, cache_dir=cache_dir)
+
+    # Read the model, and plan its new folder. All that can refuse the move comes before any training.
+    new = new if isinstance(new, Move) else load(new, token=token, cache_dir=cache_dir)
     model = open_checkpoint(
         source, revision=revision, tokenizer=tokenizer, subfolder=subfolder, token=token, cache_dir=cache_dir
     )
-    model.files.refuse_applied_adapter()
     if isinstance(donor, str) and (token is not None or cache_dir is not None):
         donor = open_checkpoint(donor, token=token, cache_dir=cache_dir).files.folder
     folder = check_destination(model, output, overwrite=overwrite)
-    if given is not None and given.old.tokens != model.vocabulary.tokens:
-        raise VocabMoveError(
-            "The move does not start from this model's vocabulary. Use vm.move(vm.load(source), new)."
-        )
-
-    chosen = _overrides(given)
-    framing = _frame(model, vocabulary, chosen)
-    cautions = _cautions(model, framing, guessed_tokenizer=model.live is not None and tokenizer is None)
-    for caution in cautions:
+    adapted = adapt(model, new, via_text=method == "text-mean")
+    move, specials = find_new_specials(adapted.move)
+    plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of)
+    for caution in adapted.cautions:
         warnings.warn(caution, VocabMoveWarning, stacklevel=2)
-    overrides = _kept_rows(model.vocabulary, framing) | {
-        vocabulary.tokens[id]: rows for id, rows in chosen.items()
-    }
-    # The saved move must name the rows that are really used.
-    via = "text" if method == "text-mean" else given.via if given else "fragment"
-    move, specials = find_new_specials(
-        moving.move(model.vocabulary, framing.vocabulary, via=via, overrides=overrides)
-    )
+
+    # Build the new embeddings.
     rows = build_rows(
         model,
         move,
@@ -164,127 +146,16 @@ def move_model(
     training = rows.training or {}
     if training.get("interrupted"):
         folder = interrupted_destination(folder, training["tokens"])
-    record = write_model(
-        model,
-        framing.vocabulary,
-        rows.tables,
-        folder,
-        record={
-            "method": rows.method,
-            "seed": int(seed),
-            **({"training": training} if training else {}),
-            "swapped_ids": framing.swapped,
-            "notes": [*rows.notes, *framing.notes, *cautions],
-        },
-        overwrite=overwrite,
-        move=move,
-        ids=_surviving_ids(move) | framing.counterparts,
-        pad_to_multiple_of=pad_to_multiple_of,
-    )
+
+    # Write the folder, which takes its name only once it is whole and checked.
+    record = {
+        "method": rows.method,
+        "seed": int(seed),
+        **({"training": training} if training else {}),
+        "swapped_ids": adapted.swapped,
+        "notes": [*rows.notes, *adapted.notes, *adapted.cautions],
+    }
+    record = write_folder(plan, rows.tables, folder, record=record, overwrite=overwrite)
     if training.get("interrupted"):
         announce_interrupted(folder, training["tokens"])
     return MovedModel(folder, move, rows.method, tuple(record["notes"]))
-
-
-def _overrides(given: Move | None) -> dict[int, tuple[int, ...]]:
-    """The old rows that the user chose for each new id. A move saved by version 0.1 does not mark them."""
-    if given is None:
-        return {}
-    plain = moving.move(given.old, given.new, via=given.via)
-    choices = enumerate(zip(given.sources, plain.sources, strict=True))
-    return {id: rows for id, (rows, usual) in choices if id in given.overridden or rows != usual}
-
-
-def _frame(model: Checkpoint, vocabulary: Vocabulary, overrides: dict[int, tuple[int, ...]]) -> Framing:
-    configs = (model.config, model.generation_config or {})
-    needed = {index for config in configs for key, index in stored_ids(config) if "suppress" not in key}
-    padding_stays = None
-    if model.config.get("model_type") in families.PADDING_STAYS:
-        padding_stays = model.config.get("pad_token_id", model.vocabulary.roles.get("pad"))
-    vocabulary, notes = _mended(model, vocabulary)
-    framing = frame(
-        model.vocabulary,
-        vocabulary,
-        needed=needed,
-        padding_stays=padding_stays,
-        causal=model.kind == "causal",
-        overrides=_renamed(model.vocabulary, vocabulary) | overrides,
-    )
-    return replace(framing, notes=(*framing.notes, *notes))
-
-
-def _mended(model: Checkpoint, vocabulary: Vocabulary) -> tuple[Vocabulary, list[str]]:
-    """The same tokens, in a pipeline that works in the model's folder."""
-    spec = vocabulary.backend.spec
-    if _added_to(model.vocabulary, vocabulary) and (decodable := with_decoding(spec)) is not spec:
-        note = "The decoder has a further step, so that added tokens with accents decode to themselves."
-        return Vocabulary(decodable, vocabulary.backend.settings), [note]
-    if resplit := with_qwen2s_splitter(model, vocabulary):
-        return resplit, ["Texts are normalised and split as Qwen2's class insists, which suits these tokens."]
-    return vocabulary, []
-
-
-def _added_to(old: Vocabulary, new: Vocabulary) -> list[str]:
-    """The added tokens that the model lacks, bar the terms of `extend`."""
-    added = (entry["content"] for entry in new.backend.added_tokens if not is_term(entry))
-    return [token for token in added if token not in old.ids]
-
-
-def _renamed(old: Vocabulary, new: Vocabulary) -> dict[int, tuple[int, ...]]:
-    """The old id of each token that `extend` gave a new name."""
-    return {
-        new.ids[token]: (old.ids[sources[0]],)
-        for token, sources in new.backend.settings.get(moving.ROW_SOURCES, {}).items()
-        if token in new.ids and len(sources) == 1 and sources[0] in old.ids and sources[0] not in new.ids
-    }
-
-
-def _cautions(model: Checkpoint, framing: Framing, *, guessed_tokenizer: bool) -> list[str]:
-    cautions = list(framing.cautions)
-    if framing.swapped:
-        first, second = framing.swapped
-        tokens = framing.vocabulary.tokens
-        cautions.append(
-            f"The model's padding id must stay {first}, so `{tokens[first]}` and `{tokens[second]}` swapped "
-            f"the ids {second} and {first}. Encode with the folder's tokenizer, not the one that you passed."
-        )
-    old, height = model.vocabulary, model.layout.height
-    added = _added_to(old, framing.vocabulary)
-    # A table is padded to a round height. Any other spare rows were more likely added for some tokens.
-    if added and height > len(old) and (guessed_tokenizer or height % 8):
-        cautions.append(
-            f"The model has {height - len(old):,} rows beyond its tokenizer, which were taken for padding. "
-            f"If they were trained for {listing(added)}, pass the tokenizer that has them as tokenizer=."
-        )
-    elif height - len(old) > MOST_USUAL_PADDING:
-        cautions.append(
-            f"The model has {model.layout.height:,} rows for {len(model.vocabulary):,} tokens. "
-            "If that is not its own tokenizer, pass the right one as tokenizer=."
-        )
-    if (model_type := model.config.get("model_type")) not in families.TESTED:
-        cautions.append(
-            f"The model type {model_type!r} is untested. Its tables and stored ids were moved, but its "
-            "code may assume other things of the vocabulary. Check the result with models.evaluate."
-        )
-    return cautions
-
-
-def _kept_rows(old: Vocabulary, framing: Framing) -> dict[str | int, tuple[int, ...]]:
-    """Each counterpart has its own old row, and so has an old token that was given a role."""
-    new = framing.vocabulary
-    holders = [new.tokens[id] for role, id in new.roles.items() if role != "unk"]
-    rows: dict[str | int, tuple[int, ...]] = {
-        token: (old.ids[token],) for token in holders if token in old.ids
-    }
-    return rows | {new.tokens[new_id]: (old_id,) for old_id, new_id in framing.counterparts.items()}
-
-
-def _surviving_ids(move: Move) -> dict[int, int]:
-    """The new id of each old token that was copied, and of the same spelling if it was copied twice."""
-    ids: dict[int, int] = {}
-    for index, (rows, route) in enumerate(zip(move.sources, move.routes, strict=True)):
-        is_namesake = rows == (move.old.ids.get(move.new.tokens[index]),)
-        copied = is_namesake or (route == "copied" and len(rows) == 1)
-        if copied and (rows[0] not in ids or is_namesake):
-            ids[rows[0]] = index
-    return ids

@@ -47,13 +47,9 @@ class Backend:
 
     def files(self) -> dict[str, str]:
         """The text of each file that a saved vocabulary has."""
-        stored = to_stored(self.spec)
-        splitter = stored.get("pre_tokenizer") or {}
-        # Unless its config says so too, transformers 4 takes this space away.
-        prefix = {"add_prefix_space": True} if splitter.get("add_prefix_space") else {}
-        settings = json.dumps(self.settings | prefix, ensure_ascii=False, indent=1, sort_keys=True)
+        settings = json.dumps(self.settings, ensure_ascii=False, indent=1, sort_keys=True)
         return {
-            "tokenizer.json": json.dumps(stored, ensure_ascii=False) + "\n",
+            "tokenizer.json": json.dumps(to_stored(self.spec), ensure_ascii=False) + "\n",
             "tokenizer_config.json": settings + "\n",
         }
 

@@ -1,24 +1,33 @@
 """Whatever holds a tokenizer, read into a spec and its settings."""
 
-import dataclasses
 import json
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from tokenizers import Tokenizer
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.tokenizer import live, sentencepiece, tiktoken_ranks, token_lists
+from vocabmove.tokenizer import auto, sentencepiece, tiktoken_ranks, vocab_files
+from vocabmove.tokenizer.auto import TokenizerClass
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.configured import Loaded, configure
 from vocabmove.tokenizer.files import read_bytes, read_json, read_text
-from vocabmove.tokenizer.hub import Place
-from vocabmove.tokenizer.settings import Settings, content_of, named_tokens, reconcile
-from vocabmove.tokenizer.spec import Spec, tokens_of
-from vocabmove.tokenizer.tidying import tidy
+from vocabmove.tokenizer.hub import Repo, without_library_warnings
+from vocabmove.tokenizer.round_trip import probes_for
+from vocabmove.tokenizer.settings import (
+    GENERIC_CLASS,
+    Settings,
+    class_options,
+    content_of,
+    is_generic,
+    named_tokens,
+    reconcile,
+    with_config_tokens,
+)
+from vocabmove.tokenizer.spec import Spec, post_processor_tokens
+from vocabmove.tokenizer.tokenizer_json import canonical
 
 if TYPE_CHECKING:
     from sentencepiece import SentencePieceProcessor
@@ -28,9 +37,29 @@ if TYPE_CHECKING:
 LiveTokenizer: TypeAlias = "Tokenizer | PreTrainedTokenizerBase | SentencePieceProcessor | Encoding"
 _TOKEN_FILES = ("tokenizer.json", "vocab.json", "vocab.txt")
 _SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
-_TEMPLATES = "additional_chat_templates"
+_TEMPLATES = "additional_chat_templates/*.jinja"
+_CONFIG_FILES = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+)
+# What transformers reports for a setting that neither a config nor a class states.
+_UNSET = {
+    "clean_up_tokenization_spaces": False,
+    "model_max_length": int(1e30),
+    "padding_side": "right",
+    "truncation_side": "right",
+}
+_WAY_OUT = "copy its token files alone to a new folder and load that, which for a model goes in tokenizer="
 _RANK_LINE = re.compile(rb"(\xef\xbb\xbf)?\s*[A-Za-z0-9+/]+={0,2} \d+[ \t]*[\r\n]")
 _WORD_VECTORS = re.compile(rb"(\xef\xbb\xbf)?(\d+ \d+\s*[\r\n])?\S+( -?\d+\.\d+(e[-+]?\d+)?){2}")
+
+
+class Loaded(NamedTuple):
+    spec: Spec
+    settings: Settings
+    tokenizer_class: TokenizerClass = TokenizerClass()
 
 
 def read(
@@ -41,12 +70,12 @@ def read(
     for_a_model: bool = False,
     **where: Any,
 ) -> Loaded:
-    """`where` has the arguments of a `Place`. `for_a_model` has transformers read what is not modelled."""
+    """`where` has the arguments of a `Repo`. `for_a_model` refuses a tokenizer that needs remote code."""
     try:
         is_named = isinstance(source, str | os.PathLike)
-        if isinstance(source, Place) or (is_named and not Path(source).expanduser().is_file()):
-            place = source if isinstance(source, Place) else Place(source, **where)
-            return _from_place(place, pattern, special_tokens, for_a_model)
+        if isinstance(source, Repo) or (is_named and not Path(source).expanduser().is_file()):
+            repo = source if isinstance(source, Repo) else Repo(source, **where)
+            return _from_repo(repo, pattern, special_tokens, for_a_model)
         refuse_unused(
             "a hub name or a folder", revision=where.get("revision"), subfolder=where.get("subfolder")
         )
@@ -55,10 +84,19 @@ def read(
         _refuse_rank_options(pattern, special_tokens)
         return _from_object(source)
     except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
-        name = source.name if isinstance(source, Place) else source
+        name = source.name if isinstance(source, Repo) else source
         raise VocabMoveError(
             f"{name} is not laid out as a tokenizer should be ({type(error).__name__}: {error})."
         ) from error
+
+
+def files_of(repo: Repo) -> dict[str, Path]:
+    """The files of the repository's tokenizer, downloaded if need be."""
+    tokens = ["tokenizer.json"]
+    if not repo.find("tokenizer.json"):
+        tokens = [*_TOKEN_FILES, "merges.txt", *_SENTENCEPIECE_FILES, "tokenizer.model.*"]
+    names = repo.glob(*tokens, *_CONFIG_FILES, _TEMPLATES)
+    return {name: path for name in names if (path := repo.find(name))}
 
 
 def refuse_unused(applies_to: str, **options: object) -> None:
@@ -73,13 +111,12 @@ def _refuse_rank_options(pattern: str | None, specials: Mapping[str, int] | None
 
 def _from_object(found: Any) -> Loaded:
     if hasattr(found, "backend_tokenizer"):
-        spec = tidy(json.loads(found.backend_tokenizer.to_str()))
-        return Loaded(*reconcile(spec, live.config_of(found)), live.class_of(found))
+        return Loaded(*reconcile(canonical(auto.spec_of(found)), auto.config_of(found)), auto.class_of(found))
     if isinstance(found, Tokenizer):
-        return Loaded(*reconcile(tidy(json.loads(found.to_str())), {}))
+        return Loaded(*reconcile(canonical(json.loads(found.to_str())), {}))
     if hasattr(found, "_mergeable_ranks"):
         spec = tiktoken_ranks.to_spec(found._mergeable_ranks, found._pat_str, found._special_tokens)
-        return Loaded(*reconcile(tidy(spec), {}))
+        return Loaded(*reconcile(canonical(spec), {}))
     if hasattr(found, "serialized_model_proto"):
         return Loaded(*reconcile(*sentencepiece.to_spec(found.serialized_model_proto(), "The processor")))
     raise VocabMoveError(
@@ -100,10 +137,10 @@ def _from_file(
         )
     if _RANK_LINE.match(start) or path.suffix == ".tiktoken":
         spec = tiktoken_ranks.to_spec(tiktoken_ranks.read(path), pattern, specials or {})
-        return Loaded(*reconcile(tidy(spec), {}))
+        return Loaded(*reconcile(canonical(spec), {}))
     _refuse_rank_options(pattern, specials)
     # A config describes the folder's own tokenizer, not any other file that happens to lie there.
-    beside = Place(path.parent) if path.name in {*_TOKEN_FILES, "merges.txt"} else None
+    beside = Repo(path.parent) if path.name in {*_TOKEN_FILES, "merges.txt"} else None
     if path.name.endswith("merges.txt"):
         path = path.with_name(path.name.removesuffix("merges.txt") + "vocab.json")
     if path.suffix.lower() in {".json", ".txt"}:
@@ -116,82 +153,89 @@ def _from_file(
     )
 
 
-def _from_place(
-    place: Place, pattern: str | None, specials: Mapping[str, int] | None, for_a_model: bool
+def _from_repo(
+    repo: Repo, pattern: str | None, specials: Mapping[str, int] | None, for_a_model: bool
 ) -> Loaded:
-    configured = place.find("tokenizer_config.json") or place.find("config.json")
-    for name in _TOKEN_FILES:
-        if path := place.find(name):
-            _refuse_rank_options(pattern, specials)
-            if name == "vocab.json":
-                place.find("merges.txt")  # downloads it beside the other
-            return _with_config(path, place, for_a_model)
+    files = files_of(repo)
+    if path := next((files[name] for name in _TOKEN_FILES if name in files), None):
+        _refuse_rank_options(pattern, specials)
+        return _with_config(path, repo, for_a_model)
 
-    path = next(filter(None, map(place.find, _SENTENCEPIECE_FILES)), None)
-    if path and configured and pattern is None and specials is None:
-        # A tokenizer class may renumber its SentencePiece model (XLM-R) or add to it (T5).
-        reason = (
-            f"{place.name} has no tokenizer.json, and only transformers knows how its class numbers tokens."
-        )
-        way_out = f"pass {path.name} itself for SentencePiece's own ids"
-        found = live.auto_tokenizer(place, reason, way_out)
-        if not hasattr(found, "backend_tokenizer"):
-            raise VocabMoveError(
-                f"{reason} {type(found).__name__} has no tokenizer.json form. Instead, {way_out}."
-            )
-        return _from_object(found)
-    versioned = [] if path else [name for name in place.names_in("") if name.startswith("tokenizer.model.")]
-    if path := path or (place.find(versioned[0]) if len(versioned) == 1 else None):
+    path = next((files[name] for name in _SENTENCEPIECE_FILES if name in files), None)
+    is_configured = repo.find("config.json") or "tokenizer_config.json" in files
+    if path and is_configured and pattern is None and specials is None:
+        return _as_transformers_reads(path, repo)  # a class may renumber it (XLM-R) or add to it (T5)
+    versioned = [path for name, path in files.items() if name.startswith("tokenizer.model.")]
+    if path := path or (versioned[0] if len(versioned) == 1 else None):
         return _from_file(path, pattern, specials)
     raise VocabMoveError(
-        f"{place.name} holds no tokenizer: expected tokenizer.json, vocab.json with merges.txt, vocab.txt "
+        f"{repo.name} holds no tokenizer: expected tokenizer.json, vocab.json with merges.txt, vocab.txt "
         f"or one of {', '.join(_SENTENCEPIECE_FILES)}. A file under another name can be passed itself."
     )
 
 
-def _with_config(path: Path, place: Place | None, for_a_model: bool) -> Loaded:
-    raw, states_pipeline = _read_spec(path)
-    if place is None:
-        return configure(tidy(raw), _padding_settings(raw), {}, states_pipeline=states_pipeline)
-    config = _padding_settings(raw) | _read_config(place, raw if states_pipeline else None)
-    model_config = place.optional_json("config.json", dispensable="tokenizer_class" in config) or {}
-    loaded = configure(tidy(raw), config, model_config, states_pipeline=states_pipeline)
-    if loaded.tokenizer_class.unmodelled and (for_a_model or not states_pipeline):
-        return _as_transformers_reads(place, loaded)
-    return loaded
+def _with_config(path: Path, repo: Repo | None, for_a_model: bool) -> Loaded:
+    """transformers takes seconds to import, so it is asked only where a class has a say."""
+    if repo is not None:
+        config = repo.optional_json("tokenizer_config.json") or {}
+        stated, has_model = config.get("tokenizer_class"), repo.find("config.json") is not None
+        has_class = not is_generic(stated) if stated else has_model
+        # Remote code is never run. The file will do for a vocabulary, but a model may depend on that code.
+        file_will_do = config.get("auto_map") and path.name == "tokenizer.json" and not for_a_model
+        if (has_class or config.get("fix_mistral_regex")) and not file_will_do:
+            return _as_transformers_reads(path, repo)
+    return _as_written(path, repo)
 
 
-def _as_transformers_reads(place: Place, ours: Loaded) -> Loaded:
-    found = ours.tokenizer_class
-    unmodelled = " and ".join(found.unmodelled)
-    reason = f"The tokenizer of {place.name} has {unmodelled}, which only transformers can read."
-    way_out = "copy its token files alone to a new folder and load that, which for a model goes in tokenizer="
-    witness = live.auto_tokenizer(place, reason, way_out)
-    if hasattr(witness, "backend_tokenizer"):
-        spec, settings, theirs = _from_object(witness)
-        return Loaded(spec, settings, dataclasses.replace(found, name=theirs.name, witness=witness))
-    spec, settings = reconcile(ours.spec, live.config_of(witness))
-    probes = live.probes_for(tokens_of(spec))
-    if (
-        Backend(spec, settings).engine.encode_all(probes)
-        != witness(probes, add_special_tokens=False).input_ids
-    ):
-        raise VocabMoveError(
-            f"{type(witness).__name__} cuts text by rules of its own, which the files of {place.name} do not "
-            f"state and a tokenizer.json cannot hold. To do without those rules, {way_out}."
-        )
-    return Loaded(spec, settings, dataclasses.replace(found, witness=witness))
+def _as_written(path: Path, repo: Repo | None) -> Loaded:
+    raw = _read_spec(path)
+    config = _padding_settings(raw) | (_read_config(repo, raw) if repo else {})
+    spec, settings = reconcile(with_config_tokens(canonical(raw), config), config)
+    return Loaded(spec, settings, TokenizerClass(options=class_options(config)))
 
 
-def _read_spec(path: Path) -> tuple[Spec, bool]:
-    """The file's spec, and whether the file itself states the pipeline."""
+def _as_transformers_reads(path: Path, repo: Repo) -> Loaded:
+    file = _read_spec(path) if path.name == "tokenizer.json" else None
+    is_sentencepiece = path.name in _SENTENCEPIECE_FILES
+    way_out = f"pass {path.name} itself, for SentencePiece's own ids" if is_sentencepiece else _WAY_OUT
+    try:
+        tokenizer = auto.auto_tokenizer(repo.folder)
+    except VocabMoveError as error:
+        raise VocabMoveError(f"{repo.name} has a tokenizer, but {error}. Instead, {way_out}.") from error
+    found, stated = auto.class_of(tokenizer), repo.optional_json("tokenizer_config.json") or {}
+    config = {
+        key: value
+        for key, value in auto.config_of(tokenizer).items()
+        if key in stated or (key, value) not in _UNSET.items()
+    }
+    if found.name == GENERIC_CLASS and "tokenizer_class" not in stated:
+        del config["tokenizer_class"]  # so that unnamed special tokens are told from their spellings
+    if hasattr(tokenizer, "backend_tokenizer"):
+        return Loaded(*reconcile(canonical(auto.spec_of(tokenizer, file)), config), found)
+
+    # The class is written in Python, so its files must do the same without it.
+    if not is_sentencepiece:
+        spec, settings = reconcile(_as_written(path, repo).spec, config)
+        probes = probes_for(spec)
+        with without_library_warnings():
+            ids, added = tokenizer(probes, add_special_tokens=False).input_ids, tokenizer("").input_ids
+        has_same_specials = set(added) == {id for _, id in post_processor_tokens(spec)}
+        if has_same_specials and ids == Backend(spec, settings).engine.encode_all(probes):
+            return Loaded(spec, settings, found)
+    raise VocabMoveError(
+        f"{found.name} tokenizes by rules of its own, which the files of {repo.name} do not state and a "
+        f"tokenizer.json cannot hold. To do without those rules, {way_out}."
+    )
+
+
+def _read_spec(path: Path) -> Spec:
     if path.suffix.lower() == ".txt":
-        return token_lists.wordpiece_spec(path), False
+        return vocab_files.wordpiece_spec(path)
     content = read_json(path)
     if isinstance(content.get("model"), dict):
-        return content, True
+        return content
     if content and all(isinstance(id, int) for id in content.values()):
-        return token_lists.bpe_spec(content, path), False
+        return vocab_files.bpe_spec(content, path)
     raise VocabMoveError(f"{path} is neither a tokenizer.json nor a vocab.json. Try its folder instead.")
 
 
@@ -204,29 +248,22 @@ def _padding_settings(raw: Spec) -> Settings:
     return found | ({"pad_token": padding["pad_token"]} if padding.get("pad_token") in known else {})
 
 
-def _read_config(place: Place, raw: Spec | None) -> Settings:
+def _read_config(repo: Repo, raw: Spec) -> Settings:
     """tokenizer_config.json, with the files that add to it."""
-    config = place.optional_json("tokenizer_config.json") or {}
+    config = repo.optional_json("tokenizer_config.json") or {}
     if "added_tokens_decoder" not in config:
         # Like transformers, read the older files only where the config does not replace them.
-        config |= place.optional_json("special_tokens_map.json") or {}
+        config |= repo.optional_json("special_tokens_map.json") or {}
         specials = set(map(content_of, named_tokens(config)))
-        known = {token["content"] for token in (raw or {}).get("added_tokens") or ()}
-        if added := place.optional_json("added_tokens.json"):
+        known = {token["content"] for token in raw.get("added_tokens") or ()}
+        if added := repo.optional_json("added_tokens.json"):
             config["added_tokens_decoder"] = {
                 id: {"content": token, "normalized": token not in specials}
                 for token, id in added.items()
                 if token not in known
             }
-    default = place.find("chat_template.jinja")
-    names = [name for name in place.names_in(_TEMPLATES, dispensable=not default) if name.endswith(".jinja")]
-    paths = {"default": default} | {
-        name.removesuffix(".jinja"): place.find(f"{_TEMPLATES}/{name}") for name in names
-    }
-    if templates := {name: _read_template(path) for name, path in paths.items() if path}:
-        config["chat_template"] = live.listed_templates(templates)
+    paths = {"default": repo.find("chat_template.jinja")}
+    paths |= {Path(name).stem: repo.find(name) for name in repo.glob(_TEMPLATES)}
+    if templates := {name: read_text(path).replace("\r\n", "\n") for name, path in paths.items() if path}:
+        config["chat_template"] = auto.listed_templates(templates)
     return config
-
-
-def _read_template(path: Path) -> str:
-    return read_text(path).replace("\r\n", "\n")

@@ -5,26 +5,19 @@ from collections.abc import Callable, Collection, Mapping
 from itertools import count
 from typing import Any
 
-from vocabmove.tokenizer.classes import GENERIC_CLASS, is_generic
 from vocabmove.tokenizer.spec import Spec, added_token, ids_of, steps, tokens_of, unknown_of
 
 Settings = dict[str, Any]
 
+GENERIC_CLASS = "PreTrainedTokenizerFast"  # reads tokenizer.json as it is
 ROLE_KEYS = tuple(f"{role}_token" for role in ("bos", "eos", "unk", "sep", "pad", "cls", "mask"))
-LISTED, NAMED = "additional_special_tokens", "extra_special_tokens"  # the forms that version 4 reads too
+LISTED, NAMED = "additional_special_tokens", "extra_special_tokens"  # a list, and a dict by name
 GUESSED = "vocabmove_guessed"  # the roles that nothing stated, and that were told from their spellings
 SENTINEL = re.compile(r"<extra_id_\d+>")
 WITH_SEGMENTS = ["input_ids", "token_type_ids", "attention_mask"]
 
 # How the tokens were learned, so they never pass from one vocabulary to another.
 _OF_THE_TOKENS = re.compile("wordpiece_merges|token_rules|learned_by|vocabmove_.*")
-# Every class reads these alike.
-_COMMON = re.compile(
-    "add_[be]os_token|chat_control_tokens|chat_template|clean_up_tokenization_spaces.*|max_length|"
-    "model_input_names|model_max_length|pad_to_multiple_of|pad_token_type_id|padding|padding_side|"
-    "processor_class|response_schema|response_template|sanitize_control_tokens|split_special_tokens|stride|"
-    "truncation|truncation_side|truncation_strategy|verbose"
-)
 # A class builds its pipeline from these, and the generic one has the result in tokenizer.json.
 _CLASS_OPTIONS = re.compile(
     "add_prefix_space|do_basic_tokenize|do_lower_case|errors|extra_ids|keep_accents|legacy|never_split|"
@@ -34,8 +27,9 @@ _CLASS_OPTIONS = re.compile(
 # These describe the files that were read, or the call that read them.
 _OF_THE_FILES = re.compile(
     r".*_files?|_.*|added_tokens_decoder|auto_map|backend|cache_dir|device_map|files_loaded|from_slow|is_local|"
-    "local_files_only|max_len|merges|name_or_path|revision|subfolder|(slow_)?tokenizer_class|token|"
-    "trust_remote_code|use_auth_token|use_fast|vocab|vocab_size|.*_token_ids?"
+    "local_files_only|max_len|merges|mistral_format|name_or_path|revision|subfolder|(slow_)?tokenizer_class|token|"
+    "post_processor|tokenizer_padding|tokenizer_truncation|trust_remote_code|"
+    "use_auth_token|use_fast|vocab|vocab_size|.*_token_ids?"
 )
 _SPECIALS = re.compile(r".*_token|(additional|extra|model_specific)_special_tokens")
 
@@ -50,6 +44,10 @@ _USUAL_NAMES = {
     "unk": ("[UNK]", "<unk>", "<|endoftext|>"),
 }
 USUAL_SPECIALS = frozenset(name for names in _USUAL_NAMES.values() for name in names)
+
+
+def is_generic(name: str) -> bool:
+    return name.removesuffix("Fast") in ("PreTrainedTokenizer", "TokenizersBackend")
 
 
 def own_settings(spec: Spec, **more: object) -> Settings:
@@ -76,7 +74,7 @@ def reconcile(spec: Spec, config: Mapping[str, Any]) -> tuple[Spec, Settings]:
         settings |= guessed | ({GUESSED: guessed} if guessed else {})
         if _uses_segments(spec):
             settings["model_input_names"] = WITH_SEGMENTS
-    settings |= {key: value for key, value in config.items() if value is not None and _is_carried(key)}
+    settings |= {key: value for key, value in config.items() if value is not None and is_carried(key)}
 
     settings = {key: value for key, value in settings.items() if key not in ROLE_KEYS or key not in config}
     settings |= _specials_of(config)
@@ -138,14 +136,6 @@ def class_options(config: Mapping[str, Any]) -> Settings:
     return {key: value for key, value in config.items() if _CLASS_OPTIONS.fullmatch(key)}
 
 
-def unknown_options(config: Mapping[str, Any]) -> list[str]:
-    """The keys whose effect only transformers knows."""
-    unknown = [
-        key for key in config if _is_carried(key) and not (_COMMON.fullmatch(key) or is_of_the_tokens(key))
-    ]
-    return [key for key in (*unknown, "fix_mistral_regex") if config.get(key) not in (None, False)]
-
-
 def is_of_the_tokens(key: str) -> bool:
     return bool(_OF_THE_TOKENS.fullmatch(key))
 
@@ -157,10 +147,10 @@ def usual_roles(specials: list[str]) -> Settings:
     return {f"{role}_token": names[0] for role, names in found.items() if names}
 
 
-def _is_carried(key: str) -> bool:
-    if _COMMON.fullmatch(key) or is_of_the_tokens(key):
-        return True
-    return not any(kind.fullmatch(key) for kind in (_CLASS_OPTIONS, _OF_THE_FILES, _SPECIALS))
+def is_carried(key: str) -> bool:
+    """Whether a key of a config is a setting. One that is not known here is kept."""
+    is_other = any(kind.fullmatch(key) for kind in (_CLASS_OPTIONS, _OF_THE_FILES, _SPECIALS))
+    return not is_other or key in ("add_bos_token", "add_eos_token") or is_of_the_tokens(key)
 
 
 def _specials_of(config: Mapping[str, Any]) -> Settings:

@@ -187,10 +187,20 @@ def with_tokens(
             raise VocabMoveError(f"The post-processor adds {token!r}, which the vocabulary lacks.")
         return token, ids[token]
 
-    return with_framing_tokens({**spec, "model": model, "added_tokens": added}, renumbered)
+    return with_post_processor_tokens({**spec, "model": model, "added_tokens": added}, renumbered)
 
 
-def with_framing_tokens(spec: Spec, replace: Callable[[str, int], tuple[str, int]]) -> Spec:
+def post_processor_tokens(spec: Spec) -> list[tuple[str, int]]:
+    """Each token that the post-processor can add, with the id that it writes for it."""
+    found = []
+    for processor in steps(spec, "post_processor"):
+        found += [tuple(processor[key]) for key in ("cls", "sep") if key in processor]
+        for special in processor.get("special_tokens", {}).values():
+            found += zip(special["tokens"], special["ids"], strict=True)
+    return found
+
+
+def with_post_processor_tokens(spec: Spec, replace: Callable[[str, int], tuple[str, int]]) -> Spec:
     """The spec with each (token, id) pair of its post-processor passed through `replace`.
 
     The library never checks these ids against the vocabulary, so a stale one would go unnoticed.
@@ -204,6 +214,9 @@ def with_framing_tokens(spec: Spec, replace: Callable[[str, int], tuple[str, int
             pairs = [replace(token, id) for token, id in zip(special["tokens"], special["ids"], strict=True)]
             special["tokens"], special["ids"] = [token for token, _ in pairs], [id for _, id in pairs]
     return with_steps(spec, post_processor=processors)
+
+
+with_framing_tokens = with_post_processor_tokens  # FORWARD
 
 
 def without_prefix_space(spec: Spec) -> Spec:

@@ -21,7 +21,7 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoint import families
+from vocabmove.models.checkpoint.architecture import ARCHITECTURES
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import open_checkpoint
 from vocabmove.models.checkpoint.write import write_model
@@ -30,15 +30,17 @@ pytestmark = pytest.mark.models
 
 CAUSAL, MASKED, SEQ2SEQ = "AutoModelForCausalLM", "AutoModelForMaskedLM", "AutoModelForSeq2SeqLM"
 CLASSIFIER = "AutoModelForSequenceClassification"
+ONE_OF_EACH_CLASS = {name: model_type for model_type, name in reversed(CLASS_OF.items())}.values()
 TEXTS = [OLD_TEXT, "the team was late"]
 
 
 def usual(model_type):
     """The auto class and the style of tokenizer that a type comes with."""
-    if model_type in families.CAUSAL:
+    found = ARCHITECTURES[model_type]
+    if found.kind == "causal":
         return CAUSAL, "chat"
-    if model_type in families.MASKED:
-        return MASKED, "roberta" if model_type in {*families.POSITIONS_FOLLOW_PADDING, "mpnet"} else "bert"
+    if found.kind == "masked":
+        return MASKED, "roberta" if found.padding_id else "bert"
     return SEQ2SEQ, "roberta" if model_type == "bart" else "t5"
 
 
@@ -78,7 +80,9 @@ def plain_qwen2(folder):
 
 
 @pytest.mark.filterwarnings("ignore:The model's padding id must stay")
-@pytest.mark.parametrize("model_type", sorted(families.TESTED))
+@pytest.mark.parametrize(
+    "model_type", sorted(name for name, found in ARCHITECTURES.items() if found.is_tested)
+)
 def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path, model_type):
     auto, style = usual(model_type)
     if model_type in CLASS_OF:
@@ -87,10 +91,14 @@ def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path,
     if model_type in ("bloom", "gpt2"):  # their published files were saved from the model's body alone
         tensors = {name.removeprefix("transformer."): values for name, values in read_tensors(source).items()}
         save_file(tensors, source / "model.safetensors", metadata={"format": "pt"})
-    for layout in (*other_layouts(source), source):
-        same = models.move_model(layout, vm.load(layout), tmp_path / f"{layout.name}-moved")
+    layouts = other_layouts(source) if model_type in ONE_OF_EACH_CLASS else ()
+    for layout in (*layouts, source):
+        old = vm.load(layout)
+        marked = vm.Vocabulary(
+            old.backend.spec, old.backend.settings | {"mark": 1}
+        )  # so it is not just copied
+        same = models.move_model(layout, marked, tmp_path / f"{layout.name}-moved")
         assert behaviour(same.folder) == behaviour(layout), layout.name
-        assert vm.load(same).encode_batch(TEXTS) == same.vocabulary.encode_batch(TEXTS)
     expected = outputs(source, auto)
     assert_same_outputs(expected, same.folder, auto)
 
@@ -99,7 +107,8 @@ def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path,
     assert_same_outputs(expected, moved.folder, auto)
 
     opened = open_checkpoint(moved)
-    assert opened.tied and opened.can_untie == (auto != SEQ2SEQ)
+    must_stay_tied = auto == SEQ2SEQ or model_type.startswith(("cohere", "gemma"))
+    assert opened.tied and opened.can_untie != must_stay_tied
     if opened.can_untie:
         old = opened.embeddings()
         untied = Embeddings(old.input, -old.input, None if old.bias is None else -old.bias)

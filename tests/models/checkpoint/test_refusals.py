@@ -20,10 +20,12 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
+from vocabmove.models import move
 from vocabmove.models.checkpoint import configs, weights
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import open_checkpoint
 from vocabmove.models.checkpoint.write import write_model
+from vocabmove.tokenizer import auto
 
 TABLE = "model.embed_tokens.weight"
 
@@ -162,39 +164,6 @@ def test_a_bad_option(source, refused, options):
     refused(source, next(iter(options)), **options)
 
 
-@pytest.mark.parametrize(
-    ("error", "message"),
-    [
-        ("GatedRepoError", "gated.*hf auth login"),
-        ("RepositoryNotFoundError", "Check the spelling"),
-        ("LocalEntryNotFoundError", "Check the network"),
-    ],
-)
-def test_a_model_that_the_hub_does_not_give(monkeypatch, refused, error, message):
-    def download(*args, **options):
-        kind = getattr(huggingface_hub.errors, error)
-        failure = kind.__new__(kind)
-        if error != "LocalEntryNotFoundError":
-            failure.response = type("Response", (), {"status_code": 401})
-        raise failure
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    refused("someone/some-model", message)
-
-
-def test_offline_weights_that_were_never_downloaded_are_not_called_a_pickle(monkeypatch, source, refused):
-    (source / "model.safetensors").unlink()
-
-    def download(name, file, **options):
-        if not (source / file).exists():
-            raise huggingface_hub.errors.LocalEntryNotFoundError("offline")
-        return str(source / file)
-
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *args, **options: str(source))
-    refused("someone/half-cached", "Check the network")
-
-
 def test_an_existing_output_needs_overwrite(tmp_path, source, refused):
     output = models.move_model(
         save_checkpoint(tmp_path / "two", shards=2), source, tmp_path / "out", method="mean"
@@ -252,9 +221,21 @@ def test_tables_that_overflow_or_do_not_fit_are_not_written(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["source"]
 
 
-def test_the_check_would_catch_a_stale_id(monkeypatch, source, refused):
-    monkeypatch.setattr(configs, "generation_config", lambda *args: {"eos_token_id": 50256})
-    refused(source, "failed its check.*eos_token_id is 50256")
+@pytest.mark.parametrize("fault", ["stale id", "ordinary id", "round trip", "output"])
+def test_a_refusal_comes_before_the_embeddings_are_built(tmp_path, monkeypatch, source, refused, fault):
+    monkeypatch.setattr(move, "build_rows", lambda *args, **options: pytest.fail("built the embeddings"))
+    if fault == "stale id":
+        monkeypatch.setattr(configs, "generation_config", lambda *args: {"eos_token_id": 50256})
+        refused(source, "eos_token_id would be 50256")
+    elif fault == "ordinary id":
+        write_json(source / "generation_config.json", {"decoder_start_token_id": 280})
+        refused(source, "is the ordinary token")
+    elif fault == "round trip":
+        other = auto.auto_tokenizer(source)
+        monkeypatch.setattr(auto, "auto_tokenizer", lambda folder: other)
+        refused(source, "round trip.*other tokens")
+    else:
+        refused(source, "source model", source / "inside")
 
 
 @pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), KeyboardInterrupt()])

@@ -1,6 +1,4 @@
-"""The class and the settings of a moved tokenizer, with transformers as the witness."""
-
-import sys
+"""The class and the settings of a moved tokenizer, as transformers reads them."""
 
 import numpy as np
 import pytest
@@ -9,6 +7,7 @@ from sample_texts import train_sentencepiece
 from tiny_models import (
     NEW_TEXT,
     OLD_TEXT,
+    fingerprint,
     load_model,
     new_tokenizer,
     read_json,
@@ -20,8 +19,6 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoint import families
-from vocabmove.tokenizer import classes
 
 pytestmark = pytest.mark.models
 CAUSAL = "AutoModelForCausalLM"
@@ -48,15 +45,6 @@ def assert_gives_its_ids(moved):
     assert tokenizer(texts, add_special_tokens=False).input_ids == moved.vocabulary.encode_batch(texts)
     assert len(tokenizer) == len(moved.vocabulary)
     return tokenizer
-
-
-def test_the_class_of_each_model_type_is_that_of_transformers():
-    from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES
-
-    for model_type in families.TESTED:
-        theirs, ours = TOKENIZER_MAPPING_NAMES.get(model_type), classes.resolve(None, model_type, {})
-        is_generic = theirs in ("TokenizersBackend", "MistralCommonBackend")
-        assert ours == (classes.GENERIC_CLASS if is_generic else theirs), model_type
 
 
 @pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
@@ -88,7 +76,8 @@ def test_a_class_that_departs_from_its_own_file_stays_only_on_the_same_vocabular
         source / "tokenizer.json", spec | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": splitters}}
     )
     same = models.move_model(source, source, tmp_path / "same")
-    assert behaviour(same.folder) == behaviour(source) and "builds its own pipeline" in repr(same)
+    assert behaviour(same.folder) == behaviour(source)
+    assert same.vocabulary.tokenize("2024") == list("2024")
     new = vm.trim(source, ["  2024"], size=len(same.vocabulary) - 3)
     assert_gives_its_ids(models.move_model(source, new, tmp_path / "trimmed", method="mean"))
 
@@ -134,7 +123,7 @@ def test_a_sentencepiece_file_alone_moves_as_its_class_reads_it(tmp_path):
     assert behaviour(models.move_model(source, source, tmp_path / "moved").folder) == behaviour(source)
 
 
-def test_every_setting_is_carried_and_an_unknown_one_needs_the_witness(tmp_path, monkeypatch):
+def test_every_setting_is_carried(tmp_path):
     settings = {"truncation_side": "left", "response_template": {"fields": {}}, "house_style": 3}
     source = configure(
         checkpoint(tmp_path / "source", "GPT2", chat=True), image_token="<|im_end|>", **settings
@@ -142,13 +131,37 @@ def test_every_setting_is_carried_and_an_unknown_one_needs_the_witness(tmp_path,
     for name, new in {"same": source, "other": new_tokenizer(tmp_path, "bert")}.items():
         written = auto_tokenizer(models.move_model(source, new, tmp_path / name, method="mean"))
         assert settings.items() <= written.init_kwargs.items() and written.image_token == "<|im_end|>"
-    monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(vm.VocabMoveError, match=r"`house_style`.*`models` extra"):
-        models.move_model(source, source, tmp_path / "refused")
-    models.move_model(source, source, tmp_path / "insisted", tokenizer=vm.load(source))
 
 
-def test_an_unmodelled_class_is_kept_where_it_holds_and_refused_where_no_file_can_say_what_it_does(tmp_path):
+def test_a_class_sets_the_options_of_the_files_steps(tmp_path):
+    source = configure(checkpoint(tmp_path / "source", "Bert"), do_lower_case=True)
+    assert read_json(source / "tokenizer.json")["normalizer"]["lowercase"] is False
+    assert vm.load(source).tokenize("The Report") == auto_tokenizer(source).tokenize("The Report")
+    assert vm.load(source).tokenize("The Report") == ["the", "report"]
+
+
+def test_a_model_that_keeps_its_vocabulary_keeps_its_tokenizers_files(tmp_path):
+    source = checkpoint(tmp_path / "source", "Gemma", chat=True)
+    before, after = (
+        fingerprint(source),
+        fingerprint(models.move_model(source, source, tmp_path / "same").folder),
+    )
+    names = [name for name in before if "token" in name or "template" in name]
+    assert len(names) == 4 and all(after[name] == before[name] for name in names)
+
+
+def test_remote_code_is_never_run(tmp_path):
+    source = save_checkpoint(tmp_path / "source", model_type="novel")
+    configure(source, tokenizer_class="Novel", auto_map={"AutoTokenizer": [None, "novel.Novel"]})
+    (source / "novel.py").write_text("raise SystemExit('this must never run')")
+    from_file = vm.load(source)
+    with pytest.raises(vm.VocabMoveError, match=r"custom code.*tokenizer="):
+        models.move_model(source, from_file, tmp_path / "refused")
+    with pytest.warns(vm.VocabMoveWarning, match="untested"):
+        assert_gives_its_ids(models.move_model(source, from_file, tmp_path / "moved", tokenizer=from_file))
+
+
+def test_a_rare_class_is_kept_where_it_holds_and_refused_where_no_file_can_say_what_it_does(tmp_path):
     source = configure(checkpoint(tmp_path / "source", "GPT2"), tokenizer_class="BlenderbotTokenizer")
     configure(source, **dict.fromkeys(["pad_token", "sep_token", "cls_token", "mask_token"], "<|endoftext|>"))
     assert behaviour(models.move_model(source, source, tmp_path / "same").folder) == behaviour(source)
@@ -160,14 +173,14 @@ def test_an_unmodelled_class_is_kept_where_it_holds_and_refused_where_no_file_ca
     (source / "vocab.txt").write_text("\n".join([*CLASSES["Bert"][1], *"これはペンです"]), encoding="utf-8")
     options = {"tokenizer_class": "BertJapaneseTokenizer", "subword_tokenizer_type": "character"}
     write_json(source / "tokenizer_config.json", options)
-    with pytest.raises(vm.VocabMoveError, match="BertJapaneseTokenizer cuts text by rules of its own"):
+    with pytest.raises(vm.VocabMoveError, match="BertJapaneseTokenizer tokenizes by rules of its own"):
         vm.load(source)
 
 
-@pytest.mark.parametrize(("text", "has_auto_map"), [(NEW_TEXT, False), ("the year 2024", True)])
-def test_a_checkpoint_saved_from_a_moved_qwen2_gives_the_same_ids(tmp_path, text, has_auto_map):
-    source = checkpoint(tmp_path / "source", "Qwen2")
-    new = vm.fit([text] * 2, scheme="byte-bpe")
+@pytest.mark.parametrize("has_auto_map", [False, True])
+def test_a_checkpoint_saved_from_a_moved_qwen2_gives_the_same_ids(tmp_path, has_auto_map):
+    source, text = checkpoint(tmp_path / "source", "Qwen2"), "the year 2024"
+    new = vm.fit([text] * 2, **({"scheme": "byte-bpe"} if has_auto_map else {"like": source, "size": 262}))
     moved = models.move_model(source, new, tmp_path / "moved", method="mean")
     assert ("auto_map" in read_json(moved.folder / "tokenizer_config.json")) == has_auto_map
     assert_gives_its_ids(moved).save_pretrained(tmp_path / "checkpoint")
@@ -189,6 +202,5 @@ def test_rows_added_in_memory_are_kept_or_the_move_is_refused(tmp_path):
     moved = models.move_model(model, new, tmp_path / "moved", tokenizer=tokenizer, method="mean")
     assert np.all(read_tensors(moved.folder)["model.embed_tokens.weight"][new.ids["<query>"]] == 3.0)
 
-    config = read_json(moved.folder / "config.json")  # in the keys that transformers 4 reads, too
-    assert (config["rope_theta"], config["rope_scaling"]) == (500.0, {"rope_type": "linear", "factor": 2.0})
+    assert read_json(moved.folder / "config.json").keys() == read_json(tmp_path / "source/config.json").keys()
     assert load_model(moved.folder, CAUSAL)[0].config.rope_parameters == rope

@@ -5,22 +5,16 @@ from collections.abc import Collection
 from typing import Any
 
 from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.checkpoint.stored_ids import Config, Remapper, stored_ids
+from vocabmove.models.checkpoint.token_ids import Config, Remapper, stored_ids
 
 # A model without generation_config.json keeps these in config.json, and stops reading them once it has one.
 GENERATION_KEYS = (
     "do_sample early_stopping length_penalty max_length min_length no_repeat_ngram_size num_beams "
     "repetition_penalty temperature top_k top_p"
 )
-# What transformers 4 calls the base of the rotary positions, their share of a head, and a local layer's base.
-ROPE_KEYS = {
-    "gpt_neox": ("rotary_emb_base", "rotary_pct", None),
-    "modernbert": ("global_rope_theta", None, "local_rope_theta"),
-}
-USUAL_ROPE_KEYS = ("rope_theta", "partial_rotary_factor", "rope_local_base_freq")
 
 
-def model_config(source: Checkpoint, remapper: Remapper, *, height: int, untie: bool) -> Config:
+def model_config(source: Checkpoint, remapper: Remapper, height: int) -> Config:
     config: Config = remapper.remap(source.config) | {"vocab_size": height}
     if remapper.old.tokens != remapper.new.tokens:
         # A key left unsaid brings back its class's default, which is an id of the old vocabulary.
@@ -28,13 +22,7 @@ def model_config(source: Checkpoint, remapper: Remapper, *, height: int, untie: 
             old_id = None if (role, source.kind) == ("pad", "causal") else source.vocabulary.roles.get(role)
             config.setdefault(f"{role}_token_id", None if old_id is None else remapper.ids.get(old_id))
     config |= _reassigned(remapper, config)
-    config |= {key: value for key, value in _rope_for_version_4(config).items() if key not in config}
-    for key in ("tokenizer_class", "_name_or_path"):
-        config.pop(key, None)
-    # Version 5 calls every T5 tied, and version 4 would then discard a head of its own.
-    is_unscaled = config.get("model_type") == "mt5" or config.get("scale_decoder_outputs") is False
-    if untie or (is_unscaled and source.layout.outputs):
-        config["tie_word_embeddings"] = False
+    config.pop("_name_or_path", None)
     if "auto_map" in config and not source.files.is_local:
         config["auto_map"] = {
             auto: f"{source.files.name}--{name}" if isinstance(name, str) and "--" not in name else name
@@ -84,25 +72,3 @@ def _stops(remapper: Remapper, generation: Config) -> list[int]:
         return []
     stated = [index for key, index in stored_ids(generation) if key == "eos_token_id"]
     return list(dict.fromkeys([end, *stated, *([] if old_end is None else [old_end])]))
-
-
-def _rope_for_version_4(config: Config) -> Config:
-    """Version 5 saves `rope_parameters`, which version 4 ignores in favour of its defaults."""
-    stated = config.get("rope_parameters")
-    if not isinstance(stated, dict):
-        return {}
-    rope = dict(stated.get("full_attention") or stated)
-    values = [
-        rope.pop("rope_theta", None),
-        rope.pop("partial_rotary_factor", None),
-        (stated.get("sliding_attention") or {}).get("rope_theta"),
-    ]
-    keys = ROPE_KEYS.get(config.get("model_type", ""), USUAL_ROPE_KEYS)
-    found: Config = {key: value for key, value in zip(keys, values, strict=True) if key and value is not None}
-    if config.get("model_type") == "phi3" and rope.get("rope_type") == "longrope":  # it takes no other key
-        found["rope_scaling"] = {"type": "longrope"} | {
-            key: rope[key] for key in ("short_factor", "long_factor")
-        }
-    elif rope.get("rope_type", "default") != "default":
-        found["rope_scaling"] = rope
-    return found

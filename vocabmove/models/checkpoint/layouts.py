@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.models.checkpoint import families
+from vocabmove.models.checkpoint.architecture import Architecture, architecture_of
 from vocabmove.models.checkpoint.weights import Stored, same_values
 
 INPUT = re.compile(
@@ -22,15 +22,6 @@ BODY = re.compile(
     r"position|wpe|rel_emb|relative_att|token_type|[Nn]orm|ln_f|pooler|dense|transform\.|classifier|score|"
     r"qa_outputs|project(_in|_out)?\.|mapping_in"
 )
-# The weight that a head reads once it is untied, by the name of its bias.
-UNTIED_BESIDE = {
-    "cls.predictions.bias": "cls.predictions.decoder",
-    "predictions.bias": "predictions.decoder",
-    "lm_head.bias": "lm_head.decoder",
-    "vocab_projector.bias": "vocab_projector",
-    "generator_lm_head.bias": "generator_lm_head",
-    "decoder.bias": "decoder",
-}
 
 
 @dataclass(frozen=True)
@@ -79,17 +70,16 @@ def find_layout(tensors: Mapping[str, Stored], config: dict[str, Any], kind: str
         () if tied else tuple(outputs),
         tuple(biases),
         tuple(outputs) if tied else (),
-        _untied_head(config.get("model_type"), kind, biases),
+        _untied_head(architecture_of(config), kind, biases),
     )
 
 
-def _untied_head(model_type: object, kind: str, biases: list[str]) -> str | None:
-    # Not encoder-decoders: T5 reads the tie as a scale on its logits, and BART would untie its stacks too.
-    if kind == "causal" and model_type in families.CAUSAL - families.ALWAYS_TIED:
-        return "embed_out" if model_type == "gpt_neox" else "lm_head"
-    if kind == "masked" and model_type in families.MASKED:
-        return next((UNTIED_BESIDE[name] for name in biases if name in UNTIED_BESIDE), None)
-    return None
+def _untied_head(architecture: Architecture, kind: str, biases: list[str]) -> str | None:
+    head = architecture.untied_head if kind == architecture.kind else None
+    if head is None or kind == "causal":
+        return head
+    # A masked model's head always has a bias, which shows whether its modules have their usual names.
+    return head if {f"{head}.bias", f"{head.removesuffix('.decoder')}.bias"} & set(biases) else None
 
 
 def _require_tables(tensors: Mapping[str, Stored], tables: list[str], biases: list[str], height: int) -> None:

@@ -3,13 +3,10 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import os
-import re
 import shutil
 import tempfile
 import weakref
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,15 +16,14 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource
-from vocabmove.models.checkpoint import families
+from vocabmove.models.checkpoint.architecture import Architecture, architecture_of, kind_of
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.files import ModelFiles
 from vocabmove.models.checkpoint.layouts import find_layout
-from vocabmove.models.checkpoint.repositories import Repository
 from vocabmove.models.checkpoint.weights import FLOATS, Stored
-from vocabmove.tokenizer import load as loading
-from vocabmove.tokenizer.configured import TokenizerClass
-from vocabmove.tokenizer.hub import Place
-from vocabmove.tokenizer.live import auto_tokenizer
+from vocabmove.tokenizer.auto import TokenizerClass
+from vocabmove.tokenizer.hub import Repo
+from vocabmove.tokenizer.load import read, refuse_unused
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -37,35 +33,34 @@ if TYPE_CHECKING:
 ModelSource: TypeAlias = "str | os.PathLike[str] | PreTrainedModel | SentenceTransformer"
 
 UNQUANTISE = "Move the unquantised model, then quantise the result."
-KINDS = {
-    "classification": r"Classification$|QuestionAnswering|MultipleChoice$",
-    "causal": r"ForCausalLM$|LMHeadModel$|DoubleHeadsModel$",
-    "masked": r"ForMaskedLM$|(?<!Electra)ForPreTraining$",
-    "seq2seq": r"ForConditionalGeneration$|T5WithLMHeadModel$",
-}
 
 
 class Checkpoint:
     """An opened checkpoint. Everything that would make a move fail is refused here, before any long work."""
 
     def __init__(
-        self, files: Repository, tokenizer: VocabularySource | None = None, live: Any = None
+        self,
+        files: ModelFiles,
+        tokenizer: VocabularySource | None = None,
+        live: Any = None,
+        *,
+        tokenizer_is_guessed: bool = False,
     ) -> None:
         self.files = files
-        self.live = live
+        self.live = live  # the model in memory, of which `files` is a temporary copy
         self.folder: Path | None = files.folder if live is None else None
+        self.has_own_tokenizer = tokenizer is None
+        self.tokenizer_is_guessed = tokenizer_is_guessed
         self.config: dict[str, Any] = files.optional_json("config.json")
-        _require_movable(self.config)
+        self.architecture = architecture_of(self.config)
+        _require_movable(self.config, self.architecture)
         self.shards = files.shards()
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
         _require_unquantised(self.stored)
         self.tensor_names = tuple(self.stored)
-        plain_kind = _kind(self.config, is_sentence=False)
-        self.generation_config: dict[str, Any] | None = files.optional_json(
-            "generation_config.json", dispensable=plain_kind not in ("causal", "seq2seq")
-        )
-        self.companions = files.companions(self.config, has_head=plain_kind != "encoder")
-        self.kind = _kind(self.config, is_sentence="modules.json" in self.companions)
+        self.generation_config: dict[str, Any] | None = files.optional_json("generation_config.json")
+        self.companions = files.companions(self.config)
+        self.kind = kind_of(self.config, is_sentence="modules.json" in self.companions)
         self.layout = find_layout(self.stored, self.config, self.kind)
 
         predicts_tokens = self.kind in ("causal", "masked", "seq2seq")
@@ -97,15 +92,9 @@ class Checkpoint:
         if isinstance(tokenizer, Vocabulary):
             return tokenizer, TokenizerClass()
         where: dict[str, Any] = {"token": self.files.token, "cache_dir": self.files.cache_dir}
-        spec, settings, found = loading.read(
+        spec, settings, found = read(
             self.files if tokenizer is None else tokenizer, for_a_model=True, **where
         )
-        is_untested = self.config.get("model_type") not in families.TESTED
-        if is_untested and tokenizer is None and found.witness is None:
-            with suppress(
-                VocabMoveError
-            ):  # nothing that it states is unknown, so this is only a second opinion
-                found = dataclasses.replace(found, witness=auto_tokenizer(self.files, "", ""))
         vocabulary = Vocabulary(spec, settings)
         vocabulary.encode("")  # a broken file should fail here
         return vocabulary, found
@@ -137,12 +126,12 @@ def open_checkpoint(
 ) -> Checkpoint:
     """Open a hub name, a folder, or a transformers or sentence-transformers model in memory."""
     if isinstance(model, str | os.PathLike):
-        return Checkpoint(Repository(model, revision, subfolder, token, cache_dir), tokenizer)
+        return Checkpoint(ModelFiles(model, revision, subfolder, token, cache_dir), tokenizer)
     if not hasattr(model, "save_pretrained") or not hasattr(model, "state_dict"):
         raise VocabMoveError(
             f"The model must be a hub name, a folder or a transformers model, not {type(model).__name__}."
         )
-    loading.refuse_unused("a hub name or a folder", revision=revision, subfolder=subfolder)
+    refuse_unused("a hub name or a folder", revision=revision, subfolder=subfolder)
     if tokenizer is None:
         tokenizer = getattr(model, "tokenizer", None)
     origin = getattr(model, "name_or_path", None) if tokenizer is None else None
@@ -151,11 +140,10 @@ def open_checkpoint(
     snapshot = tempfile.mkdtemp(prefix="vocabmove-")
     try:
         _save_live(model, snapshot)
-        source = Checkpoint(
-            Repository(snapshot, token=token, cache_dir=cache_dir), origin or tokenizer, live=model
-        )
+        files = ModelFiles(snapshot, token=token, cache_dir=cache_dir)
+        source = Checkpoint(files, origin or tokenizer, live=model, tokenizer_is_guessed=bool(origin))
         if origin and source.layout.height > len(source.vocabulary):
-            _refuse_resized(source, Place(origin, token=token, cache_dir=cache_dir))
+            _refuse_resized(source, Repo(origin, token=token, cache_dir=cache_dir))
     except BaseException:
         shutil.rmtree(snapshot, ignore_errors=True)
         raise
@@ -163,7 +151,7 @@ def open_checkpoint(
     return source
 
 
-def _refuse_resized(source: Checkpoint, origin: Place) -> None:
+def _refuse_resized(source: Checkpoint, origin: Repo) -> None:
     """Rows that were added in memory belong to tokens that the saved tokenizer knows nothing of."""
     height = source.layout.height
     if (origin.optional_json("config.json") or {}).get("vocab_size", height) != height:
@@ -208,23 +196,11 @@ def _require_unquantised(tensors: dict[str, Stored]) -> None:
             )
 
 
-def _require_movable(config: dict[str, Any]) -> None:
+def _require_movable(config: dict[str, Any], architecture: Architecture) -> None:
     if config.get("quantization_config") or config.get("quantization"):
         raise VocabMoveError(f"The weights are quantised. {UNQUANTISE}")
-    if reason := families.UNMOVABLE.get(config.get("model_type", "")):
+    if reason := architecture.unmovable:
         raise VocabMoveError(
             f"A {config['model_type']} model cannot be moved safely, because {reason}. "
             "To do it by hand, build each table with vm.move(old, new).apply(table)."
         )
-
-
-def _kind(config: dict[str, Any], *, is_sentence: bool) -> str:
-    architectures = config.get("architectures") or []
-    found = [
-        kind for kind, pattern in KINDS.items() if any(re.search(pattern, name) for name in architectures)
-    ]
-    if is_sentence and found != ["classification"]:
-        return "sentence"
-    if not architectures and config.get("model_type") in families.CAUSAL:
-        return "causal"
-    return found[0] if found else "encoder"

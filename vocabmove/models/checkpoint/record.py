@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from vocabmove.core.move import Move, load_move
-from vocabmove.models.checkpoint.repositories import Repository
+from vocabmove.models.checkpoint.files import ModelFiles
 
 RECORD = "vocabmove.json"
 MOVE = "vocabmove_move.json"
@@ -15,21 +15,21 @@ class HubModel(NamedTuple):
     revision: str
 
 
-def read_record(files: Repository) -> dict[str, Any] | None:
+def read_record(files: ModelFiles) -> dict[str, Any] | None:
     """The folder's record, or None if vocabmove did not write the folder."""
-    return files.optional_json(RECORD, dispensable=True)
+    return files.optional_json(RECORD)
 
 
-def method(files: Repository) -> str | None:
+def method(files: ModelFiles) -> str | None:
     """The method that built the rows, if the last thing done to the model was a move."""
     return (read_record(files) or {}).get("method")
 
 
-def is_calibrated(files: Repository) -> bool:
+def is_calibrated(files: ModelFiles) -> bool:
     return "calibration" in (read_record(files) or {})
 
 
-def hub_original(files: Repository) -> HubModel | None:
+def hub_original(files: ModelFiles) -> HubModel | None:
     """The model at the start of the folder's history, or None if that was not on the hub."""
     first = read_record(files) or {}
     while first.get("earlier"):
@@ -38,6 +38,6 @@ def hub_original(files: Repository) -> HubModel | None:
     return HubModel(first["source"], first["revision"]) if is_whole_repository else None
 
 
-def saved_move(files: Repository) -> Move | None:
-    path = files.find(MOVE, dispensable=True)
+def saved_move(files: ModelFiles) -> Move | None:
+    path = files.find(MOVE)
     return None if path is None else load_move(path)

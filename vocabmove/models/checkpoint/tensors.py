@@ -3,19 +3,18 @@
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.models.checkpoint import families
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.checkpoint.stored_ids import Config
-from vocabmove.models.checkpoint.weights import same_values
+from vocabmove.models.checkpoint.token_ids import Config
 
 # Far below any logit, and finite in float16.
 PADDING_BIAS = -1e4
 
 
 def vocabulary_tensors(
-    source: Checkpoint, tables: Embeddings, *, tokens: int, height: int
+    source: Checkpoint, tables: Embeddings, *, tokens: int, height: int, keeps_padding: bool
 ) -> dict[str, np.ndarray]:
+    """Each by its stored name. With `keeps_padding`, the rows after the last token are the source's own."""
     layout = source.layout
     if tables.output is not None and not layout.outputs and not source.can_untie:
         raise VocabMoveError("This model's head cannot be untied. Pass keep_tied=True.")
@@ -32,7 +31,9 @@ def vocabulary_tensors(
             raise VocabMoveError(f"The new {like} has the shape {table.shape}, and the model needs {shape}.")
         with np.errstate(over="ignore"):  # the folder's check names any value that overflows
             table = table.astype(old.float_type, copy=False)
-        if height > tokens:
+        if height > tokens and keeps_padding:
+            table = np.concatenate([table, old.read().reshape(height, *shape[1:])[tokens:]])
+        elif height > tokens:
             # Not zeros, which can take nearly all the probability. The mean row's logit is the mean logit.
             fill = table.mean(axis=0, dtype=np.float32) if padding is None else padding
             table = np.concatenate([table, np.full((height - tokens, *shape[1:]), fill, table.dtype)])
@@ -49,20 +50,9 @@ def vocabulary_tensors(
     return tensors
 
 
-def is_unchanged(source: Checkpoint, tables: Embeddings) -> bool:
-    old = source.embeddings()
-    pairs = (old.input, tables.input), (old.output, tables.output), (old.bias, tables.bias)
-    return all(
-        before is after
-        if before is None or after is None
-        else same_values(before, after.astype(before.dtype))
-        for before, after in pairs
-    )
-
-
 def shift_positions(source: Checkpoint, config: Config, notes: list[str]) -> dict[str, np.ndarray]:
     """RoBERTa's first position is the row after its padding id, so the rows follow. Updates `config`."""
-    if source.config.get("model_type") not in families.POSITIONS_FOLLOW_PADDING:
+    if source.architecture.padding_id != "shifts positions":
         return {}
     before, after = source.config.get("pad_token_id", 1), config["pad_token_id"]
     if after is None:

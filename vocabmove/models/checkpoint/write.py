@@ -1,26 +1,24 @@
-"""Write a model with new tables and a new vocabulary. The folder takes its name only once it is checked."""
+"""Write a model with new embeddings. The folder takes its name only once it is checked."""
 
 import shutil
-from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike, staged_folder
-from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.models.checkpoint import configs, tensors, weights
-from vocabmove.models.checkpoint.check import check_folder
-from vocabmove.models.checkpoint.choices import listing
+from vocabmove.models.checkpoint import configs, weights
 from vocabmove.models.checkpoint.destination import check_destination
 from vocabmove.models.checkpoint.embeddings import Embeddings
-from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.checkpoint.record import MOVE, RECORD, RECORD_FORMAT, read_record
-from vocabmove.models.checkpoint.repositories import INDEX, WEIGHTS
-from vocabmove.models.checkpoint.stored_ids import Config, Remapper, stored_ids
-from vocabmove.models.checkpoint.tokenizer_files import tokenizer_files
+from vocabmove.models.checkpoint.files import INDEX, WEIGHTS
+from vocabmove.models.checkpoint.plan import FolderPlan, plan_folder
+from vocabmove.models.checkpoint.read import Checkpoint, open_checkpoint
+from vocabmove.models.checkpoint.record import MOVE, RECORD, RECORD_FORMAT
+from vocabmove.models.checkpoint.tensors import vocabulary_tensors
+from vocabmove.models.checkpoint.token_ids import ids_by_key
 
 
 def write_model(
@@ -31,47 +29,23 @@ def write_model(
     *,
     record: dict[str, Any],
     overwrite: bool = False,
-    move: Move | None = None,
-    ids: Mapping[int, int] | None = None,
-    pad_to_multiple_of: int | None = None,
 ) -> dict[str, Any]:
-    """Write the folder, and return its record with the writer's own decisions added to the notes.
+    """Plan and write in one step, for a model that keeps its vocabulary."""
+    assert vocabulary == source.vocabulary
+    return write_folder(plan_folder(source), tables, output, record=record, overwrite=overwrite)
 
-    `ids` gives the new id of each old token that survives `move`. By default, no id changes.
-    """
+
+def write_folder(
+    plan: FolderPlan, tables: Embeddings, output: PathLike, *, record: dict[str, Any], overwrite: bool = False
+) -> dict[str, Any]:
+    """Write the folder, and return its whole record. `record` says how the embeddings were built."""
+    source, size = plan.source, len(plan.vocabulary)
     check_destination(source, output, overwrite=overwrite)
-    source.files.refuse_applied_adapter()
-    notes = list(record.get("notes", ()))
-    size = len(vocabulary)
-    same_tokens = vocabulary.tokens == source.vocabulary.tokens
-    if pad_to_multiple_of is None:
-        height = max(size, source.layout.height) if same_tokens else size
-    else:
-        height = size + -size % pad_to_multiple_of
-
-    rewritten = tensors.vocabulary_tensors(source, tables, tokens=size, height=height)
-    if same_tokens and size < height == source.layout.height and tensors.is_unchanged(source, tables):
-        rewritten = {}  # so that even the padding rows keep their logits
-    ids = {index: index for index in range(size)} if ids is None else ids
-    kept_padding = {} if rewritten else {index: index for index in range(size, height)}
-    remapper = Remapper(source.vocabulary, vocabulary, {**ids, **kept_padding})
-    config = configs.model_config(
-        source, remapper, height=height, untie=source.tied and tables.output is not None
+    rewritten = plan.positions | vocabulary_tensors(
+        source, tables, tokens=size, height=plan.height, keeps_padding=plan.keeps_padding
     )
-    padding = range(size, height if rewritten else size)
-    rewritten |= tensors.shift_positions(source, config, notes)
-    suppress = [*padding, *_twins_of_the_end(source, move, config, ids, notes)]
-    generation = configs.generation_config(source, remapper, config, suppress)
-    texts = {"config.json": configs.as_json(config)}
-    texts |= tokenizer_files(source, vocabulary, texts["config.json"], ids, notes)
-    if generation is not None:
-        texts["generation_config.json"] = configs.as_json(generation)
-    notes += [*remapper.notes, *_describe_heights(source, size, height, padding)]
-    earlier_record = read_record(source.files)
-    earlier_move = source.files.find(MOVE) if earlier_record and move is None else None
-    if unreached := sorted(set(source.files.unreached)):
-        notes.append(f"The hub could not be asked for {listing(unreached, 9)}. Any that exist are left out.")
-
+    is_untied = source.tied and tables.output is not None
+    config = plan.config | ({"tie_word_embeddings": False} if is_untied else {})
     record = {
         "format": RECORD_FORMAT,
         "vocabmove": version("vocabmove"),
@@ -80,25 +54,24 @@ def write_model(
         **({"subfolder": source.files.subfolder} if source.files.subfolder else {}),
         "kind": source.kind,
         "tokens": {"old": len(source.vocabulary), "new": size},
-        "rows": {"old": source.layout.height, "new": height},
+        "rows": {"old": source.layout.height, "new": plan.height},
         "rewritten": sorted(rewritten),
-        "ids": {"old": _ids_by_key(source.config), "new": _ids_by_key(config)},
+        "ids": {"old": ids_by_key(source.config), "new": ids_by_key(config)},
         **record,
-        "notes": notes,
-        "earlier": earlier_record,
+        "notes": [*record.get("notes", ()), *plan.notes],
+        "earlier": plan.earlier_record,
     }
+    texts = plan.texts | {"config.json": configs.as_json(config), RECORD: configs.as_json(record)}
     with staged_folder(output, overwrite=overwrite) as folder:
-        for name, path in source.companions.items():
+        for name, path in plan.copies.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        for name, text in (texts | {RECORD: configs.as_json(record)}).items():
+        for name, text in texts.items():
             (folder / name).write_bytes(text.encode())
-        if move is not None:
-            move.save(folder / MOVE)
-        elif earlier_move:
-            shutil.copyfile(earlier_move, folder / MOVE)
+        if plan.move is not None:
+            plan.move.save(folder / MOVE)
         _write_weights(source, rewritten, folder)
-        check_folder(folder, source, vocabulary, set(rewritten))
+        _check_weights(open_checkpoint(folder, tokenizer=plan.vocabulary), source, set(rewritten))
     return record
 
 
@@ -121,43 +94,24 @@ def _write_weights(source: Checkpoint, rewritten: dict[str, np.ndarray], folder:
         (folder / INDEX).write_bytes(configs.as_json(index).encode())
 
 
-def _twins_of_the_end(
-    source: Checkpoint, move: Move | None, config: Config, ids: Mapping[int, int], notes: list[str]
-) -> list[int]:
-    """Special tokens seeded by the end of text, which could be generated in its place without stopping."""
-    end = source.vocabulary.roles.get("eos")
-    if move is None or end is None or source.kind not in ("causal", "seq2seq"):
-        return []
-    stops = {*_ids_by_key(config).get("eos_token_id", ()), move.new.roles["eos"], ids.get(end)}
-    twins = [index for index, rows in enumerate(move.sources) if rows == (end,) and index not in stops]
-    twins = [index for index in twins if move.new.pieces[index].role is not None]
-    if twins:
-        listed = listing(move.new.tokens[index] for index in twins)
-        notes.append(f"Generation suppresses the other tokens that share the end of text's row: {listed}.")
-    return twins
+def _check_weights(written: Checkpoint, source: Checkpoint, rewritten: set[str]) -> None:
+    def fail(fault: str, next_step: str = "Please report this, with the model and the vocabulary.") -> None:
+        raise VocabMoveError(f"The moved model failed its check and was not kept: {fault}. {next_step}")
 
-
-def _describe_heights(source: Checkpoint, size: int, height: int, padding: range) -> list[str]:
-    notes = []
-    spare = source.layout.height - len(source.vocabulary)
-    if spare < 0:
-        notes.append(
-            f"The model had no rows for its last {-spare} special tokens, so they count as its mean row."
-        )
-    if spare > 0 and height == size:
-        notes.append(f"Dropped the {spare:,} padding rows that belonged to no token.")
-    if padding:
-        notes.append(
-            f"Padded the tables with {len(padding)} rows that belong to no token and are never generated."
-        )
-    return notes
-
-
-def _ids_by_key(config: Config) -> dict[str, list[int]]:
-    found: dict[str, list[int]] = {}
-    for key, index in stored_ids(config):
-        found.setdefault(key, []).append(index)
-    return found
+    for name in source.stored.keys() - rewritten:
+        before, after = source.stored[name], written.stored.get(name)
+        if after is None or (after.dtype, after.shape) != (before.dtype, before.shape):
+            fail(f"the tensor {name} was lost or changed")
+    if not set(source.layout.names) <= set(written.layout.names):
+        fail("one of its vocabulary tensors has the wrong height")
+    for name in rewritten:
+        values = written.tensor(name).reshape(-1)
+        chunks = np.array_split(values, values.nbytes // weights.CHUNK_BYTES + 1)
+        if not all(np.isfinite(chunk).all() for chunk in chunks):
+            fail(
+                f"{name} holds values that are not finite as {values.dtype}",
+                "Check the source's own embeddings, or try method='mean'.",
+            )
 
 
 def _short_name(source: Checkpoint) -> str:

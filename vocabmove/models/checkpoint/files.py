@@ -5,7 +5,8 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.weights import Stored, read_header
-from vocabmove.tokenizer.hub import Place
+from vocabmove.tokenizer.hub import Repo
+from vocabmove.tokenizer.load import files_of
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -13,13 +14,13 @@ INDEX = "model.safetensors.index.json"
 SENTENCE_MODULES = ("Pooling", "Normalize", "Dense", "LayerNorm", "Dropout", "WeightedLayerPooling")
 
 
-class Repository(Place):
+class ModelFiles(Repo):
     def __post_init__(self) -> None:
-        super().__post_init__()
         if Path(self.name).expanduser().is_file():
             raise VocabMoveError(
                 f"{self.name} is a file. Pass the model's folder, which holds its config.json."
             )
+        super().__post_init__()
         if self.find("config.json") is None:
             self._refuse_adapter()
             raise VocabMoveError(
@@ -29,7 +30,7 @@ class Repository(Place):
 
     def refuse_applied_adapter(self) -> None:
         """from_pretrained applies an adapter that lies beside the weights, and a move would lose it."""
-        if self.find("adapter_config.json", dispensable=True):
+        if self.find("adapter_config.json"):
             raise VocabMoveError(
                 f"{self.name} holds an adapter beside its weights, which from_pretrained applies. Merge it "
                 "with PEFT's merge_and_unload() and move the result. Or move a copy without the adapter's "
@@ -61,18 +62,22 @@ class Repository(Place):
                 )
         return shards
 
-    def companions(self, config: dict[str, Any], *, has_head: bool) -> dict[str, Path]:
-        """The files that are copied as they are. Anything else may describe the old vocabulary."""
-        names = self._sentence_files(has_head)
-        if self.is_local and "auto_map" in config:
-            names += [path.name for path in self.folder.glob("*.py")]
-        found = {name: self.find(name, dispensable=True) for name in ("LICENSE", "NOTICE")}
-        found |= {name: self.find(name) for name in names}
-        return {name: path for name, path in found.items() if path}
+    def companions(self, config: dict[str, Any]) -> dict[str, Path]:
+        """The other files that the model runs with. Anything else may describe the old vocabulary."""
+        has_code = self.is_local and "auto_map" in config
+        return self._found([*self._sentence_files(), *(self.glob("*.py") if has_code else ())])
 
-    def _sentence_files(self, has_head: bool) -> list[str]:
-        # transformers never asks for this file, so the cache of a plain language model knows nothing of it.
-        modules = self.optional_json("modules.json", list, dispensable=has_head)
+    def licences(self) -> dict[str, Path]:
+        return self._found(["LICENSE", "NOTICE"])
+
+    def tokenizer_files(self) -> dict[str, Path]:
+        return files_of(self) | self._found(self.glob("tokenization*.py"))
+
+    def _found(self, names: list[str]) -> dict[str, Path]:
+        return {name: path for name in names if (path := self.find(name))}
+
+    def _sentence_files(self) -> list[str]:
+        modules = self.optional_json("modules.json", list)
         if modules is None:
             return []
         if not all(isinstance(module, dict) for module in modules):
@@ -95,8 +100,7 @@ class Repository(Place):
                     f"The module {path} has no {WEIGHTS}, and a pickle is not copied. "
                     "If you trust it, load the model with sentence-transformers and pass that object."
                 )
-            if kind != "Normalize" or self.find(f"{path}/config.json", dispensable=True):
-                names += [f"{path}/config.json", *[f"{path}/{WEIGHTS}"] * has_weights]
+            names += [f"{path}/config.json", *[f"{path}/{WEIGHTS}"] * has_weights]
         return names
 
     def _read_shard(self, file: str) -> dict[str, Stored]:

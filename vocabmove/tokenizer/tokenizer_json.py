@@ -1,4 +1,4 @@
-"""Published tokenizer.json files differ in form. This gives them one."""
+"""Reading a tokenizer.json. Published files differ in form, and this gives them one."""
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.tokenizer import engine
@@ -6,7 +6,7 @@ from vocabmove.tokenizer.min_token import from_stored
 from vocabmove.tokenizer.spec import Spec, added_token, ids_of
 
 
-def tidy(raw: Spec) -> Spec:
+def canonical(raw: Spec) -> Spec:
     """One form for what published files write in several ways, and nothing that changes a token count."""
     model = dict(raw["model"])
     vocab = model["vocab"]

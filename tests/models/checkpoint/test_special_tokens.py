@@ -6,7 +6,7 @@ from tiny_models import NEW_TEXT, OLD_TEXT, STYLES, TEMPLATE, save_tokenizer
 from tokenizers import Tokenizer
 
 import vocabmove as vm
-from vocabmove.models.checkpoint.framing import frame
+from vocabmove.models.checkpoint.special_tokens import carry_special_tokens
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +36,7 @@ def framing_of(vocabulary):
 def test_the_ids_are_the_new_vocabularys_and_the_frame_is_the_models(vocabularies, old_style, new_style):
     old, new = vocabularies["old", old_style], vocabularies["new", new_style]
     untouched = new.backend.files()
-    framing = frame(old, new)
+    framing = carry_special_tokens(old, new)
     framed, counterparts = framing.vocabulary, framing.counterparts
 
     assert new.backend.files() == untouched
@@ -55,7 +55,7 @@ def test_the_ids_are_the_new_vocabularys_and_the_frame_is_the_models(vocabularie
 
 @pytest.mark.parametrize("style", STYLES)
 def test_a_vocabulary_of_the_same_kind_needs_no_decision(vocabularies, style):
-    framing = frame(vocabularies["old", style], vocabularies["new", style])
+    framing = carry_special_tokens(vocabularies["old", style], vocabularies["new", style])
     assert framing.vocabulary.tokens == vocabularies["new", style].tokens
     assert [note for note in framing.notes if "chat template" not in note] == []
 
@@ -63,7 +63,10 @@ def test_a_vocabulary_of_the_same_kind_needs_no_decision(vocabularies, style):
 @pytest.mark.parametrize("style", [*STYLES, "own"])
 def test_a_fixed_padding_id_changes_two_ids_at_most(vocabularies, style):
     old, new = vocabularies["old", "roberta"], vocabularies["new", style]
-    free, fixed = frame(old, new).vocabulary, frame(old, new, padding_stays=1).vocabulary
+    free, fixed = (
+        carry_special_tokens(old, new).vocabulary,
+        carry_special_tokens(old, new, padding_stays=1).vocabulary,
+    )
     assert fixed.roles["pad"] == 1 == library(fixed).token_to_id(fixed.tokens[1])
     assert sum(a != b for a, b in zip(free.tokens, fixed.tokens, strict=True)) == (
         0 if style == "roberta" else 2
@@ -72,7 +75,7 @@ def test_a_fixed_padding_id_changes_two_ids_at_most(vocabularies, style):
 
 
 def test_sentinels_keep_their_spelling_and_count_down_from_the_last_id(vocabularies):
-    framed = frame(vocabularies["old", "t5"], vocabularies["new", "gpt"]).vocabulary
+    framed = carry_special_tokens(vocabularies["old", "t5"], vocabularies["new", "gpt"]).vocabulary
     assert framed.encode("<extra_id_0> <extra_id_1> <extra_id_2>") == [
         len(framed) - step for step in (1, 2, 3)
     ]
@@ -80,17 +83,17 @@ def test_sentinels_keep_their_spelling_and_count_down_from_the_last_id(vocabular
 
 def test_a_mask_is_matched_in_text_and_leaves_no_stray_space(vocabularies):
     for style in ("gpt", "own"):
-        framed = frame(vocabularies["old", "bert"], vocabularies["new", style]).vocabulary
+        framed = carry_special_tokens(vocabularies["old", "bert"], vocabularies["new", style]).vocabulary
         assert framed.encode("the [MASK]") == [*framed.encode("the"), framed.roles["mask"]]
 
 
 def test_the_models_template_stays_and_a_model_with_none_takes_the_new_one(vocabularies):
-    kept = frame(vocabularies["old", "chat"], vocabularies["new", "bert"]).vocabulary
+    kept = carry_special_tokens(vocabularies["old", "chat"], vocabularies["new", "bert"]).vocabulary
     assert kept.backend.settings["chat_template"] == TEMPLATE and kept.encode("<|im_end|>") == [
         kept.roles["eos"]
     ]
     assert (kept.backend.settings["padding_side"], kept.backend.settings["model_max_length"]) == ("left", 48)
-    borrowed = frame(vocabularies["old", "gpt"], vocabularies["new", "chat"]).vocabulary
+    borrowed = carry_special_tokens(vocabularies["old", "gpt"], vocabularies["new", "chat"]).vocabulary
     assert not {"padding_side", "model_max_length"} & borrowed.backend.settings.keys()
     assert borrowed.backend.settings["chat_template"] == TEMPLATE
 
@@ -103,4 +106,4 @@ def test_a_templates_token_is_still_matched_inside_a_word_under_a_prepending_nor
         loaded.backend.spec, loaded.backend.settings | {"chat_template": "{{ messages[0].content }}<think>"}
     )
     new = vm.load(train_sentencepiece(tmp_path / "sp.model", model_type="bpe", byte_fallback=True))
-    assert frame(old, new).vocabulary.tokenize("a<think>")[-1] == "<think>"
+    assert carry_special_tokens(old, new).vocabulary.tokenize("a<think>")[-1] == "<think>"

@@ -1,0 +1,138 @@
+"""All of a new model folder that does not depend on its embeddings.
+
+Building those may take an hour, so whatever could refuse the folder is decided here, beforehand.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.move import Move
+from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.checkpoint import configs
+from vocabmove.models.checkpoint.read import Checkpoint
+from vocabmove.models.checkpoint.record import MOVE, read_record
+from vocabmove.models.checkpoint.tensors import shift_positions
+from vocabmove.models.checkpoint.token_ids import Config, Remapper, ids_by_key, stored_ids
+from vocabmove.models.checkpoint.tokenizer_files import tokenizer_files
+from vocabmove.models.checkpoint.tokenizer_settings import listing
+
+
+@dataclass(frozen=True)
+class FolderPlan:
+    source: Checkpoint
+    vocabulary: Vocabulary
+    move: Move | None
+    height: int  # of the embedding matrix: the tokens, and then any padding rows
+    keeps_padding: bool  # the padding rows are the source's own
+    config: Config
+    texts: dict[str, str]  # the generation config and the tokenizer's files, by name
+    copies: dict[str, Path]  # the files that are copied as they are
+    positions: dict[str, np.ndarray]  # position embeddings that follow the padding id
+    earlier_record: Config | None
+    notes: tuple[str, ...]
+
+
+def plan_folder(
+    source: Checkpoint,
+    move: Move | None = None,
+    counterparts: Mapping[int, int] | None = None,
+    pad_to_multiple_of: int | None = None,
+) -> FolderPlan:
+    """With no `move`, the vocabulary stays. `counterparts` has the new ids of the old special tokens."""
+    source.files.refuse_applied_adapter()
+    old = source.vocabulary
+    new = old if move is None else move.new
+    size, same_tokens = len(new), new.tokens == old.tokens
+    if pad_to_multiple_of is None:
+        height = max(size, source.layout.height) if same_tokens else size
+    else:
+        height = size + -size % int(pad_to_multiple_of)
+    keeps_padding = same_tokens and height == source.layout.height
+    new_padding = range(size, size if keeps_padding else height)
+
+    ids = {id: id for id in range(size)} if move is None else {**_surviving_ids(move), **(counterparts or {})}
+    ids |= {id: id for id in range(size, height) if keeps_padding}
+    notes: list[str] = []
+    remapper = Remapper(old, new, ids)
+    config = configs.model_config(source, remapper, height)
+    positions = shift_positions(source, config, notes)
+    suppress = [*new_padding, *_twins_of_the_end(source, move, config, ids, notes)]
+    generation = configs.generation_config(source, remapper, config, suppress)
+    for key, id in [*stored_ids(config), *stored_ids(generation or {})]:
+        if not 0 <= id < (height if keeps_padding or "suppress" in key else size):
+            raise VocabMoveError(
+                f"The moved model's {key} would be {id}, and there are {size} tokens. "
+                "Please report this, with the model and the vocabulary."
+            )
+
+    texts = {} if generation is None else {"generation_config.json": configs.as_json(generation)}
+    copies = source.companions | source.files.licences()
+    if new == old and source.has_own_tokenizer:
+        copies |= source.files.tokenizer_files()
+    else:
+        config.pop("tokenizer_class", None)
+        texts |= tokenizer_files(source, new, configs.as_json(config), notes)
+    earlier_record = read_record(source.files)
+    if move is None and earlier_record and (earlier_move := source.files.find(MOVE)):
+        copies[MOVE] = earlier_move
+    notes += [*remapper.notes, *_describe_heights(source, size, height, new_padding)]
+    return FolderPlan(
+        source,
+        new,
+        move,
+        height,
+        keeps_padding,
+        config,
+        texts,
+        copies,
+        positions,
+        earlier_record,
+        tuple(notes),
+    )
+
+
+def _surviving_ids(move: Move) -> dict[int, int]:
+    """The new id of each old token that was copied, and of the same spelling if it was copied twice."""
+    ids: dict[int, int] = {}
+    for index, (rows, route) in enumerate(zip(move.sources, move.routes, strict=True)):
+        is_namesake = rows == (move.old.ids.get(move.new.tokens[index]),)
+        copied = is_namesake or (route == "copied" and len(rows) == 1)
+        if copied and (rows[0] not in ids or is_namesake):
+            ids[rows[0]] = index
+    return ids
+
+
+def _twins_of_the_end(
+    source: Checkpoint, move: Move | None, config: Config, ids: Mapping[int, int], notes: list[str]
+) -> list[int]:
+    """Special tokens seeded by the end of text, which could be generated in its place without stopping."""
+    end = source.vocabulary.roles.get("eos")
+    if move is None or end is None or source.kind not in ("causal", "seq2seq"):
+        return []
+    stops = {*ids_by_key(config).get("eos_token_id", ()), move.new.roles["eos"], ids.get(end)}
+    twins = [index for index, rows in enumerate(move.sources) if rows == (end,) and index not in stops]
+    twins = [index for index in twins if move.new.pieces[index].role is not None]
+    if twins:
+        listed = listing(move.new.tokens[index] for index in twins)
+        notes.append(f"Generation suppresses the other tokens that share the end of text's row: {listed}.")
+    return twins
+
+
+def _describe_heights(source: Checkpoint, size: int, height: int, padding: range) -> list[str]:
+    notes = []
+    spare = source.layout.height - len(source.vocabulary)
+    if spare < 0:
+        notes.append(
+            f"The model had no rows for its last {-spare} special tokens, so they count as its mean row."
+        )
+    if spare > 0 and height == size:
+        notes.append(f"Dropped the {spare:,} padding rows that belonged to no token.")
+    if padding:
+        notes.append(
+            f"Padded the tables with {len(padding)} rows that belong to no token and are never generated."
+        )
+    return notes
