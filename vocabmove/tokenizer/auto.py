@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.imports import AUTO_TOKENIZER, import_whole
 from vocabmove.tokenizer import settings
 from vocabmove.tokenizer.hub import first_line, without_library_warnings
 from vocabmove.tokenizer.settings import GENERIC_CLASS, Settings
@@ -35,7 +34,6 @@ class TokenizerClass:
 def auto_tokenizer(folder: Path) -> PreTrainedTokenizerBase:
     """What AutoTokenizer makes of a local folder, with no remote code."""
     with without_library_warnings():
-        import_whole(AUTO_TOKENIZER)
         from transformers import AutoTokenizer
 
         try:

@@ -9,7 +9,7 @@ from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.special_tokens import SpecialTokens, carry_special_tokens
 from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.checkpoint.tokenizer_settings import listing
-from vocabmove.tokenizer.terms import is_term, with_decoding
+from vocabmove.tokenizer.terms import other_added_tokens, with_decoding
 
 MOST_USUAL_PADDING = 2_048
 
@@ -72,7 +72,7 @@ def _overrides(given: Move | None) -> dict[int, tuple[int, ...]]:
 
 def _added_to(old: Vocabulary, new: Vocabulary) -> list[str]:
     """The added tokens that the model lacks, bar the terms of `extend`."""
-    added = (entry["content"] for entry in new.backend.added_tokens if not is_term(entry))
+    added = (entry["content"] for entry in other_added_tokens(new.backend.spec))
     return [token for token in added if token not in old.ids]
 
 

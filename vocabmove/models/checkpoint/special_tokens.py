@@ -7,7 +7,6 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.pieces import KIN
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.tokenizer_settings import SettingsMerger, listing, spelled_by_template
-from vocabmove.tokenizer.fences import without_fences
 from vocabmove.tokenizer.settings import SENTINEL, reconcile
 from vocabmove.tokenizer.spec import (
     Spec,
@@ -18,7 +17,7 @@ from vocabmove.tokenizer.spec import (
     with_post_processor_tokens,
     with_tokens,
 )
-from vocabmove.tokenizer.terms import is_term
+from vocabmove.tokenizer.terms import other_added_tokens, without_term_matching
 
 # The roles, in the order in which they may claim a token of the new vocabulary.
 CLAIMS = ("eos", "sep", "bos", "cls", "mask", "pad", "unk")
@@ -112,7 +111,7 @@ def carry_special_tokens(
 def _reserved(vocabulary: Vocabulary) -> dict[int, Spec]:
     """The `added_tokens` entry of each token that is matched whole, bar terms and runs of spaces."""
     entries = {index: added_token(vocabulary.tokens[index], index) for index in vocabulary.roles.values()}
-    added = [entry for entry in vocabulary.backend.added_tokens if not is_term(entry)]
+    added = other_added_tokens(vocabulary.backend.spec)
     return entries | {entry["id"]: entry for entry in added if entry["special"] or entry["content"].strip()}
 
 
@@ -122,7 +121,7 @@ def _carried_over(entry: Spec, old: Vocabulary, new: Vocabulary) -> Spec:
     gains_spaces = new.markers.space not in ("", old.markers.space)
     # A normaliser that writes a space in front would make the token match only after a space.
     prepends = any(
-        step["type"] == "Prepend" for step in steps(without_fences(new.backend.spec), "normalizer")
+        step["type"] == "Prepend" for step in steps(without_term_matching(new.backend.spec), "normalizer")
     )
     return entry | {
         "lstrip": entry["lstrip"] or (stands_for_a_word and gains_spaces),

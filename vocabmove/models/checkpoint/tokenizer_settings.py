@@ -17,7 +17,7 @@ from vocabmove.tokenizer.settings import (
     is_of_the_tokens,
     with_specials_spelled,
 )
-from vocabmove.tokenizer.terms import is_term
+from vocabmove.tokenizer.terms import other_added_tokens
 
 # What the model was trained with. Any other setting of the new tokenizer's holds.
 MODEL_SETTINGS = (
@@ -162,7 +162,7 @@ class SettingsMerger:
 def spelled_by_template(vocabulary: Vocabulary) -> set[int]:
     """The added tokens that its chat templates spell out."""
     template = json.dumps(vocabulary.backend.settings.get("chat_template") or "", ensure_ascii=False)
-    added = [entry for entry in vocabulary.backend.added_tokens if not is_term(entry)]
+    added = other_added_tokens(vocabulary.backend.spec)
     return {entry["id"] for entry in added if entry["content"].strip() and entry["content"] in template}
 
 
