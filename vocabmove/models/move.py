@@ -155,7 +155,7 @@ def move_model(
         "swapped_ids": adapted.swapped,
         "notes": [*rows.notes, *adapted.notes, *adapted.cautions],
     }
-    record = write_folder(plan, rows.tables, folder, record=record, overwrite=overwrite)
+    written = write_folder(plan, rows.tables, folder, record=record, overwrite=overwrite)
     if training.get("interrupted"):
         announce_interrupted(folder, training["tokens"])
-    return MovedModel(folder, move, rows.method, tuple(record["notes"]))
+    return MovedModel(folder, move, rows.method, tuple(written["notes"]))

@@ -142,7 +142,7 @@ def is_of_the_tokens(key: str) -> bool:
 
 def usual_roles(specials: list[str]) -> Settings:
     found = {role: [name for name in names if name in specials] for role, names in _USUAL_NAMES.items()}
-    if found["mask"] == ["<mask>"]:  # RoBERTa and its relatives frame a text with these two
+    if found["mask"] == ["<mask>"]:  # RoBERTa and its relatives put these two round a text
         found |= {"cls": found["cls"] or found["bos"], "sep": found["sep"] or found["eos"]}
     return {f"{role}_token": names[0] for role, names in found.items() if names}
 
@@ -178,8 +178,8 @@ def _present(token: Any, tokens: Collection[str]) -> str | None:
 def _uses_segments(spec: Spec) -> bool:
     processors = steps(spec, "post_processor")
     parts = [part for step in processors for item in step.get("pair", []) for part in item.values()]
-    framed = any(token["content"] in _USUAL_NAMES["cls"] for token in spec["added_tokens"])
-    return framed and (
+    has_cls = any(token["content"] in _USUAL_NAMES["cls"] for token in spec["added_tokens"])
+    return has_cls and (
         any(step["type"] == "BertProcessing" for step in processors) or any(part["type_id"] for part in parts)
     )
 

@@ -39,9 +39,9 @@ def bpe_spec(vocab: dict[str, int], path: Path) -> Spec:
         "added_tokens": _specials(vocab),
     }
     if {"<s>", "</s>", "<mask>"} <= vocab.keys():
-        frame = {"sep": ["</s>", vocab["</s>"]], "cls": ["<s>", vocab["<s>"]]}
+        ends = {"sep": ["</s>", vocab["</s>"]], "cls": ["<s>", vocab["<s>"]]}
         options = {"trim_offsets": True, "add_prefix_space": False}
-        spec = with_steps(spec, post_processor=[{"type": "RobertaProcessing", **frame, **options}])
+        spec = with_steps(spec, post_processor=[{"type": "RobertaProcessing", **ends, **options}])
     return spec
 
 
@@ -69,14 +69,12 @@ def wordpiece_spec(path: Path) -> Spec:
         "strip_accents": None,
         "lowercase": lowercase,
     }
-    frame = {
-        role: [name, vocab[name]] for role, name in (("sep", "[SEP]"), ("cls", "[CLS]")) if name in vocab
-    }
+    ends = {role: [name, vocab[name]] for role, name in (("sep", "[SEP]"), ("cls", "[CLS]")) if name in vocab}
     spec = new_spec(
         wordpiece_model(unknown) | {"vocab": vocab},
         normalizer=[{"type": "BertNormalizer", **options}],
         pre_tokenizer=[{"type": "BertPreTokenizer"}],
-        post_processor=[{"type": "BertProcessing", **frame}] if len(frame) == 2 else [],
+        post_processor=[{"type": "BertProcessing", **ends}] if len(ends) == 2 else [],
         decoder=[{"type": "WordPiece", "prefix": "##", "cleanup": True}],
     )
     return spec | {"added_tokens": _specials(vocab)}

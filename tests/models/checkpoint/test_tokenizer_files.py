@@ -68,6 +68,17 @@ def test_a_class_stays_after_extend_and_trim_and_goes_where_it_would_give_other_
     assert (after.padding_side, after.special_tokens_map) == (before.padding_side, before.special_tokens_map)
 
 
+@pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
+@pytest.mark.parametrize("name", CLASSES)
+def test_transformers_finds_added_terms_under_whichever_class_is_written(tmp_path, name):
+    source = checkpoint(tmp_path / "source", name)
+    new = vm.extend(source, tokens=["Croissant", "pâte feuilletée"])
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
+    text = "Croissant, the pâte feuilletée (Croissant) Croissants"
+    ids = assert_gives_its_ids(moved).encode(text, add_special_tokens=False)
+    assert ids == new.encode(text) and max(ids) >= len(vm.load(source))
+
+
 def test_a_class_that_departs_from_its_own_file_stays_only_on_the_same_vocabulary(tmp_path):
     source = checkpoint(tmp_path / "source", "GPT2")
     spec = read_json(source / "tokenizer.json")
