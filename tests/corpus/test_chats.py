@@ -143,8 +143,8 @@ def test_a_guess_that_loses_text_is_a_warning(read, suffix):
     with pytest.warns(vm.VocabMoveWarning, match="most of the text is in others, such as 'article'"):
         read(records, suffix)
     assert list(read(records, suffix, column="text")) == ["A title"] * 5
-    with pytest.warns(vm.VocabMoveWarning, match="1 of the first 2 rows have no 'text'"):
-        read([{"text": SAID[1], "note": None}, {"text": None, "note": "Only a note"}], suffix)
+    with pytest.warns(vm.VocabMoveWarning, match="1 record.* without 'text'"):
+        list(read([{"text": SAID[1], "note": None}, {"text": None, "note": "Only a note"}], suffix))
 
 
 def test_a_folder_that_datasets_saved(tmp_path):

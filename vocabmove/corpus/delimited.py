@@ -1,4 +1,4 @@
-"""CSV and TSV as spreadsheets save them: any delimiter, and perhaps a title above the header."""
+"""CSV and TSV as spreadsheets save them, under whichever delimiter explains the first rows."""
 
 import csv
 import re
@@ -7,119 +7,82 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.corpus.columns import CHAT_NAMES, SAMPLE_ROWS, Reading, choose_columns, fold, listed
-from vocabmove.corpus.decoding import MAX_TEXT, split_lines
-from vocabmove.corpus.headers import ONE_COLUMN, Sample, find_shape
-from vocabmove.corpus.nested import is_stored_chat, record_texts
+from vocabmove.corpus.cells import are_numbers
+from vocabmove.corpus.files import MAX_TEXT
+from vocabmove.corpus.headers import SAMPLE_ROWS, Evidence, Row, Wanted, find_header, usual_width
 
-_BLANK_ROW = re.compile(r'(?:[\s,;|]|"")*')
+ONE_COLUMN = "\0"  # a delimiter that no text file holds
 
 
-def read_delimited(blocks: Iterator[str], reading: Reading, usual: str) -> Iterator[str]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
-    path, lines = reading.path, split_lines(blocks)
-    head = _take_sample(lines)
-    delimiters = list(dict.fromkeys([usual, ",", ";", "\t", "|", ONE_COLUMN]))
+class Dialect(NamedTuple):
+    delimiter: str
+    padded: bool = False  # a space follows each delimiter
+
+
+def read_rows(lines: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row]:
+    head = list(islice(lines, 5 * SAMPLE_ROWS))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):  # Excel's own
-        delimiters, head[0] = [hint[1], ONE_COLUMN], "\n"
-    asked = [name for whole in reading.asked for name in (whole, whole.partition(".")[0])]
-    shapes = [shape for each in delimiters if (shape := find_shape(_parse(head, path, each), asked))]
-    if not shapes:
-        return
-    shape = max(shapes, key=lambda shape: shape.score)
-    names, delimiter = shape.names, shape.sample.delimiter
-    reading.title_rows = shape.top
-    rows = _rows(chain(head, lines), path, delimiter, shape.sample.padded)
-    rows = _data_rows(islice(rows, shape.top + shape.has_header, None), names, path, delimiter)
-    first = list(islice(rows, SAMPLE_ROWS))
-    if not first:
-        return
-    if any(_has_chat(names, cells) for _, cells in first):
-        records = (
-            (line, dict(zip(map(fold, names), cells, strict=False))) for line, cells in chain(first, rows)
-        )
-        yield from record_texts(records, reading, "line")
-        return
-    indices = choose_columns(names, [cells for _, cells in first], reading)
-    if shape.doubt:
-        reading.warn(shape.doubt)
-    short = []
-    for line, cells in chain(first, rows):
-        if len(cells) <= min(indices):
-            short.append(line)
-        for index in indices:
-            if index < len(cells) and cells[index]:
-                yield cells[index]
-    if short:
-        message = f"skipped {len(short)} row(s) that end before column {listed(reading.chosen)}"
-        reading.warn(f"{message}, the first at line {short[0]}.")
+        dialect, head[0] = Dialect(hint[1]), "\n"
+    else:
+        # A line of a corpus may hold commas without quotes. In a term list they may part two terms.
+        dialect = find_dialect(head, wanted) or Dialect("," if wanted.terms else ONE_COLUMN)
+    return _rows(chain(head, lines), path, dialect)
 
 
-def _data_rows(
-    rows: Iterator[tuple[int, list[str]]], names: list[str], path: Path, delimiter: str
-) -> Iterator[tuple[int, list[str]]]:
-    for line, cells in rows:
-        if len(cells) > len(names) and "".join(cells[len(names) :]).strip():
-            raise VocabMoveError(
-                f"{path}: line {line} has {len(cells)} cells, and the table has {len(names)} columns. "
-                f"Put quotes round any cell that holds {delimiter!r}."
+def find_dialect(lines: list[str], wanted: Wanted, *, may_be_plain: bool = False) -> Dialect | None:
+    """The delimiter that makes several columns of these lines. It takes more proof if they may be prose."""
+    scores = {}
+    for delimiter in filter("".join(lines).__contains__, "\t,;|"):
+        if not (sample := _sample(lines, Dialect(delimiter))):
+            continue
+        width = usual_width(sample)
+        if may_be_plain and (width == 1 or 2 * sum(len(cells) == width for _, cells in sample) < len(sample)):
+            continue  # most prose is known this cheaply
+        top, evidence = find_header(sample, wanted)
+        first, rows = sample[top][1], [cells for _, cells in sample[top:]]
+        has_header = evidence >= Evidence.HEADER
+        width = len(first) if has_header else usual_width(sample[top:])
+        share = sum(len(row) == width for row in rows) / len(rows)
+        if width == 1:
+            continue
+        widest = next(row for row in rows if len(row) == width)
+        padded = all(re.match(r" \S", cell) for cell in widest[1:])
+        columns = list(zip(*(row for row in rows[has_header:] if len(row) >= width), strict=False))[:width]
+        has_numbers = any(len(cells) > 2 and are_numbers(cells) for cells in columns)
+        # Commas in sentences can pass for a delimiter, but they do not give names, ids or labels.
+        if may_be_plain:
+            is_tabbed = delimiter == "\t" and any(row[0].strip() for row in rows[1:])
+            is_named = evidence >= Evidence.USUAL_NAME or (has_header and not padded and len(rows) > 2)
+            is_table = (
+                len(rows) > 1 and share >= 0.9 and (is_tabbed or is_named or (has_numbers and not padded))
             )
-        if cells != names or len(names) == 1:  # joined files repeat their header
-            yield line, cells
+        else:
+            has_labels = any(2 * len(set(cells)) <= len(cells) for cells in columns)
+            are_names = top == 0 and all(cell.strip().isidentifier() for cell in first)
+            is_table = has_header or has_numbers or are_names or (share >= 0.9 and (has_labels or not padded))
+        if is_table and (top == 0 or share >= 0.5):
+            scores[Dialect(delimiter, padded)] = (has_header, evidence >= Evidence.USUAL_NAME, share)
+    best = max(scores, key=scores.__getitem__, default=None)
+    if best and not scores[best][0] and (sample := _sample(lines, Dialect(ONE_COLUMN))):
+        # A heading of its own outweighs the commas below it.
+        return None if find_header(sample, wanted)[1] >= Evidence.HEADER and not may_be_plain else best
+    return best
 
 
-def _has_chat(names: list[str], cells: list[str]) -> bool:
-    return any(
-        fold(name) in CHAT_NAMES and is_stored_chat(cell) for name, cell in zip(names, cells, strict=False)
-    )
-
-
-def _parse(lines: list[str], path: Path, delimiter: str) -> Sample:
-    def rows(padded: bool) -> list[tuple[int, list[str]]]:
-        found: list[tuple[int, list[str]]] = []
-        with suppress(VocabMoveError):  # reading the file proper reports it
-            found.extend(_rows(lines, path, delimiter, padded))
-        return found
-
-    found = rows(padded=False)
-    padded = delimiter in ",;" and _is_padded([cells for _, cells in found])
-    found = rows(padded=True) if padded else found
-    gaps = {at for at, (line, _) in enumerate(found) if at and _BLANK_ROW.fullmatch(lines[line - 2])}
-    # Where every other line is blank, a blank line sets nothing apart.
-    return Sample(
-        delimiter,
-        padded,
-        [cells for _, cells in found],
-        gaps if len(gaps) < max(2, len(found) - 1) else set(),
-    )
-
-
-def _is_padded(rows: list[list[str]]) -> bool:
-    """Whether a space follows each delimiter as a habit. Otherwise it is part of the cell: indentation."""
-    later = [cells for row in rows if (cells := [cell for cell in row[1:] if cell])]
-    spaced = [cells for cells in later if all(cell[0] == " " for cell in cells)]
-    if any(cell.startswith(' "') for cells in later for cell in cells):
-        return True
-    has_single = any(cell[1:2] != " " for cells in spaced for cell in cells)
-    return 2 * len(spaced) >= len(later) > 0 and (has_single or later[0] in spaced)
-
-
-def _take_sample(lines: Iterator[str]) -> list[str]:
-    """The first lines, ending outside quotes where the quotes allow it."""
-    sample, quotes = [], 0
-    for line in lines:
-        sample.append(line)
-        quotes += line.count('"')
-        if len(sample) >= (100 * SAMPLE_ROWS if quotes % 2 else SAMPLE_ROWS) and line.strip():
-            break
+def _sample(lines: list[str], dialect: Dialect) -> list[Row]:
+    sample: list[Row] = []
+    with suppress(VocabMoveError):  # reading the file proper reports it
+        sample.extend(islice(_rows(lines, Path(), dialect), SAMPLE_ROWS))
     return sample
 
 
-def _rows(lines: Iterable[str], path: Path, delimiter: str, padded: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterable[str], path: Path, dialect: Dialect) -> Iterator[Row]:
     """Each row that is not blank, with the line on which it starts."""
-    source, line = iter(lines), 1
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
+    source, line, delimiter = iter(lines), 1, dialect.delimiter
     taken: list[str] = []
     again: deque[str] = deque()
 
@@ -129,7 +92,7 @@ def _rows(lines: Iterable[str], path: Path, delimiter: str, padded: bool) -> Ite
             yield text
 
     def start() -> Iterator[list[str]]:
-        return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=padded)
+        return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=dialect.padded)
 
     reader = start()
     while True:

@@ -1,119 +1,135 @@
 """A list of terms or tokens, given as it is or as a file that somebody saved."""
 
-import csv
 import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Iterable
 from pathlib import Path
 
-from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.outputs import PathLike
+from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.texts import find_surrogate
-from vocabmove.tokenizer.files import read_bytes, read_json, read_text
+from vocabmove.corpus.cells import TERM_NAMES, are_numbers, fold, listed
+from vocabmove.corpus.columns import Column, ColumnReader
+from vocabmove.corpus.files import join_blocks, read_blocks, require_encoding
+from vocabmove.corpus.headers import Wanted
+from vocabmove.corpus.tables import COMMENT, Table, table_format
 
-Terms = Iterable[str] | PathLike
+Terms = Iterable[str] | str | os.PathLike[str]
 
-_HEADING = re.compile(r"(?i)(term|token|word|phrase|keyword|name|text)s?|vocab(ulary)?")
-_MOST_TITLE_ROWS = 3  # above a table's header
-_NUMBER = re.compile(r"[-+]?[\d.,\s]*%?")
-_COMMENT = re.compile(r"#\s|```\w*\s*$")  # a remark, or the fence of a list that was pasted from Markdown
+# What pasting from a page leaves behind, unseen: no-break spaces and soft hyphens, and marks at the ends.
+_PASTED = str.maketrans({"\xa0": " ", "\u202f": " ", "\n": " ", "\xad": None})
+_ENDS = re.compile(r"^[\s\u200b\u200e\u200f\u2060\ufeff]+|[\s\u200b\u200e\u200f\u2060\ufeff]+$")
+_DELIMITER = re.compile(r'(?<!\d),|,(?!\d)|[;|\t"]')  # any but a comma between digits, as in 2,4-D
 
 
-def read_terms(terms: Terms, name: str) -> list[str]:
-    """The terms in their order, each once. `name` is the caller's argument, for messages.
+def read_terms(
+    terms: Terms, name: str, *, column: str | int | None = None, encoding: str | None = None
+) -> list[str]:
+    """The terms in their order, each once.
 
-    A string is a path. The items of a list are taken as they are. Those of a file lose their outer spaces.
+    Args:
+        terms: A list, whose items are taken as they are, or the path of a text file or a table.
+        name: The caller's argument, for messages.
+        column: A table's column of terms: its heading or, with no header, its number from 1.
+        encoding: The file's encoding. By default it is UTF-8, unless a byte-order mark says otherwise.
     """
     if isinstance(terms, str | os.PathLike):
-        return list(dict.fromkeys(_read_file(terms, name)))
+        if not os.path.isfile(path := os.path.expanduser(terms)):
+            raise VocabMoveError(
+                f"{name}={str(terms)!r:.80} is not a file. Pass a path, or a list: [{str(terms)!r:.40}]."
+            )
+        require_encoding(encoding)
+        if not (found := _read_file(Path(path), Wanted.of(column, terms=True), encoding)):
+            raise VocabMoveError(f"{path} lists no terms.")
+        return list(dict.fromkeys(found))
+    if column is not None or encoding is not None:
+        raise VocabMoveError(f"column= and encoding= apply to a file, and {name} is not a file's path.")
     if isinstance(terms, bytes) or not isinstance(terms, Iterable) or hasattr(terms, "columns"):
         raise VocabMoveError(
             f"{name} must be a list of strings, one column of a table or a file's path, "
             f"not {type(terms).__name__}."
         )
-    listed = without_line_ends(terms)
-    for term in listed:
+    items = without_line_ends(terms)
+    for term in items:
         if not isinstance(term, str) or not term or find_surrogate(term):
             raise VocabMoveError(f"{name} must hold strings of text that are not empty, not {term!r:.60}.")
-    return list(dict.fromkeys(map(str, listed)))
+    return list(dict.fromkeys(map(str, items)))
 
 
-def without_line_ends(items: Iterable[str]) -> list[str]:
+def without_line_ends(given: Iterable[str]) -> list[str]:
     """The items as a list. An open file, or its `readlines()`, gives each line without its line break."""
-    listed = list(items)
-    ended = len(listed) > 1 and all(isinstance(item, str) and item.endswith("\n") for item in listed[:-1])
-    if not isinstance(items, io.TextIOBase) and not (ended and str(listed[0]).strip()):
-        return listed
-    lines = (str(item).removeprefix("\ufeff").rstrip("\r\n") for item in listed)
+    items = list(given)
+    ended = len(items) > 1 and all(isinstance(item, str) and item.endswith("\n") for item in items[:-1])
+    if not isinstance(given, io.TextIOBase) and not (ended and str(items[0]).strip()):
+        return items
+    lines = (str(item).removeprefix("\ufeff").rstrip("\r\n") for item in items)
     # A line of one space lists the space itself.
     return [line.strip(" \t") or " " for line in lines if line == " " or line.strip(" \t")]
 
 
-def _read_file(given: PathLike, name: str) -> list[str]:
-    path = Path(given).expanduser()
-    if not os.path.isfile(path):  # Path.is_file raises for a name that is too long
+def _read_file(path: Path, wanted: Wanted, encoding: str | None) -> list[str]:
+    format = table_format(path, encoding, wanted)
+    if format not in (None, ".csv", ".tsv", ".tab"):
+        terms = _read_table(Table(path, str(format), encoding, wanted))
+        # JSON and Parquet are written by programs, so their spaces are meant.
+        return _tidy(terms) if format in (".xlsx", ".xlsm") else terms
+    text = join_blocks(read_blocks(path, encoding), path, "Is it a list of terms?")
+    lines = _tidy(line for line in text.split("\n") if not COMMENT.match(line))
+    if not lines:
+        return []
+    if len(lines) == 1 and not wanted.names and re.search(r"(?<!\d)[,;].|[,;]\D", lines[0]):
         raise VocabMoveError(
-            f"{name}={str(given)!r:.80} is not a file. Pass a file's path, or a list: [{str(given)!r:.40}]."
+            f"{path} has one line, which looks like several terms or a header. Give a term a line."
         )
-    data = read_bytes(path)
-    if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"%PDF", b"{\\rtf")) or "\0" in (text := read_text(path)):
-        raise VocabMoveError(f"{path} is not plain text. Save it as UTF-8 text or CSV, with a term a line.")
-    suffix = path.suffix.lower()
-    if suffix == ".json":
-        terms = read_terms(read_json(path, list), str(path))
-    else:
-        lines = [line for line in re.split(r"\r\n?|\n", text.replace("\ufeff", "")) if line.strip()]
-        lines = [line for line in lines if not _COMMENT.match(line)]
-        is_table = suffix in {".csv", ".tsv"} or any("\t" in line.strip() for line in lines)
-        terms = _column(_rows(lines, path), path) if is_table else _lines(lines, path)
-    if not terms:
-        raise VocabMoveError(f"{path} lists no terms.")
+    if format and "," in lines[0] and not any(map(_DELIMITER.search, lines)):
+        if ".csv" in path.name.lower() and not wanted.names:
+            raise VocabMoveError(
+                f"{path}: the comma in {lines[0]!r:.60} may be part of a term, or may end a column. Put the "
+                "terms in quotes or in a .txt file, or give their column's number, as in column=2."
+            )
+        format = format if wanted.names else None
+    if format or any("\t" in line for line in lines):
+        return _tidy(_read_table(Table(path, ".csv", encoding, wanted)))
+    return _below_heading(lines, path, wanted)
+
+
+def _below_heading(lines: list[str], path: Path, wanted: Wanted) -> list[str]:
+    """In a text file every line is a term, unless `column=` names the heading."""
+    if wanted.names in ((), ("1",)):
+        heading = next((line for line in lines[:2] if wanted.is_usual(line) and "term" in fold(line)), None)
+        if heading and not wanted.names:
+            raise VocabMoveError(
+                f"{path} starts with {heading!r}, which may be a heading or a term. If it is a heading, "
+                f"remove it or pass column={heading!r}. If it is a term, move it down or pass column=1."
+            )
+        return lines
+    for at, line in enumerate(lines):
+        if wanted.is_asked(line):
+            return lines[at + 1 :]
+    raise VocabMoveError(f"{path} has no column {listed(wanted.names)}. It is read as a term a line.")
+
+
+def _read_table(table: Table) -> list[str]:
+    reader = ColumnReader(table, lambda columns: _guess_term_column(columns, table))
+    terms = list(reader)
+    if terms and reader.skipped:
+        warnings.warn(f"{table.path}: {reader.describe_skipped()}", VocabMoveWarning, stacklevel=2)
     return terms
 
 
-def _lines(lines: Sequence[str], path: Path) -> list[str]:
-    if len(lines) == 1 and re.search(r"(?<!\d)[,;].|[,;]\D", lines[0]):
-        raise VocabMoveError(
-            f"{path} has one line, which looks like several terms. Put each on its own line."
-        )
-    return [line.strip() for line in lines]
-
-
-def _rows(lines: Sequence[str], path: Path) -> list[list[str]]:
-    """The cells of a table, under whichever delimiter most of its lines have."""
-    lines = [line for line in lines if not re.fullmatch(r"sep=.", line)]  # a hint that Excel writes
-    unquoted = [re.sub(r'"[^"]*"', "", line) for line in lines]
-    delimiter = max("\t;,|", key=lambda mark: sum(mark in line for line in unquoted))
-    try:
-        rows = list(
-            csv.reader(
-                [f"{line}\n" for line in lines], delimiter=delimiter, skipinitialspace=True, strict=True
-            )
-        )
-    except csv.Error as error:
-        raise VocabMoveError(f"{path} is not a valid table: {error}. Check its quotation marks.") from None
-    rows = [[cell.strip().replace("\n", " ") for cell in row] for row in rows if "".join(row).strip()]
-    sums_up = len(rows) > 2 and len(rows[-1]) > 1 and rows[-1][0] in {"Total", "TOTAL", "Grand Total"}
-    return rows[:-1] if sums_up else rows
-
-
-def _column(rows: Sequence[Sequence[str]], path: Path) -> list[str]:
+def _guess_term_column(columns: list[Column], table: Table) -> list[Column]:
     """The column under a heading such as `term`, or else the only one that holds more than numbers."""
-    has_columns = any(sum(map(bool, row)) > 1 for row in rows)
-    for at, row in enumerate(rows[: _MOST_TITLE_ROWS + 1 if has_columns else 1]):
-        headed = [column for column, cell in enumerate(row) if _HEADING.fullmatch(cell)]
-        if headed and not any(cell and _NUMBER.fullmatch(cell) for cell in row):
-            body = rows[at + 1 :]
-            if wide := next((cells for cells in body if any(cells[len(row) :])), None):
-                raise VocabMoveError(f"{path}: the row {wide!r:.80} is wider than the header. Quote it.")
-            return [cells[headed[0]] for cells in body if headed[0] < len(cells) and cells[headed[0]]]
-    worded = {at for row in rows[1:] or rows for at, cell in enumerate(row) if not _NUMBER.fullmatch(cell)}
-    if len(worded) > 1:
+    tiers = [[column for column in columns if names.fullmatch(column.key)] for names in TERM_NAMES]
+    worded = [column for column in columns if column.values and not are_numbers(column.values)]
+    found = next(filter(None, tiers), None) or worded or columns
+    if len(found) > 1:
         raise VocabMoveError(
-            f"{path} has {len(worded)} columns of text, starting {rows[0]!r:.80}. "
-            "Head the one that you mean `term`, or pass that column as a list."
+            f"{table.path} has {len(found)} columns that may hold the terms: "
+            f"{listed([column.name for column in found])}. Say which with column=, or head it `term`."
         )
-    column = min(worded, default=0)
-    has_header = rows and any(not _NUMBER.fullmatch(cell) for at, cell in enumerate(rows[0]) if at != column)
-    return [row[column] for row in rows[bool(has_header) :] if column < len(row) and row[column]]
+    return found
+
+
+def _tidy(terms: Iterable[str]) -> list[str]:
+    return [tidy for term in terms if (tidy := _ENDS.sub("", term.translate(_PASTED)))]

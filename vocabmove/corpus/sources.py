@@ -1,8 +1,7 @@
-"""Finding a corpus's files, and leaving out those in a folder that hold no text."""
+"""Finding a corpus's files, and telling by name those in a folder that hold no text."""
 
 import difflib
 import glob
-import io
 import os
 import re
 import sysconfig
@@ -12,66 +11,32 @@ from pathlib import Path
 
 from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
-from vocabmove.corpus.decoding import (
-    COMPRESSED_SUFFIXES,
-    READ_ERRORS,
-    BinaryFileError,
-    DocumentError,
-    open_bytes,
-    read_blocks,
-)
 
 BUNDLED = ("reports", "pastry", "reports_held_out", "pastry_held_out", "python")
-FORMATS = {
-    ".csv": "csv",
-    ".tsv": "tsv",
-    ".tab": "tsv",
-    ".json": "json",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".pq": "parquet",
-    ".arrow": "arrow",
-    ".feather": "arrow",
-}
-HEAD_BYTES = 2**13
-DOCUMENT = "an archive or document, which is not read"
 _CLUTTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
 _SETTINGS = re.compile(r"(package(-lock)?|composer|[tj]sconfig(\..+)?|(.+[._-])?config|dataset_infos?)\.json")
 _BOOKKEEPING = re.compile(r"(state|dataset_dict)\.json|cache-\w+\.arrow")  # of a folder that `datasets` saved
+_BINARY = re.compile(
+    r"\.(png|jpe?g|gif|webp|bmp|ico|tiff?|mp[34]|wav|flac|ogg|mov|[ot]tf|woff2?|so|dll|dylib|exe|o|pyc|class"
+    r"|np[yz]|pt|safetensors)"
+)
 _SOURCE_CODE = re.compile(
     r"\.(py|ipynb|[mc]?[jt]sx?|vue|[ch](pp)?|cc|cs|go|rs|java|kt|scala|rb|php|swift|jl|r)"
 )
-
-
-def format_of(path: Path) -> str:
-    name = Path(path.name.lower())
-    return FORMATS.get(Path(name.stem).suffix if name.suffix in COMPRESSED_SUFFIXES else name.suffix, "plain")
 
 
 def is_source_code(path: Path) -> bool:
     return _SOURCE_CODE.fullmatch(path.suffix.lower()) is not None
 
 
-def why_left_out(path: Path, encoding: str | None) -> str | None:
-    """Why a file that lies in a folder is no part of the corpus, if it is not."""
+def why_left_out(path: Path) -> str | None:
+    """Why a file that lies in a folder is no part of the corpus, if its name says so."""
     if _SETTINGS.fullmatch(path.name):
         return "settings"
     if _BOOKKEEPING.fullmatch(path.name) and any(path.parent.glob("dataset_[di]*.json")):
         return "a data set's bookkeeping"
-    if format_of(path) != "plain":
-        return None
-    try:
-        with open_bytes(path) as stream:
-            head = stream.read(HEAD_BYTES)
-        # Read as UTF-8 unless that cannot work, so that a doubt about the encoding is raised only once.
-        wide = encoding if encoding and encoding.startswith(("utf-16", "utf-32")) else None
-        next(read_blocks(io.BytesIO(head), path, wide), None)
-    except BinaryFileError as error:
-        return DOCUMENT if isinstance(error, DocumentError) else "binary"
-    except (VocabMoveError, *READ_ERRORS):
-        pass  # reading the file proper reports it
-    return None
+    # Office keeps a lock file beside each open document.
+    return "binary" if _BINARY.fullmatch(path.suffix.lower()) or path.name.startswith("~$") else None
 
 
 def find_files(source: object) -> list[Path]:

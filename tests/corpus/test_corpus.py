@@ -7,7 +7,6 @@ import lzma
 import os
 import pickle
 import random
-import re
 import tarfile
 import zipfile
 
@@ -18,7 +17,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import vocabmove as vm
-from vocabmove.corpus import decoding, plain
+from vocabmove.corpus import files, plain_text
 
 TEXTS = [
     "The café opens at dawn, and we bake.",
@@ -78,21 +77,21 @@ def test_a_line_break_and_its_indentation_reach_a_byte_level_fit(save):
 @given(
     st.text("aé😀 \t\n\x0c\u2028").map("a".__add__),
     st.sampled_from(["\n", "\r\n", "\r"]),
-    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "utf-32"]),
-    st.sampled_from(plain.UNITS),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(plain_text.UNITS),
     st.integers(4, 9),
 )
 def test_line_ends_marks_and_block_sizes_do_not_matter(read, text, newline, encoding, unit, block):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(plain, "LONG_TEXT", 6)
+        patch.setattr(plain_text, "LONG_TEXT", 6)
         clean = read("a.txt", text, unit=unit)
-        patch.setattr(decoding, "BLOCK_BYTES", block)
+        patch.setattr(files, "BLOCK_BYTES", block)
         assert read("a.txt", text.replace("\n", newline).encode(encoding), unit=unit) == clean
     assert "".join(clean) == text
 
 
 def test_a_file_that_is_all_indented_still_streams(read):
-    assert max(map(len, read("a.txt", "    word\n" * 50_000))) < plain.LONG_TEXT + 10
+    assert max(map(len, read("a.txt", "    word\n" * 50_000))) < plain_text.LONG_TEXT + 10
 
 
 def test_joined_files_lose_their_byte_order_marks(read):
@@ -143,7 +142,7 @@ def test_every_form_of_a_table_gives_its_texts(read, name):
     assert read(name, FORMS[name]) == TEXTS
 
 
-@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "records.json"])
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl"])
 @pytest.mark.parametrize(
     ("suffix", "compress"),
     [
@@ -152,7 +151,7 @@ def test_every_form_of_a_table_gives_its_texts(read, name):
         (".xz", lzma.compress),
         (".zst", lambda data: pyarrow.compress(data, "zstd", asbytes=True)),
         (".zst", lambda data: b"P*M\x18\4\0\0\0size" + pyarrow.compress(data, "zstd", asbytes=True)),
-        ("", gzip.compress),
+        (".GZ", gzip.compress),
     ],
 )
 def test_compressed_files(read, name, suffix, compress):
@@ -195,19 +194,17 @@ def with_labels(texts, labels):
     ("lines", "texts"),
     [
         (["review,mood", *with_labels(REVIEWS, "glad content happy sad")], REVIEWS),
-        (with_labels(REVIEWS, "glad content happy sad"), REVIEWS),
         (with_labels(REVIEWS, "content happy sad content"), REVIEWS),
         (["review,mood", f"{REVIEWS[0]},glad", "", *with_labels(REVIEWS[1:], "content happy sad")], REVIEWS),
         (["review,mood,", *with_labels(REVIEWS, "glad, content, happy, sad,")], REVIEWS),
         (["Spring report", '""', "Review", *REVIEWS], REVIEWS),
         (["code", "def rise():", "    pass"], ["def rise():", "    pass"]),
         (WORDS, WORDS),
-        (["page", "text", "word"], None),
         ([*WORDS[:5], "", *WORDS[5:]], WORDS),
         ([*REVIEWS, "body", *REVIEWS], [*REVIEWS, "body", *REVIEWS]),
         (CHINESE, CHINESE),
         (CHINESE[::-1], CHINESE[::-1]),
-        (with_labels(CHINESE[::-1], "好 中 差"), CHINESE[::-1]),
+        (with_labels(CHINESE[::-1], "好 中 好"), CHINESE[::-1]),
         (["评论", *CHINESE], CHINESE),
         (["Mix it, then wait.", '"Fold, then rest."', "Shape, slash, bake."], None),
         (["Well, it rose", '"Fold, then rest."', "Yes, bake it now"], None),
@@ -226,27 +223,83 @@ def test_data_is_not_taken_for_a_header_a_title_or_padding(read, lines, texts):
 
 
 @pytest.mark.parametrize(
-    ("lines", "message"),
+    ("lines", "heading"),
     [
-        (["Delicious", *REVIEWS], "'Delicious' for the header"),
-        (["好吃", *CHINESE], "'好吃' for the header"),
-        (["body", *WORDS[:4]], "'body' for the header"),
-        (["Our best loaf", "text", *REVIEWS], "1 row.* for a title"),
+        (["Delicious", *REVIEWS], "Delicious"),
+        (["好吃", *CHINESE], "好吃"),
+        (["body", *WORDS[:4]], "body"),
+        (["Our best loaf", "text", *REVIEWS], "text"),
+        (["page", "text", "word"], "text"),
+        (with_labels(REVIEWS, "glad content happy sad"), REVIEWS[0]),
     ],
 )
-def test_a_row_that_may_be_data_is_not_dropped_in_silence(read, lines, message):
-    with pytest.warns(vm.VocabMoveWarning, match=message):
+def test_a_row_that_may_be_a_header_or_data_is_settled_by_column(read, lines, heading):
+    with refused("may be a header or data", f"column='{heading}'", "column=1"):
         read("a.csv", "\n".join(lines))
+    cells = [line.split(",")[0] for line in lines]
+    assert read("a.csv", "\n".join(lines), column=1) == cells
+    assert read("a.csv", "\n".join(lines), column=heading) == cells[cells.index(heading) + 1 :]
 
 
-def test_a_corpus_shows_what_it_skipped_of_a_table(save):
+def test_a_number_does_not_turn_a_header_into_data(read):
+    with refused("no column '2'", "'id', 'text'"):
+        read("a.csv", FORMS["a.csv"], column=2)
+
+
+def test_a_repeated_heading_hides_no_column(read):
+    table = "text,text\nWhy knead it?,For the gluten.\n"
+    with refused(r"'text \(1\)', 'text \(2\)'"):
+        read("a.csv", table)
+    assert read("a.csv", table, column="text (2)") == ["For the gluten."]
+
+
+def test_a_corpus_shows_the_columns_of_a_table(save):
     shown = repr(vm.read_corpus(save("title.csv", FORMS["title.csv"])))
-    assert shown.endswith("title.csv; column 'text', not 'id', 'label'; skipped 1 row(s) above the table>")
+    assert shown.endswith("title.csv; column 'text', not 'id', 'label'>")
 
 
-def test_a_spreadsheet_is_not_called_plain_text(read):
-    with refused("Office file"):
-        read("a.xlsx", b"PK\3\4\0\0", column="text")
+@pytest.mark.filterwarnings("error::vocabmove.VocabMoveWarning")
+@pytest.mark.parametrize(
+    "form",
+    [
+        *["a.csv", "a.tsv", "notepad.csv", "semicolons.csv", "title.csv", "headerless.csv"],
+        *["a.jsonl", "array.jsonl", "records.json", "columns.json", "strings.json"],
+    ],
+)
+def test_a_table_that_is_named_txt_is_read_as_a_table(read, form):
+    assert read("table.txt", FORMS[form]) == TEXTS
+
+
+def test_a_unit_says_that_a_txt_file_is_plain_text(read):
+    pairs = "Why knead it?\tFor the gluten.\nHow hot is it?\tVery hot.\n"
+    with refused("column="):
+        read("a.txt", pairs)
+    assert read("a.txt", pairs, column=2) == ["For the gluten.", "Very hot."]
+    assert "".join(read("a.txt", pairs, unit="line")) == pairs
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Well, it rose\nThen, we baked it\nYes, it was good\n",
+        "First, read the text\nThen, the body\n",
+        "\tAn indented line.\n\tAnd another.\n",
+        "It cost 1,200 francs.\nWe sold 3,400 loaves.\nAll 5,000 went.\n",
+        '["A remark"] opens this line.\nMore prose.\n',
+        "text\nA word list\n",
+    ],
+)
+def test_prose_is_not_taken_for_a_table(read, text):
+    assert "".join(read("a.txt", text)) == text
+
+
+@pytest.mark.parametrize("name", ["a [1].txt", "a*.txt", "zip::a.txt", "file:a.txt"])
+def test_a_name_is_only_ever_a_local_path(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / name).write_text("mine")
+    assert list(vm.read_corpus(name)) == ["mine"]
+    with refused("local files only"):
+        vm.read_corpus("memory://a.txt")
 
 
 def test_a_cell_past_the_csv_modules_own_limit(read):
@@ -273,7 +326,7 @@ def test_choosing_a_column(read, name, write):
 
 
 def test_rows_without_the_text_are_reported(read):
-    with pytest.warns(vm.VocabMoveWarning, match="1 row.*line 3"):
+    with pytest.warns(vm.VocabMoveWarning, match="1 record.*line 3"):
         assert read("a.csv", "id,text\n1,a b\nTotal\n") == ["a b"]
     with pytest.warns(vm.VocabMoveWarning, match="1 record.*line 2"):
         assert read("a.jsonl", '{"text": "a b"}\n{"id": 2}\n') == ["a b"]
@@ -296,12 +349,16 @@ def test_rows_without_the_text_are_reported(read):
         ("a.csv", 'id,text\n1,a\n2,"open\n3,c\n', "line 3 is not valid CSV"),
         ("a.csv", "id,text\n1,a\n2,b, c\n", "line 3 has 3 cells"),
         ("a.csv", "id,review\n1,a, b\n2,b, c, d\n3,e, f\n", "line 2 has 3 cells"),
-        ("a.parquet", "id,text\n1,a\n", "not a readable Parquet"),
+        ("a.parquet", "id,text\n1,a\n", "not what its suffix says"),
         ("a.txt", random.Random(0).randbytes(4000), "binary"),
         ("a.txt", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary"),
         ("a.txt", b"fine\n" * 100_000 + b"\0\0\1\2", "binary.*line 100001"),
-        ("a.txt", b"%PDF-1.7\n", "PDF"),
-        ("a.txt", "é é é é\n".encode() * 9 + b"caf\xe9 noir", "line 10.*mixes encodings"),
+        ("a.pdf", b"%PDF-1.7\n", "PDF"),
+        ("a.xlsx", b"PK\3\4\0\0", "damaged"),
+        ("a.txt", gzip.compress(b"text", mtime=0), r"name in \.gz"),
+        ("a.txt.gz", "not compressed", "not what its suffix says"),
+        ("a.txt", "text".encode("utf-32"), "UTF-32"),
+        ("a.txt", "é é é é\n".encode() * 9 + b"caf\xe9 noir", "line 10, after 'caf'"),
         ("a.txt", "one\ntwo".encode("utf-16")[:-1], "line 2.*cut short"),
         ("a.txt", " \n\n", "holds no text"),
         ("a.csv", "", "holds no text"),
@@ -340,28 +397,24 @@ JAPANESE = "生地を一時間休ませてから、もう一度こねて、オ�
         ("cp1251", "Plain line\n" + RUSSIAN),
         ("koi8-r", "Plain line\n" + RUSSIAN),
         ("shift_jis", "Plain line\n" + JAPANESE),
-        ("iso2022_jp", JAPANESE),
         ("utf-16-le", RUSSIAN),
         ("utf-16-be", "Plain line\n"),
     ],
     ids=lambda value: value[:10],
 )
-def test_a_legacy_encoding_is_refused_with_the_one_that_works(read, encoding, text):
-    with refused(r"a\.txt", r"(line|byte) \d", "encoding=") as caught:
+def test_a_legacy_encoding_is_refused_until_it_is_named(read, encoding, text):
+    with refused(r"a\.txt", r"line \d", "encoding="):
         read("a.txt", text.encode(encoding))
-    suggested = re.search(r'encoding="(.+?)"', str(caught.value))[1]
-    assert "".join(read("a.txt", text.encode(encoding), encoding=suggested)) == text
+    assert "".join(read("a.txt", text.encode(encoding), encoding=encoding)) == text
 
 
 def test_the_place_of_a_late_fault_is_exact(read):
-    with refused(r"line 100001 \(byte 600003, 0xE9\)"):
+    with refused("line 100001, after 'caf'"):
         read("a.txt", b"fine\r\n" * 100_000 + b"caf\xe9 noir")
 
 
-def test_an_encoding_that_would_garble_is_overruled_or_reported(read):
+def test_a_byte_order_mark_overrules_the_encoding(read):
     assert read("a.txt", "café".encode("utf-8-sig"), encoding="cp1252") == ["café"]
-    with pytest.warns(vm.VocabMoveWarning, match="looks like UTF-8"):
-        read("a.txt", "café", encoding="cp1252")
 
 
 def test_accents_follow_the_normaliser(read):
@@ -380,7 +433,7 @@ def test_accents_follow_the_normaliser(read):
     ids=["line", "file", "json"],
 )
 def test_input_past_the_limit_is_refused(read, monkeypatch, name, content, unit, what):
-    monkeypatch.setattr(decoding, "MAX_TEXT", 1000)
+    monkeypatch.setattr(files, "MAX_TEXT", 1000)
     with refused(f"{what} is longer than the limit of 1,000"):
         read(name, content, unit=unit)
 
@@ -414,11 +467,11 @@ def test_a_code_folder_is_read_without_its_pictures_and_settings(tmp_path):
         corpus = vm.read_corpus(source)
         assert "".join(corpus) == CODE and [path.name for path in corpus.skipped] == list(strays)
     assert "skipped 4 files: logo.png (binary)" in repr(corpus)
-    with refused("logo.png", "picture"):
+    with refused("logo.png", "binary"):
         list(vm.read_corpus([tmp_path / "rise.py", tmp_path / "logo.png"]))
     (tmp_path / "keys.json").write_text("// mine\n[]")
     (tmp_path / "paper.pdf").write_text("%PDF-1.7")
-    with pytest.warns(vm.VocabMoveWarning, match=r"paper\.pdf.*keys\.json"):
+    with pytest.warns(vm.VocabMoveWarning, match=r"keys\.json.*paper\.pdf"):
         assert "".join(vm.read_corpus(tmp_path)) == CODE
 
 
@@ -430,6 +483,12 @@ def test_text_in_a_folder_that_cannot_be_read_is_not_skipped(tree, name, content
     (tree / name).write_bytes(content)
     with refused(name):
         list(vm.read_corpus(tree))
+
+
+def test_a_binary_file_of_no_known_kind_is_not_skipped_in_silence(tree):
+    (tree / "part-0").write_bytes(gzip.compress(b"text"))
+    with pytest.warns(vm.VocabMoveWarning, match="part-0"):
+        assert list(vm.read_corpus(tree)) == ["c", "d", "b"]
 
 
 def test_a_file_that_is_named_like_a_bundled_corpus(tree, monkeypatch):

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from vocabmove.corpus.decoding import require_short
+from vocabmove.corpus.files import join_blocks
 
 UNITS = ("line", "paragraph", "file")
 LONG_TEXT = 100_000  # a text that has this many characters ends at its next line break, so that files stream
@@ -14,10 +14,10 @@ LONG_TEXT = 100_000  # a text that has this many characters ends at its next lin
 _LINE_END = re.compile(r"\n(?= ?\S)")
 
 
-def cut_texts(blocks: Iterator[str], path: Path, unit: str) -> Iterator[str]:
+def cut_texts(blocks: Iterator[str], path: Path, unit: str | None) -> Iterator[str]:
     """The texts in blocks of whole lines."""
     if unit == "file":
-        return _whole(blocks, path)
+        return filter(None, [join_blocks(blocks, path, "Read it by line or by paragraph.")])
     return _paragraphs(_lines(blocks)) if unit == "paragraph" else _lines(blocks)
 
 
@@ -53,17 +53,3 @@ def _paragraphs(lines: Iterator[str]) -> Iterator[str]:
             held, length = [], 0
     if held:
         yield "".join(held)
-
-
-def _whole(blocks: Iterator[str], path: Path) -> Iterator[str]:
-    if text := join_blocks(blocks, path, "Read it by line or by paragraph."):
-        yield text
-
-
-def join_blocks(blocks: Iterator[str], path: Path, advice: str) -> str:
-    held, length = [], 0
-    for block in blocks:
-        held.append(block)
-        length += len(block)
-        require_short(length, path, "the file", advice)
-    return "".join(held)

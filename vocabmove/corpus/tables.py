@@ -1,0 +1,222 @@
+"""The one table reader: a file of any format as numbered records. Corpora and term lists both use it."""
+
+import json
+import re
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from vocabmove._support.errors import VocabMoveError
+from vocabmove.corpus.cells import Converted, Number, fold, listed
+from vocabmove.corpus.delimited import find_dialect, read_rows
+from vocabmove.corpus.files import join_blocks, open_bytes, read_blocks, read_lines, split_lines, suffixes
+from vocabmove.corpus.headers import SAMPLE_ROWS, Evidence, Row, Wanted, find_header, rows_as_records
+
+Records = Iterator[tuple[int, Any]]  # each with its line, or its number where the format has no lines
+
+BATCH_ROWS = 1024
+COMMENT = re.compile(r"#\s|```\w*\s*$")  # in a term list: a remark, or a fence that was pasted from Markdown
+_VAGUE_SUFFIXES = ("", ".txt", ".text", ".dat", ".data", ".log")  # tables are saved under these too
+_ARCHIVES = re.compile(r"\.(zip|tar|tgz|7z|rar)")
+_DOCUMENTS = re.compile(r"\.(pdf|docx?|rtf|od[tsp]|pptx?|xlsb?|epub|pages|numbers)")
+# NaN is an empty cell.
+_parse = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None).decode
+
+
+class DocumentError(VocabMoveError):
+    """The file may hold text, but in a form that is not read."""
+
+
+@dataclass
+class Table:
+    path: Path
+    format: str  # a key of READERS
+    encoding: str | None
+    wanted: Wanted
+    # Set once the first records are seen, so that a columnar file need not read the other columns.
+    needed: list[str] | None = None
+
+    def __iter__(self) -> Records:
+        return READERS[self.format](self)
+
+    def place(self, number: int) -> str:
+        return f"{'line' if self.format in ('.csv', '.tsv', '.tab', '.jsonl', '.ndjson') else 'row'} {number}"
+
+
+def table_format(path: Path, encoding: str | None, wanted: Wanted, *, by_content: bool = True) -> str | None:
+    """The suffix that the table has or ought to have, or None for plain text."""
+    suffix, _ = suffixes(path)
+    if suffix in READERS:
+        return suffix
+    if _ARCHIVES.fullmatch(suffix):
+        raise DocumentError(f"{path} is an archive. Unpack it, and read its files.")
+    if _DOCUMENTS.fullmatch(suffix):
+        raise DocumentError(f"{path} is a PDF or an Office file. Save it as text, CSV or .xlsx.")
+    start = next(read_blocks(path, encoding), "")
+    if not by_content or (suffix not in _VAGUE_SUFFIXES and not wanted.terms):
+        return None
+    head = list(islice(_without_comments(split_lines([start]), wanted), 40))
+    if re.match(r'\s*(\[\s*)?\{\s*"|\s*\[\s*"', start):
+        filled = [line for line in head if line.strip()]
+        if len(filled) > 1 and all(map(_is_json, filled[:3])):
+            return ".jsonl"
+        if _is_json(start, or_its_start=True):
+            return ".json"
+    return ".csv" if find_dialect(head, wanted, may_be_plain=True) else None
+
+
+def _without_comments(lines: Iterator[str], wanted: Wanted) -> Iterator[str]:
+    return ("\n" if COMMENT.match(line) else line for line in lines) if wanted.terms else lines
+
+
+def _read_csv(table: Table) -> Records:
+    lines = _without_comments(read_lines(table.path, table.encoding), table.wanted)
+    return rows_as_records(read_rows(lines, table.path, table.wanted), table.path, table.wanted)
+
+
+def _read_workbook(table: Table) -> Records:
+    """The only sheet that holds anything, or else the only one that names the column."""
+    import openpyxl
+
+    with open_bytes(table.path) as stream:
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it would not save
+            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        samples = {
+            sheet: rows for sheet in visible if (rows := list(islice(_sheet_rows(sheet), SAMPLE_ROWS)))
+        }
+        named = Evidence.ASKED_NAME if table.wanted.names else Evidence.USUAL_NAME
+        sheets = [sheet for sheet, rows in samples.items() if find_header(rows, table.wanted)[1] >= named]
+        if len(sheets := sheets or list(samples)) > 1:
+            raise VocabMoveError(
+                f"{table.path} has the sheets {listed([sheet.title for sheet in sheets])}. Save the one that "
+                "you mean as a file of its own, or name a column= that only it has."
+            )
+        for sheet in sheets:
+            width = max(len(cells) for _, cells in samples[sheet])
+            rows = ((line, (cells + [""] * width)[:width]) for line, cells in _sheet_rows(sheet))
+            yield from rows_as_records(rows, table.path, table.wanted)
+
+
+def _sheet_rows(sheet: Any) -> Iterator[Row]:
+    sheet.reset_dimensions()  # some programs store a wrong size, which would cut the sheet short
+    rows = ((line, list(map(_typed_text, row))) for line, row in enumerate(sheet.iter_rows(), 1))
+    return (row for row in rows if any(map(str.strip, row[1])))
+
+
+def _typed_text(cell: Any) -> str:
+    from openpyxl.utils.escape import unescape
+
+    value = cell.value
+    if value is None or isinstance(value, bool):
+        return "" if value is None else str(value).upper()
+    if isinstance(value, str) and cell.data_type != "e":
+        return re.sub(r"\r\n?", "\n", unescape(value))
+    # Excel keeps 15 digits, and writes a number in full only if it is neither huge nor tiny.
+    is_plain = cell.data_type == "n" and cell.number_format in ("General", "@", "0" * (value == int(value)))
+    return f"{value:.15g}" if is_plain and "e" not in f"{value:.15g}" else Converted(value)
+
+
+def _read_json(table: Table) -> Records:
+    """JSON and JSON Lines are often saved under each other's suffix, so the first line decides."""
+    blocks = read_blocks(table.path, table.encoding)
+    head = "".join(islice(blocks, 2))
+    blocks = chain([head], blocks)
+    first, _, rest = head.strip().partition("\n")
+    is_document = first.strip() == "{" or first.startswith("[") or table.format == ".json"
+    if not is_document or (rest and _is_json(first)):
+        lines = enumerate(split_lines(blocks), 1)
+        return ((number, _load(line, table.path, number)) for number, line in lines if not line.isspace())
+    document = join_blocks(blocks, table.path, "Save it as JSON Lines, which streams.")
+    return enumerate(_unwrap(_load(document, table.path, 1), table.wanted.names) if first else [], 1)
+
+
+def _is_json(text: str, *, or_its_start: bool = False) -> bool:
+    try:
+        _parse(text)
+    except json.JSONDecodeError as error:
+        return or_its_start and error.pos >= len(text.rstrip())
+    except RecursionError:
+        return False
+    return True
+
+
+def _load(text: str, path: Path, line: int) -> Any:
+    try:
+        return _parse(text.rstrip())
+    except json.JSONDecodeError as error:
+        place = f"line {line + error.lineno - 1} is not valid JSON ({error.msg}: column {error.colno})"
+    except RecursionError:
+        place = f"the JSON that starts on line {line} is nested too deeply"
+    raise VocabMoveError(f"{path}: {place}. Mend or remove it.")
+
+
+def _unwrap(document: Any, asked: tuple[str, ...]) -> list[Any]:
+    """The records of a JSON document, in the layouts that pandas, `datasets` and web APIs write."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else [document]
+    values = list(document.values())
+    lists = {name: value for name, value in document.items() if isinstance(value, list)}
+    if {"columns", "data"} <= lists.keys():
+        names = list(map(str, lists["columns"]))
+        return [
+            dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in lists["data"]
+        ]
+    strings = {fold(name): len(value) for name, value in document.items() if isinstance(value, str)}
+    if "text" in strings or 0 < sum(len(str(value[:SAMPLE_ROWS])) for value in lists.values()) < sum(
+        strings.values()
+    ):
+        return [document]  # one record, whose lists are its tags or the like
+    tables = [name for name, value in lists.items() if value and isinstance(value[0], dict)]
+    if len(tables) == 1:
+        return [document] if tables[0] in (name.partition(".")[0] for name in asked) else lists[tables[0]]
+    if len(set(map(len, lists.values()))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
+    if values and all(isinstance(value, dict) for value in values):
+        if all(map(str.isdigit, values[0])):
+            return [{name: cells.get(key) for name, cells in document.items()} for key in values[0]]
+        return values
+    return values if all(map(str.isdigit, document)) else [document]
+
+
+def _read_parquet(table: Table) -> Records:
+    import pyarrow.parquet
+
+    with open_bytes(table.path) as stream:
+        # Without these two options, whole row groups are read ahead and memory follows the file.
+        file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
+        yield from enumerate(islice(_batch_rows(file.iter_batches(SAMPLE_ROWS), table), SAMPLE_ROWS), 1)
+        rows = _batch_rows(file.iter_batches(BATCH_ROWS, columns=table.needed), table)
+        yield from islice(enumerate(rows, 1), SAMPLE_ROWS, None)
+
+
+def _read_arrow(table: Table) -> Records:
+    """Arrow's stream format, which `datasets` saves, or its file format, which Feather is."""
+    import pyarrow.ipc
+
+    with open_bytes(table.path) as stream:
+        try:
+            file = pyarrow.ipc.open_file(stream)
+            batches = map(file.get_batch, range(file.num_record_batches))
+        except pyarrow.ArrowInvalid:
+            stream.seek(0)
+            batches = pyarrow.ipc.open_stream(stream)
+        yield from enumerate(_batch_rows(batches, table), 1)
+
+
+def _batch_rows(batches: Any, table: Table) -> Iterator[Any]:
+    for batch in batches:
+        for start in range(0, len(batch), SAMPLE_ROWS):
+            yield from batch.select(table.needed or batch.schema.names).slice(start, SAMPLE_ROWS).to_pylist()
+
+
+READERS: dict[str, Callable[[Table], Records]] = {
+    **dict.fromkeys([".csv", ".tsv", ".tab"], _read_csv),
+    **dict.fromkeys([".xlsx", ".xlsm"], _read_workbook),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], _read_json),
+    **dict.fromkeys([".parquet", ".pq"], _read_parquet),
+    **dict.fromkeys([".arrow", ".feather"], _read_arrow),
+}
