@@ -241,6 +241,13 @@ def test_a_row_that_may_be_a_header_or_data_is_settled_by_column(read, lines, he
     assert read("a.csv", "\n".join(lines), column=heading) == cells[cells.index(heading) + 1 :]
 
 
+def test_a_title_that_looks_like_a_header_is_not_taken_for_it(read):
+    table = "Title,Spring report\n" + TABLE[["id", "text"]].to_csv(index=False)
+    with refused("line 2 may be a header"):
+        read("a.csv", table)
+    assert read("a.csv", table, column="text") == TEXTS
+
+
 def test_a_number_does_not_turn_a_header_into_data(read):
     with refused("no column '2'", "'id', 'text'"):
         read("a.csv", FORMS["a.csv"], column=2)

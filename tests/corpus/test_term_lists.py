@@ -65,6 +65,8 @@ def test_a_list_is_taken_as_it_is(tmp_path):
         ("a.csv", b"Name,Drug\nAda,tamoxifen\n", "2 columns.*column="),
         ("a.csv", b"Source term,Target term\nheart,coeur\n", "2 columns.*column="),
         ("a.csv", b"2,4-D\n1,3-butadiene\n", "part of a term"),
+        ("a.csv", b"Glossary 2024\n\nDrug\ntamoxifen\n", "header or data"),
+        ("a.json", b'{"a": 0, "term": 1}', "column="),
         ("a.csv", b"long term\nshort term\n", "header or data"),
         ("a.json", b'{"HER2": "A receptor", "PD-L1": "A ligand"}', "column="),
         ("a.csv", b"term\n1,2-dichloroethane\n", "Quote it"),
@@ -104,6 +106,11 @@ def test_commas_between_digits_stay_in_a_text_file(tmp_path):
     terms = ["2,4-D", "1,3-butadiene", "1,2-dichloroethane"]
     (tmp_path / "a.txt").write_text("\n".join(terms))
     assert read_terms(tmp_path / "a.txt", "tokens") == terms
+
+
+def test_a_term_that_could_be_a_heading_does_not_hide_those_above_it(tmp_path):
+    (tmp_path / "a.csv").write_text("HER2\ntamoxifen\n\nword\naspirin\n")
+    assert read_terms(tmp_path / "a.csv", "tokens") == ["HER2", "tamoxifen", "word", "aspirin"]
 
 
 def test_a_list_takes_no_column():

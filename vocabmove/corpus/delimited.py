@@ -51,11 +51,11 @@ def find_dialect(lines: list[str], wanted: Wanted, *, may_be_plain: bool = False
         widest = next(row for row in rows if len(row) == width)
         padded = all(re.match(r" \S", cell) for cell in widest[1:])
         columns = list(zip(*(row for row in rows[has_header:] if len(row) >= width), strict=False))[:width]
-        has_numbers = any(len(cells) > 2 and are_numbers(cells) for cells in columns)
+        has_numbers = any(len(cells) > 1 + (delimiter == ",") and are_numbers(cells) for cells in columns)
         # Commas in sentences can pass for a delimiter, but they do not give names, ids or labels.
         if may_be_plain:
             is_tabbed = delimiter == "\t" and any(row[0].strip() for row in rows[1:])
-            is_named = evidence >= Evidence.USUAL_NAME or (has_header and not padded and len(rows) > 2)
+            is_named = evidence >= Evidence.USUAL_NAME or (has_header and not padded)
             is_table = (
                 len(rows) > 1 and share >= 0.9 and (is_tabbed or is_named or (has_numbers and not padded))
             )

@@ -3,8 +3,9 @@
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache, partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -39,17 +40,19 @@ def suffixes(path: Path) -> tuple[str, str | None]:
     return (Path(path.stem) if compression else path).suffix.lower(), compression
 
 
+@cache
+def _opener() -> Callable[[str], Any]:
+    """fsspec.open, but for local files alone: that function would take some names for URLs or globs."""
+    import fsspec
+
+    return partial(fsspec.core.OpenFile, fsspec.filesystem("file"), compression="infer")
+
+
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     """The decompressed file. Whatever goes wrong while it is read becomes an error that names it."""
-    from fsspec.core import OpenFile
-    from fsspec.implementations.local import LocalFileSystem
-
     try:
-        if path.stat().st_size < 200 and path.read_bytes().startswith(b"version https://git-lfs"):
-            raise VocabMoveError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
-        # fsspec.open would take some names for URLs or globs.
-        with OpenFile(LocalFileSystem(), str(path.absolute()), compression="infer") as stream:
+        with _opener()(str(path.absolute())) as stream:
             yield stream
     except (VocabMoveError, MemoryError):
         raise

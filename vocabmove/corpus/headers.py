@@ -80,6 +80,8 @@ def find_header(sample: Sequence[Row], wanted: Wanted) -> tuple[int, Evidence]:
     def evidence(at: int) -> Evidence:
         if any(map(wanted.is_asked, rows[at])):
             return Evidence.ASKED_NAME
+        if at and wanted.terms and not is_wide and "term" not in fold("".join(rows[at])):
+            return Evidence.UNCLEAR  # below the first row, `word` or `name` is as likely a term
         return (_among_columns if is_wide else _in_one_column)(rows[at], rows[at + 1 :], wanted)
 
     def is_narrower_above(at: int) -> bool:
@@ -92,14 +94,16 @@ def find_header(sample: Sequence[Row], wanted: Wanted) -> tuple[int, Evidence]:
         or (at in gaps and (is_wide or at <= SHORT_TITLE))
         or any(map(wanted.is_asked, row))
     }
-    if headers := [at for at in starts if starts[at] >= Evidence.HEADER]:
-        top = max(headers, key=lambda at: (not (is_wide and _is_title(rows[at])), starts[at]))
+    headers = [at for at in starts if starts[at] >= Evidence.HEADER]
+    top = max(headers, key=lambda at: (not (is_wide and _is_title(rows[at])), starts[at]), default=0)
+    if headers and (starts[top] > Evidence.HEADER or not is_wide):
         return top, starts[top]
-    for at in range(1, min(len(rows), SHORT_TITLE + 1)):
+    for at in range(top + 1, min(len(rows), SHORT_TITLE + 1)):  # below a title that nothing sets apart
         is_like_data = is_wide and (any(map(is_prose, rows[at])) or not set(rows[at]).isdisjoint(rows[0]))
-        if evidence(at) == Evidence.USUAL_NAME and not is_like_data:
-            # In one column, the rows above may be a title or values.
-            return at, Evidence.USUAL_NAME if is_wide else Evidence.UNCLEAR
+        if not is_like_data and evidence(at) == Evidence.USUAL_NAME:
+            return at, Evidence.USUAL_NAME if is_wide and not headers else Evidence.UNCLEAR
+    if headers:
+        return top, starts[top]
     # There is no sure header, so only a blank row can set a title apart.
     top = next((at for at in gaps if at in starts and is_narrower_above(at)), 0)
     return top, starts[top]
@@ -135,8 +139,9 @@ def _in_one_column(row: list[str], below: list[list[str]], wanted: Wanted) -> Ev
         return Evidence.HEADER
     if fold(name) == "text" or (wanted.terms and (is_usual or fold(name) == "name")):
         return Evidence.USUAL_NAME
-    if wanted.terms:  # nothing tells the heading `drug` from the term `aspirin`
-        return Evidence.UNCLEAR if is_common or not re.search(r"\d", name) else Evidence.DATA
+    if wanted.terms:  # nothing tells the heading `drug` from the term `aspirin`, but `PD-L1` is no heading
+        is_code = re.search(r"\d", name) and not re.search(r"[^\W\dA-Z]{2}", name)
+        return Evidence.DATA if is_code and not is_common else Evidence.UNCLEAR
     if (is_usual or is_common) and any(map(is_prose, cells)):
         return Evidence.USUAL_NAME if is_usual else Evidence.HEADER
     return Evidence.UNCLEAR if is_usual or _tops_prose(name, cells) else Evidence.DATA

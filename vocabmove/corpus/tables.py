@@ -4,6 +4,7 @@ import json
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
@@ -48,6 +49,9 @@ class Table:
 
 def table_format(path: Path, encoding: str | None, wanted: Wanted, *, by_content: bool = True) -> str | None:
     """The suffix that the table has or ought to have, or None for plain text."""
+    with suppress(OSError):  # reading reports it
+        if path.stat().st_size < 200 and path.read_bytes().startswith(b"version https://git-lfs"):
+            raise VocabMoveError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     suffix, _ = suffixes(path)
     if suffix in READERS:
         return suffix

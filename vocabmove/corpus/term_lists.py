@@ -123,6 +123,8 @@ def _guess_term_column(columns: list[Column], table: Table) -> list[Column]:
     tiers = [[column for column in columns if names.fullmatch(column.key)] for names in TERM_NAMES]
     worded = [column for column in columns if column.values and not are_numbers(column.values)]
     found = next(filter(None, tiers), None) or worded or columns
+    if len(columns) > 1 and found[0] not in worded and found[0].values:  # such as a mapping of tokens to ids
+        found = columns
     if len(found) > 1:
         raise VocabMoveError(
             f"{table.path} has {len(found)} columns that may hold the terms: "
