@@ -170,8 +170,9 @@ def rows_as_records(rows: Iterator[Row], path: Path, wanted: Wanted) -> Iterator
         for at, name in enumerate(header, 1)
     ]
     body: Iterable[Row] = chain(sample[top + (evidence != Evidence.DATA) :], rows)
-    if wanted.terms and len(names) > 1 and len(body := list(body)) > 1 and _TOTAL.fullmatch(body[-1][1][0]):
-        body.pop()
+    if wanted.terms and len(names) > 1:
+        every = list(body)
+        body = every[:-1] if len(every) > 1 and _TOTAL.fullmatch(every[-1][1][0]) else every
     for line, cells in body:
         if len(cells) > len(names) and "".join(cells[len(names) :]).strip():
             raise VocabMoveError(

@@ -101,8 +101,8 @@ def _read_workbook(table: Table) -> Records:
             )
         for sheet in sheets:
             width = max(len(cells) for _, cells in samples[sheet])
-            rows = ((line, (cells + [""] * width)[:width]) for line, cells in _sheet_rows(sheet))
-            yield from rows_as_records(rows, table.path, table.wanted)
+            padded = ((line, (cells + [""] * width)[:width]) for line, cells in _sheet_rows(sheet))
+            yield from rows_as_records(padded, table.path, table.wanted)
 
 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:
