@@ -9,10 +9,10 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from public_names import public_items
+from vocabmove.models.embeddings.rows import METHODS, Method
 
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots
-from vocabmove.models.embeddings.rows import METHODS, Method
 from vocabmove.trainers.learners import LEARNERS, Scheme
 
 CALLS = {name: item for name, item in public_items().items() if inspect.isfunction(item)}

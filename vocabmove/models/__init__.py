@@ -1,6 +1,7 @@
 """Move a checkpoint onto a new vocabulary, which needs no torch, and measure the result, which does."""
 
 from vocabmove.models import plots
+from vocabmove.models.calibration import CalibratedModel, calibrate
 from vocabmove.models.evaluation.evaluate import compare, damage, evaluate
 from vocabmove.models.evaluation.generate import generate
 from vocabmove.models.evaluation.verdict import Verdict, verdict
@@ -9,7 +10,6 @@ from vocabmove.models.export.gguf.move import MovedGGUF, move_gguf
 from vocabmove.models.move import MovedModel, move_model
 from vocabmove.models.runtime.load import can_run
 from vocabmove.models.runtime.passages import passages
-from vocabmove.models.tuning.calibration import CalibratedModel, calibrate
 
 __all__ = [
     "CalibratedModel",

@@ -7,7 +7,8 @@ from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint, s
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.embeddings import estimate
+from vocabmove.models.embeddings.training import resources
+from vocabmove.models.embeddings.training.student import Student
 
 pytestmark = pytest.mark.models
 
@@ -31,14 +32,14 @@ def stop_after(steps, error, monkeypatch):
     [("free_memory", 1, r"needs about [\d.]+ GB"), ("flops", 1e3, r"about [\d,]+ minutes.*minutes=")],
 )
 def test_a_run_that_cannot_finish_is_refused_with_its_estimate(name, value, message, tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, name, lambda *_: value)
+    monkeypatch.setattr(resources, name, lambda *_: value)
     with pytest.raises(vm.VocabMoveError, match=message + '.*method="mean"'):
         models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS)
     assert not list(tmp_path.iterdir())
 
 
 def test_minutes_allow_a_run_of_any_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "flops", lambda *_: 1e3)
+    monkeypatch.setattr(resources, "flops", lambda *_: 1e3)
     result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, minutes=1e-6)
     training = read_json(result.folder / "vocabmove.json")["training"]
     assert result.method == "distilled" and training["out_of_time"] and 0 < training["tokens"] < 2_000
@@ -103,16 +104,16 @@ def test_a_replacement_with_little_text_trains_on_what_the_original_writes(corpu
     ],
 )
 def test_training_that_harms_the_task_loses_to_the_mean(model_type, auto, style, tmp_path, monkeypatch):
-    from vocabmove.models.embeddings.teaching import course
-
     source = save_model(tmp_path / "old", model_type, auto, style) if auto else learned(model_type)
     new = vm.extend(source, CORPUS, add=5)
 
-    def spoil(rates, *_):
-        rates[0]["params"][0].data.normal_(std=30)
-        return 1, 0
+    honest = Student.embeddings
 
-    monkeypatch.setattr(course, "descend", spoil)
+    def spoiled(student):
+        student.input.own.data.normal_(std=30)
+        return honest(student)
+
+    monkeypatch.setattr(Student, "embeddings", spoiled)
     kept, mean = (models.move_model(source, new, tmp_path / m, CORPUS, m) for m in ("auto", "mean"))
     for name, values in read_tensors(mean.folder).items():
         assert np.array_equal(read_tensors(kept.folder)[name], values)

@@ -1,3 +1,7 @@
+from contextlib import suppress
+from dataclasses import replace
+from itertools import count
+
 import numpy as np
 import pytest
 from learned_models import CORPUS, HELD_OUT, encoder, learned, moved, whole_words
@@ -6,12 +10,10 @@ from tiny_models import fingerprint, load_model, read_json, read_tensors, save_m
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.embeddings.change import Change
-from vocabmove.models.runtime.runner import open_runner
+from vocabmove.models.embeddings.training import finetuning
+from vocabmove.models.embeddings.training.student import LearningRates, Student
+from vocabmove.models.runtime.runner import Runner, open_runner
 from vocabmove.models.runtime.windows import Window
-from vocabmove.models.tuning import training
-from vocabmove.models.tuning.keeping import Keeper
-from vocabmove.models.tuning.objectives import Objective
 
 pytestmark = pytest.mark.models
 
@@ -84,18 +86,18 @@ def test_other_architectures_learn_and_load(model_type, tmp_path):
 def test_what_is_trained_is_what_is_written(model_type, own_head):
     import torch
 
-    start = moved(model_type, "mean")
-    runner, window = open_runner(start), [Window(list(range(5, 45)), list(range(6, 46)))]
-    keeper = Keeper(Objective(runner, None, models.passages(CORPUS), 128, 0))
-    run = training.Training(
-        keeper, Change(start.move), np.arange(10, 30), 128, own_head=own_head, freeze_old=False
-    )
-    for _ in range(2):  # the second stage begins with the first one's tables in the runner
-        with torch.no_grad(), run._training():
-            for values in (run.rows.own, run.rows.map, run.bias):
-                values.normal_(std=0.3)
+    runner, window = open_runner(moved(model_type, "mean")), [Window(list(range(5, 45)), list(range(6, 46)))]
+    state = runner.source.embeddings()
+    state = replace(state, output=state.input) if own_head else state
+    for _ in range(2):  # the second stage begins with the first one's embeddings
+        student = Student(
+            runner, state, np.arange(10, 30), np.eye(20, 3), LearningRates(1, 1, 1), trains_untied_head=True
+        )
+        with torch.no_grad(), student.installed():
+            for values in (values for group in student.parameter_groups() for values in group["params"]):
+                values.normal_(std=0.3 * values.requires_grad)
             trained = runner.logits(window)[0]
-        runner.use(run.tables)
+        runner.use(state := student.embeddings())
         assert torch.allclose(runner.logits(window)[0], trained, atol=1e-3)
 
 
@@ -110,31 +112,28 @@ def test_a_seed_gives_the_same_bytes(tmp_path):
 
 @pytest.mark.parametrize("rate", [1e3, 1e30])
 def test_training_that_goes_wrong_leaves_the_start(rate, tmp_path, monkeypatch):
-    monkeypatch.setitem(training.TIED_ROWS, "lr", rate)
+    monkeypatch.setattr(finetuning, "TIED_RATES", LearningRates(rate))
     result = models.calibrate(learned("gpt2"), CORPUS, tmp_path / "out", 1024, keep_tied=True)
-    assert not changed(learned("gpt2"), result.folder) and "unchanged" in result.notes[0]
+    assert not changed(learned("gpt2"), result.folder) and "No state did better" in result.notes[0]
 
 
-@pytest.mark.parametrize("interrupts", [1, 2])
-def test_an_interrupt_keeps_the_best_state_so_far(interrupts, tmp_path, monkeypatch):
-    take, start = training.Training._take, moved("bert", "mean")
+@pytest.mark.parametrize("again", [False, True])
+def test_an_interrupt_keeps_what_was_learned_unless_it_is_repeated(again, tmp_path, monkeypatch):
+    start, logits, calls = moved("bert", "mean"), Runner.logits, count()
 
-    def interrupt(*_):
-        raise KeyboardInterrupt
+    def logits_or_interrupt(*arguments):
+        if (call := next(calls)) == 40 or (again and call > 40):
+            raise KeyboardInterrupt
+        return logits(*arguments)
 
-    def take_or_interrupt(self, tokens):
-        if self.spent > 5_000:
-            if interrupts == 2:
-                monkeypatch.setattr(self.objective, "validate", interrupt)
-            interrupt()
-        return take(self, tokens)
-
-    monkeypatch.setattr(training, "STAGE_TOKENS", 4_096)
-    monkeypatch.setattr(training.Training, "_take", take_or_interrupt)
-    result = models.calibrate(start, CORPUS, tmp_path / "out", 10**6)
-    assert [path.name for path in tmp_path.iterdir()] == [result.folder.name] == ["out-interrupted"]
-    assert result.interrupted and len(result.history) == 4 - interrupts
-    assert loss_change(start, result) < -0.01
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(Runner, "logits", logits_or_interrupt)
+        result = models.calibrate(start, CORPUS, tmp_path / "out", 10**5)
+    assert [path.name for path in tmp_path.iterdir()] == ([] if again else ["out-interrupted"])
+    if not again:
+        done = read_json(result.folder / "vocabmove.json")["calibration"]
+        assert result.interrupted and done["interrupted"] and 5_000 < done["tokens"] < 15_000
+        assert loss_change(start, result) < -0.01
 
 
 @pytest.mark.parametrize("start", [lambda: learned("gpt2"), lambda: moved("gpt2", "mean")])

@@ -13,9 +13,9 @@ import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
 from vocabmove.models.embeddings.change import Change
-from vocabmove.models.embeddings.teaching import plan
-from vocabmove.models.embeddings.teaching.material import richest
-from vocabmove.models.embeddings.teaching.pairs import Pairing, with_echoes_spelled
+from vocabmove.models.embeddings.training import schedule
+from vocabmove.models.embeddings.training.alignment import Aligner, with_echoes_spelled
+from vocabmove.models.embeddings.training.data import richest
 
 pytestmark = pytest.mark.models
 
@@ -54,9 +54,9 @@ def word_states(folder, auto, texts):
 
 
 @pytest.fixture
-def short_lessons(monkeypatch):
-    for amounts in ("FEW_READING", "WRITING"):
-        monkeypatch.setattr(plan, amounts, (0, 2_048, 2_048))
+def short_stages(monkeypatch):
+    for amounts in ("FEW_HIDDEN_STATES", "NEXT_TOKEN"):
+        monkeypatch.setattr(schedule, amounts, (0, 2_048, 2_048))
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama"])
@@ -85,14 +85,14 @@ def test_a_group_is_as_likely_as_its_first_piece_was():
     assert after["Ġfolds"] / totals["Ġfold"] == pytest.approx(endings["s"], abs=0.15)
 
 
-def test_teaching_is_repeatable_under_its_released_name_and_leaves_a_live_model_alone(tmp_path):
+def test_training_is_repeatable_and_leaves_a_live_model_alone(tmp_path):
     model, tokenizer = load_model(learned("gpt2"), CAUSAL)
     before = {name: values.clone() for name, values in model.state_dict().items()}
     again = models.move_model(
-        model, whole_words("gpt2"), tmp_path / "m", CORPUS, "fitted", tokenizer=tokenizer
+        model, whole_words("gpt2"), tmp_path / "m", CORPUS, "distilled", tokenizer=tokenizer
     )
     assert all(values.equal(before[name]) for name, values in model.state_dict().items())
-    assert again.method == "fitted" and np.array_equal(
+    assert again.method == "distilled" and np.array_equal(
         tables(again).output, tables(moved("gpt2", "auto")).output
     )
 
@@ -136,9 +136,9 @@ def test_named_terms_keep_the_head_tied_and_other_text_as_it_was(corpus, tmp_pat
     ],
 )
 def test_every_kind_of_encoder_reads_more_as_its_original_did(
-    model_type, auto, style, corpus, tmp_path, short_lessons
+    model_type, auto, style, corpus, tmp_path, short_stages
 ):
-    layers = 3 if model_type == "t5" else 1  # with more than two, the lesson stops below the top
+    layers = 3 if model_type == "t5" else 1  # with more than two, the hidden-state loss stops below the top
     original = save_model(tmp_path / "old", model_type, auto, style, num_hidden_layers=layers)
     new = vm.extend(original, CORPUS, add=8) if corpus else vm.extend(original, tokens=["baker", "farmer"])
     wanted, distances = word_states(original, auto, CORPUS[:20]), {}
@@ -150,7 +150,7 @@ def test_every_kind_of_encoder_reads_more_as_its_original_did(
 
 
 @pytest.mark.parametrize(("model_type", "added"), [("gemma2", 20), ("phi", 4), ("phi", 20)])
-def test_heads_that_are_capped_or_untied_or_biased_are_taught(model_type, added, tmp_path, short_lessons):
+def test_heads_that_are_capped_or_untied_or_biased_are_taught(model_type, added, tmp_path, short_stages):
     original = save_model(tmp_path / "old", model_type, CAUSAL, "chat", spare=3)
     new = vm.extend(original, CORPUS, add=added)
     results = {m: models.move_model(original, new, tmp_path / m, CORPUS[:400], m) for m in ("auto", "mean")}
@@ -167,7 +167,7 @@ def test_heads_that_are_capped_or_untied_or_biased_are_taught(model_type, added,
     assert open_checkpoint(results["auto"]).tied == open_checkpoint(original).tied
 
 
-def test_a_sentence_encoder_comes_closer_than_by_the_mean(tmp_path, short_lessons):
+def test_a_sentence_encoder_comes_closer_than_by_the_mean(tmp_path, short_stages):
     new = whole_words("bert")
     results = {m: models.move_model(encoder(), new, tmp_path / m, CORPUS, m) for m in ("auto", "mean")}
     distance = models.compare(encoder(), results, HELD_OUT).cosine_distance
@@ -185,13 +185,13 @@ def test_a_replaced_vocabulary_is_taught_and_stops_writing_what_the_corpus_lacks
     assert next_token(results["auto"], "today the baker")["fol"] < 0.01
 
 
-def test_minutes_cut_every_lesson_short(tmp_path):
+def test_minutes_cut_every_stage_short(tmp_path):
     result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, minutes=1e-6)
-    assert any("cut the teaching short" in note for note in result.notes) and not open_checkpoint(result).tied
+    assert "Out of time" in result.notes[0] and not open_checkpoint(result).tied
 
 
 @pytest.mark.hub
-def test_rows_taught_for_reading_do_not_swamp_a_tied_decoder(tmp_path, short_lessons):
+def test_rows_taught_for_reading_do_not_swamp_a_tied_decoder(tmp_path, short_stages):
     name, question = "google-t5/t5-small", "translate English to German: The house is small."
     new = vm.extend(name, tokens=["croissant", "tamoxifen", "sourdough", "psoriasis"])
     result, answers = models.move_model(name, new, tmp_path / "m"), []
@@ -207,26 +207,26 @@ def test_a_device_that_cannot_be_used_is_refused_even_by_auto(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def pairings():
+def aligners():
     old = vm.load(learned("gpt2"))
     texts = ["хлеб the baker rolls é", "déjà folded"] * 3
     others = (vm.extend(old, texts, add=14), vm.fit(texts, like=old, size=280))
-    return [Pairing(Change(vm.move(old, new)), ([0], []), 160) for new in others]
+    return [Aligner(Change(vm.move(old, new)), None, ([0], []), 160) for new in others]
 
 
 @given(
     st.lists(st.sampled_from([" the", " baker", " roll", "s", "хлеб", " ", "é", " déjà", "\n"]), min_size=1)
 )
-def test_both_readings_have_spelled_the_same_bytes_at_each_shared_end(pairings, words):
-    for pairing in pairings:
-        move = pairing.move
+def test_both_readings_have_spelled_the_same_bytes_at_each_shared_end(aligners, words):
+    for aligner in aligners:
+        move = aligner.move
         spelled = [
             piece.spaced
-            for piece in (*move.old.pieces, *(move.new.pieces[id] for id in pairing.change.built))
+            for piece in (*move.old.pieces, *(move.new.pieces[id] for id in aligner.change.built))
         ]
-        (pair,) = pairing.read(["".join(words)])
-        for each in (pair, with_echoes_spelled(pairing.prompted(pair))):
-            assert each.ends[-1] == (len(each.old) - 1, len(each.new) - 1)
+        (pair,) = aligner.pairs(["".join(words)])
+        for each in (pair, with_echoes_spelled(aligner.prompted(pair))):
+            assert each.ends[-1] == (len(each.old) - 1, len(each.ids) - 1)
             for ends in each.ends:
                 theirs, ours = (
                     b"".join(spelled[id] for id in ids[: at + 1])

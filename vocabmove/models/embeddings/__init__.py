@@ -1,1 +1,1 @@
-"""The ways to build a new token's rows."""
+"""The embeddings of new tokens: the methods that initialise them, and their training."""

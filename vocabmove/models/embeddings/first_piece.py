@@ -1,7 +1,7 @@
-"""Rows for a model that reads left to right, from token counts alone.
+"""Embeddings for a model that reads left to right, from token counts alone.
 
 The old model, about to write `boul`+`anger`, raises the logit of `boul`; having read it, it goes on from
-`anger`. So a new token's output row is its first piece's, and its input row leans to its last.
+`anger`. So a new token's output embedding is its first piece's, and its input one leans to its last.
 """
 
 import numpy as np
@@ -9,14 +9,14 @@ import numpy as np
 from vocabmove.core.move import Move
 from vocabmove.models.checkpoint.embeddings import Embeddings
 
-DECAY = 0.6  # each piece's weight in an input row, against the next piece's
+DECAY = 0.6  # each piece's weight in an input embedding, against the next piece's
 PSEUDO_COUNT = 0.5
 # About how far a plausible token's logit stands above the mean logit, in nats.
 LOGIT_MARGIN = 11.0
 
 
-def first_piece_tables(old: Embeddings, move: Move, counts: np.ndarray) -> Embeddings:
-    """Untied tables. New tokens with one first piece share its probability in proportion to `counts`."""
+def first_piece_embeddings(old: Embeddings, move: Move, counts: np.ndarray) -> Embeddings:
+    """The head is untied. New tokens with one first piece share its probability in proportion to `counts`."""
     head = (old.input if old.output is None else old.output).astype(np.float32)
     output, prior = move.apply(head, combine="first"), log_shares(move, counts + PSEUDO_COUNT)
     if old.bias is not None:
@@ -41,11 +41,11 @@ def log_shares(move: Move, weights: np.ndarray) -> np.ndarray:
     return shares
 
 
-def _late_weighted(table: np.ndarray, move: Move) -> np.ndarray:
-    rows = move.apply(table).astype(np.float32)
+def _late_weighted(matrix: np.ndarray, move: Move) -> np.ndarray:
+    rows = move.apply(matrix).astype(np.float32)
     for index, ids in enumerate(move.sources):
         if len(ids) > 1:
-            pieces = table[list(ids)].astype(np.float32)
+            pieces = matrix[list(ids)].astype(np.float32)
             row = DECAY ** np.arange(len(ids))[::-1] @ pieces
             if norm := np.linalg.norm(row):  # a mean is shorter than any row that the model has seen
                 rows[index] = row * np.linalg.norm(pieces, axis=1).mean() / norm

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.imports import import_whole
+from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove.models.checkpoint.read import Checkpoint
 
-# transformers imports most of itself, and much of torch, only when these are first used.
-RUNTIME = ("torch", "transformers.modeling_utils", "transformers.models.auto.modeling_auto")
+DTYPES = ("float32", "bfloat16", "float16")
 LOADERS = {
     "causal": "AutoModelForCausalLM",
     "masked": "AutoModelForMaskedLM",
@@ -85,8 +83,7 @@ def _loader(source: Checkpoint) -> str:
     raise VocabMoveError(f"A {names[0]} does not read text alone, so it cannot be run here.")
 
 
-def load_network(source: Checkpoint) -> Any:
-    import_whole(*RUNTIME)
+def load_network(source: Checkpoint, device: Any, dtype: Any) -> Any:
     import torch
     import transformers
 
@@ -95,7 +92,7 @@ def load_network(source: Checkpoint) -> Any:
         with quiet():
             network, report = loader.from_pretrained(
                 source.files.folder,
-                dtype=torch.float32,
+                dtype=dtype,
                 use_safetensors=True,
                 trust_remote_code=False,
                 output_loading_info=True,
@@ -105,11 +102,15 @@ def load_network(source: Checkpoint) -> Any:
     if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):
         raise VocabMoveError(f"The checkpoint lacks {missing[0]}, so it would run with random weights there.")
     network.config.use_cache = False
-    return network
+    try:
+        return network.to(device).eval().requires_grad_(False)
+    except torch.OutOfMemoryError as error:
+        raise VocabMoveError(
+            f"The model does not fit on {device}. Try dtype='bfloat16' or another device=."
+        ) from error
 
 
 def choose_device(name: str | None) -> Any:
-    import_whole(*RUNTIME)
     import torch
 
     try:
@@ -119,3 +120,17 @@ def choose_device(name: str | None) -> Any:
         reason = str(error).partition("\n")[0]
         raise VocabMoveError(f'device={name!r} cannot be used ({reason}). Try device="cpu".') from None
     return device
+
+
+def choose_dtype(source: Checkpoint, name: object, device: Any) -> Any:
+    """By default bfloat16 if the weights are stored so and the device is faster in it, or else float32."""
+    import torch
+
+    if name is not None:
+        require_choice("dtype", name := str(name).removeprefix("torch."), DTYPES)
+        return getattr(torch, name)
+    if source.stored[source.layout.inputs[0]].dtype != "BF16":
+        return torch.float32
+    if device.type == "cuda":
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
+    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_amx_tile_supported() else torch.float32

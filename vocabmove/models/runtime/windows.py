@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
@@ -12,11 +12,28 @@ TRAINING_WINDOW = 128
 BATCH_TOKENS = 512
 
 
+class Scored(Protocol):
+    """Anything that can be run as a window."""
+
+    @property
+    def ids(self) -> list[int]: ...
+
+    @property
+    def targets(self) -> list[int]: ...
+
+    @property
+    def encoder_ids(self) -> list[int] | None: ...
+
+
+S = TypeVar("S", bound=Scored)
+
+
 class Window(NamedTuple):
     """What a model reads, and the id that it should predict at each position."""
 
     ids: list[int]
     targets: list[int]
+    encoder_ids: list[int] | None = None  # in an encoder-decoder, whose decoder reads `ids`
 
 
 def causal_windows(ids: Sequence[int], start: int, size: int, *, overlap: int = 0) -> list[Window]:
@@ -30,14 +47,14 @@ def causal_windows(ids: Sequence[int], start: int, size: int, *, overlap: int = 
     return windows
 
 
-def training_windows(readings: Iterable[Sequence[int]], start: int, context: int) -> list[Window]:
-    """The readings end to end, in windows of one size, so that batches need no padding."""
-    return causal_windows(list(chain.from_iterable(readings)), start, min(TRAINING_WINDOW, context))
+def training_windows(texts: Iterable[Sequence[int]], start: int, context: int) -> list[Window]:
+    """The texts end to end, in windows of one size, so that batches need no padding."""
+    return causal_windows(list(chain.from_iterable(texts)), start, min(TRAINING_WINDOW, context))
 
 
-def batches(windows: Sequence[Window], tokens: int = BATCH_TOKENS) -> list[list[Window]]:
+def batches(windows: Sequence[S], tokens: int = BATCH_TOKENS) -> list[list[S]]:
     """Neighbouring windows, as many at a time as fit in `tokens` with their padding."""
-    groups: list[list[Window]] = []
+    groups: list[list[S]] = []
     width = 0
     for window in windows:
         width = max(width, len(window.ids))

@@ -1,4 +1,4 @@
-"""The row methods that need no torch."""
+"""The embedding methods that need no torch."""
 
 import subprocess
 import sys
@@ -14,9 +14,11 @@ import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.embeddings import neighbours, rows
-from vocabmove.models.embeddings.features import find_features
-from vocabmove.models.embeddings.first_piece import first_piece_tables
+from vocabmove.models.embeddings import blends
+from vocabmove.models.embeddings.first_piece import first_piece_embeddings
+from vocabmove.models.embeddings.methods import build_embeddings
+from vocabmove.models.embeddings.training.config import TrainingConfig
+from vocabmove.models.embeddings.training.head.whitening import find_features
 
 INPUT = "model.embed_tokens.weight"
 
@@ -36,20 +38,24 @@ def move(source):
     return vm.move(source.vocabulary, vm.fit(CORPUS, like=source.vocabulary, size=330))
 
 
+def build(source, move, method, corpus=None, donor=None, **options):
+    return build_embeddings(source, move, method, corpus, donor, TrainingConfig(**options))
+
+
 def log_softmax(logits):
     return logits - np.logaddexp.reduce(logits, axis=-1, keepdims=True)
 
 
 @pytest.mark.parametrize("method", ["text-mean", "mean", "first-piece", "similar"])
 def test_copied_and_special_tokens_keep_their_input_rows(source, move, method):
-    built = rows.build_rows(source, move, method=method, corpus=iter(CORPUS)).tables.input
+    built = build(source, move, method=method, corpus=iter(CORPUS)).embeddings.input
     kept = [id for id, route in enumerate(move.routes) if route in ("copied", "special")]
     assert np.array_equal(built[kept], source.embeddings().input[[move.sources[id][0] for id in kept]])
     assert np.isfinite(built).all() and np.abs(built).max(axis=1).min() > 0
 
 
 def test_noise_is_seeded_and_has_the_tables_spread(source, move):
-    first, again, other = (rows.build_rows(source, move, method="noise", seed=s).tables for s in (1, 1, 2))
+    first, again, other = (build(source, move, method="noise", seed=s).embeddings for s in (1, 1, 2))
     assert np.array_equal(first.input, again.input) and not np.array_equal(first.input, other.input)
     assert first.input.std() == pytest.approx(source.embeddings().input.std(), rel=0.1)
 
@@ -57,14 +63,14 @@ def test_noise_is_seeded_and_has_the_tables_spread(source, move):
 @pytest.mark.parametrize("method", ["noise", "text-mean", "mean", "first-piece", "similar"])
 def test_no_method_changes_a_row_that_the_user_chose(source, move, method):
     chosen = vm.move(move.old, move.new, overrides={"Ġbaker": ["Ġteam", "Ġlate"]})
-    tables = rows.build_rows(source, chosen, method=method, corpus=CORPUS).tables
+    tables = build(source, chosen, method=method, corpus=CORPUS).embeddings
     wanted = source.embeddings().input[[move.old.ids["Ġteam"], move.old.ids["Ġlate"]]].mean(axis=0)
     for table in (tables.input, tables.input if tables.output is None else tables.output):
         assert table[move.new.ids["Ġbaker"]] == pytest.approx(wanted)
 
 
 def test_untying_is_announced_with_its_cost(source, move):
-    notes = rows.build_rows(source, move, method="first-piece", corpus=CORPUS).notes
+    notes = build(source, move, method="first-piece", corpus=CORPUS).notes
     assert f"adds {330 * 8:,} parameters" in notes[-1] and "keep_tied" in notes[-1]
 
 
@@ -72,7 +78,7 @@ def test_untying_is_announced_with_its_cost(source, move):
 def test_the_same_or_a_trimmed_vocabulary_keeps_exact_tied_rows(source, fewer):
     old = source.vocabulary
     move = vm.move(old, vm.trim(old, CORPUS, size=len(old) - fewer))
-    tables = rows.build_rows(source, move, method="auto", corpus=CORPUS).tables
+    tables = build(source, move, method="auto", corpus=CORPUS).embeddings
     assert tables.output is None
     assert np.array_equal(
         tables.input, source.embeddings().input[[old.tokens.index(t) for t in move.new.tokens]]
@@ -84,7 +90,7 @@ def test_tokens_with_one_first_piece_share_its_probability_by_count(source):
     move = vm.move(old, vm.extend(old, CORPUS, add=30))
     tables = Embeddings(*random.normal(size=(2, len(old), 8)), random.normal(size=len(old)))
     counts, state = random.integers(50, size=len(move.new)), random.normal(size=8)
-    new = first_piece_tables(tables, move, counts)
+    new = first_piece_embeddings(tables, move, counts)
     before = np.exp(log_softmax(tables.output @ state + tables.bias))
     after = np.exp(log_softmax(new.output @ state + new.bias))
     for id, (first, *_) in enumerate(move.sources):
@@ -99,7 +105,7 @@ def test_an_input_row_leans_to_the_last_piece_and_keeps_their_length(source, mov
     first, last = old.input[list(move.sources[id])]
     wanted = 0.6 * first + last
     wanted *= (np.linalg.norm(first) + np.linalg.norm(last)) / 2 / np.linalg.norm(wanted)
-    assert first_piece_tables(old, move, np.ones(330)).input[id] == pytest.approx(wanted, abs=1e-5)
+    assert first_piece_embeddings(old, move, np.ones(330)).input[id] == pytest.approx(wanted, abs=1e-5)
 
 
 def test_after_layer_norm_a_bias_can_be_folded_into_the_rows():
@@ -113,7 +119,7 @@ def test_after_layer_norm_a_bias_can_be_folded_into_the_rows():
 @given(st.integers(0, 999))
 def test_sparsemax_agrees_with_bisection(seed):
     vector, anchors = np.split(np.random.default_rng(seed).normal(size=(20, 5)), [1])
-    (used,), (weights,) = neighbours.sparsemax_of_cosines(vector, anchors)
+    (used,), (weights,) = blends.sparsemax_of_cosines(vector, anchors)
     cosines = anchors @ vector[0] / np.linalg.norm(anchors, axis=1) / np.linalg.norm(vector)
     low, high = -2.0, 1.0
     for _ in range(50):
@@ -124,9 +130,7 @@ def test_sparsemax_agrees_with_bisection(seed):
 
 def test_matching_pursuit_recovers_a_sparse_blend():
     anchors = np.random.default_rng(0).normal(size=(300, 200))
-    (used,), (weights,) = neighbours.matching_pursuit(
-        np.array([[2, -1.5, 1]]) @ anchors[[7, 70, 170]], anchors
-    )
+    (used,), (weights,) = blends.matching_pursuit(np.array([[2, -1.5, 1]]) @ anchors[[7, 70, 170]], anchors)
     assert used[:3].tolist() == [7, 70, 170]
     assert weights == pytest.approx([2, -1.5, 1] + [0] * 29, abs=1e-4)
 
@@ -135,7 +139,7 @@ def test_similar_gives_a_new_word_the_row_of_the_word_that_keeps_its_company(sou
     corpus = [f" the {who} was late and we read on" for who in ("team", "zq")] * 20
     old = source.vocabulary
     move = vm.move(old, vm.extend(old, [" zq zq"], add=2))
-    built = rows.build_rows(source, move, method="similar", corpus=corpus).tables.input
+    built = build(source, move, method="similar", corpus=corpus).embeddings.input
     (team,), (word,) = old.encode(" team"), move.new.encode(" zq")
     assert np.linalg.norm(source.embeddings().input - built[word], axis=1).argmin() == team
 
@@ -172,12 +176,12 @@ def test_a_donor_that_is_a_linear_image_of_the_model_gives_the_true_rows(folder,
 )
 def test_refusals(source, move, options, message):
     with pytest.raises(vm.VocabMoveError, match=message):
-        rows.build_rows(source, move, **options)
+        build(source, move, **options)
 
 
 def test_a_donor_with_another_vocabulary_is_refused(source, move, tmp_path):
     with pytest.raises(vm.VocabMoveError, match="donor has only"):
-        rows.build_rows(source, move, method="donor", donor=save_checkpoint(tmp_path, style="bert"))
+        build(source, move, method="donor", donor=save_checkpoint(tmp_path, style="bert"))
 
 
 def test_without_torch_whatever_runs_a_model_names_the_extra(folder, tmp_path):

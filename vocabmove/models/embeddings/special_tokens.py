@@ -1,4 +1,4 @@
-"""Rows for the special tokens that a model has never had: each its own, and none of them likely."""
+"""Embeddings for the special tokens that a model has never had: each its own, and none of them likely."""
 
 import dataclasses
 import zlib
@@ -7,7 +7,7 @@ import numpy as np
 
 from vocabmove.core.move import Move
 from vocabmove.models.checkpoint.choices import listing
-from vocabmove.models.embeddings.job import Rows
+from vocabmove.models.embeddings.methods import Built
 
 # A weighted mean of rows has a logit between theirs, so it is never the top one, whatever the text.
 ROWS_IN_A_BLEND = 32
@@ -31,24 +31,22 @@ def find_new_specials(move: Move) -> tuple[Move, list[int]]:
     return dataclasses.replace(move, sources=tuple(sources), routes=tuple(routes)), found
 
 
-def with_distinct_rows(rows: Rows, move: Move, specials: list[int], seed: int) -> Rows:
-    """Writes into the tables of `rows`. No adapter could learn to tell apart tokens that share a row."""
+def with_distinct_specials(built: Built, move: Move, specials: list[int], seed: int) -> Built:
+    """Writes into `built`. No adapter could learn to tell apart tokens that share an embedding."""
     if not specials:
-        return rows
+        return built
     routes = np.array(move.routes)
     pools = (np.flatnonzero(routes == route) for route in ("copied", "reread", "special", "nothing"))
     pool = max(pools, key=lambda ids: min(len(ids), ROWS_IN_A_BLEND))
-    tables = [
-        table for table in (rows.tables.input, rows.tables.output, rows.tables.bias) if table is not None
-    ]
+    matrices = [matrix for matrix in vars(built.embeddings).values() if matrix is not None]
     for id in specials:
         # By its spelling, so that tokens added in separate moves differ too.
         random = np.random.default_rng([seed, zlib.crc32(move.new.tokens[id].encode())])
         blended, weights = random.choice(pool, ROWS_IN_A_BLEND), random.dirichlet(np.ones(ROWS_IN_A_BLEND))
         likeness = LIKENESS if move.sources[id] else 0.0
-        for table in tables:
-            blend = weights @ table[blended].astype(np.float64)
-            table[id] = likeness * table[id].astype(np.float64) + (1 - likeness) * blend
+        for matrix in matrices:
+            blend = weights @ matrix[blended].astype(np.float64)
+            matrix[id] = likeness * matrix[id].astype(np.float64) + (1 - likeness) * blend
     names = listing(move.new.tokens[id] for id in specials)
-    note = f"Each new special token has a row of its own, which means nothing until it is trained: {names}."
-    return dataclasses.replace(rows, notes=(*rows.notes, note))
+    note = f"Each new special token has its own embedding, which means nothing until it is trained: {names}."
+    return dataclasses.replace(built, notes=(*built.notes, note))

@@ -1,4 +1,4 @@
-"""Rows as blends of the copied tokens' rows, with the blend found in some other space."""
+"""Embeddings as blends of the copied tokens', with the blend found in some other space."""
 
 from collections.abc import Callable, Sequence
 from itertools import chain
@@ -10,7 +10,7 @@ from vocabmove._support.progress import track
 from vocabmove.core.move import Move
 from vocabmove.trainers.token_counts import count_ids
 
-CONTEXTS = 512  # the commonest tokens, by whose company the others are described
+CONTEXTS = 512  # the commonest tokens, by whose nearness the others are described
 OFFSETS = (-2, -1, 1, 2)
 LEAST_COUNT = 3
 CANDIDATES = 128
@@ -35,9 +35,9 @@ class Blend:
         starts = track(range(0, len(built), BLOCK), "Blending", unit="block")
         self.blocks = {at: solve(built[at : at + BLOCK], anchors) for at in starts}
 
-    def apply(self, table: np.ndarray) -> np.ndarray:
-        """`table` has a row for each new token, and is right for the copied ones."""
-        rows = table.astype(np.float32)
+    def apply(self, matrix: np.ndarray) -> np.ndarray:
+        """`matrix` has a row for each new token, and is right for the copied ones."""
+        rows = matrix.astype(np.float32)
         anchors = rows[self.anchors]
         mean = anchors.sum(axis=0) / max(len(anchors), 1)
         for at, (used, weights) in self.blocks.items():
@@ -46,14 +46,14 @@ class Blend:
         return rows
 
 
-def company(readings: Sequence[Sequence[int]], size: int) -> tuple[np.ndarray, np.ndarray]:
+def co_occurrence(texts: Sequence[Sequence[int]], size: int) -> tuple[np.ndarray, np.ndarray]:
     """Vectors of positive pointwise mutual information with nearby tokens, and the ids that have one."""
-    counts = count_ids(readings, size)
+    counts = count_ids(texts, size)
     known = np.flatnonzero(counts >= LEAST_COUNT)
     contexts = np.argsort(-counts, kind="stable")[:CONTEXTS]
     row, column = np.full(size, -1), np.full(size, -1)
     row[known], column[contexts] = np.arange(len(known)), np.arange(len(contexts))
-    ids = np.fromiter(chain.from_iterable(readings), np.int64)
+    ids = np.fromiter(chain.from_iterable(texts), np.int64)
     together = np.zeros((len(known), len(OFFSETS), len(contexts)), np.float32)
     for place, offset in enumerate(OFFSETS):
         rows, columns = row[ids], column[np.roll(ids, -offset)]

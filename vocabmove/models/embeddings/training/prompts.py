@@ -1,4 +1,4 @@
-"""Text that the original writes for its own lessons: contexts for new tokens, and general text to replay.
+"""Training text that the original writes: prompts that hold new tokens, and general text to replay.
 
 The templates are model-written. They only have to hold a token, so they serve terms of any field.
 """
@@ -11,8 +11,10 @@ from contextlib import suppress
 from itertools import chain, cycle, islice
 
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.models.embeddings.teaching.budget import Budget
-from vocabmove.models.runtime.generate import prompt_ids, sample_ids, text_after
+from vocabmove.models.embeddings.training.alignment import Aligner, Pair, in_batches
+from vocabmove.models.embeddings.training.budget import Budget
+from vocabmove.models.embeddings.training.data import MOST_EPOCHS, PairData
+from vocabmove.models.runtime.generate import greedy_ids, prompt_ids, sample_ids, text_after
 from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 
@@ -73,14 +75,15 @@ OTHER_QUESTIONS = (
 )
 
 
-class Author:
+class Writer:
     """Writes with the runner's model as it is loaded, and in its chat format too, if it has one."""
 
     def __init__(self, runner: Runner, budget: Budget, seed: int) -> None:
         self.runner, self.budget, self.seed = runner, budget, seed
+        self._written = 0
         self._chat = _chat_format(runner.vocabulary) if runner.kind == "causal" else None
 
-    def contexts(self, new: Vocabulary, wanted: dict[int, int], continued: bool) -> list[str]:
+    def prompts(self, new: Vocabulary, wanted: dict[int, int], continued: bool) -> list[str]:
         """So many texts for each new id. They are statements, or questions that the model answers."""
         draw, texts = random.Random(self.seed), []
         for id, count in wanted.items():
@@ -97,29 +100,58 @@ class Author:
                 else:
                     template = f"{next(questions)} {next(echoes)}".rstrip()
                 texts += _holding(new, id, template, term, number)
-        return self._continued(texts, CONTINUED_TOKENS, "contexts") if continued else texts
+        return self._continued(texts, CONTINUED_TOKENS, "prompts") if continued else texts
 
-    def replay(self, tokens: int) -> list[str]:
+    def general_text(self, tokens: int, stage: str) -> list[str]:
         """A sample of the text that the model knows."""
         count = -(-tokens // REPLAY_TOKENS)
         asked = [question.join(self._chat) for question in OTHER_QUESTIONS] if self._chat else []
         prompts = chain.from_iterable(zip(cycle([""]), cycle(asked or [""])))
-        return self._continued(list(islice(prompts, count)), REPLAY_TOKENS, "replay")
+        return self._continued(list(islice(prompts, count)), REPLAY_TOKENS, stage)
+
+    def outputs(self, aligner: Aligner, data: PairData, tokens: int) -> PairData:
+        """For an encoder-decoder: what the original writes for some pairs, under its tasks' prefixes."""
+        runner, old, (before, after) = self.runner, aligner.move.old, aligner.framing
+        tasks = getattr(runner.network.config, "task_specific_params", None) or {}
+        prefixes = cycle([task["prefix"] for task in tasks.values() if "prefix" in task] or [""])
+
+        def prompted(pairs: Sequence[Pair]) -> list[Pair]:
+            texts = (old.decode(pair.old[len(before) : len(pair.old) - len(after)]) for pair in pairs)
+            return list(aligner.pairs(next(prefixes) + text for text in texts))
+
+        sources = prompted(data.sample(tokens // (MOST_EPOCHS // 2), random.Random(self.seed)))
+        found = []
+        for _, batch in self.budget.steps("outputs", in_batches(sources, 1024)):
+            longest = min(max(len(pair.old) for pair in batch) * 3 // 2, aligner.room - 1)
+            for source, ids in zip(
+                batch, greedy_ids(runner, [pair.old for pair in batch], longest), strict=True
+            ):
+                for pair in aligner.pairs([old.decode(ids)]):
+                    found.append(_for_the_decoder(pair, source, runner.decoder_start))
+        return PairData(found, prompted(data.validation))
 
     def _continued(self, prompts: Sequence[str], tokens: int, stage: str) -> list[str]:
         """The prompts that time allows, each with what the model writes after it."""
         runner, texts = self.runner, []
         tokens = min(tokens, runner.positions // 2)
         starts = range(0, len(prompts), AT_ONCE)
-        for _, at in zip(self.budget.steps(stage, len(starts)), starts, strict=False):
+        for _, at in self.budget.steps(stage, starts):
             batch = prompts[at : at + AT_ONCE]
             readings = [prompt_ids(runner, prompt, tokens) for prompt in batch]
-            added = sample_ids(runner, readings, tokens, self.seed + at)
+            added = sample_ids(runner, readings, tokens, self.seed + self._written)
+            self._written += len(batch)
             texts += [
                 prompt + text_after(runner.vocabulary, *ids)
                 for prompt, *ids in zip(batch, readings, added, strict=True)
             ]
         return texts + [prompt for prompt in prompts[len(texts) :] if prompt]
+
+
+def _for_the_decoder(pair: Pair, source: Pair, start: int) -> Pair:
+    """The text after the decoder's start token, less its end token, since it may have been cut short."""
+    ends = [(0, 0), *((theirs + 1, ours + 1) for theirs, ours in pair.ends[:-1])]
+    old, ids = [start, *pair.old][: ends[-1][0] + 1], [start, *pair.ids][: ends[-1][1] + 1]
+    return Pair(old, ids, ends, source=source)
 
 
 def _holding(new: Vocabulary, id: int, template: str, term: str, number: int) -> list[str]:
@@ -146,7 +178,7 @@ def _chat_format(vocabulary: Vocabulary) -> list[str] | None:
     mark, found = "@message@", []
     with quiet():
         tokenizer = vocabulary.to_transformers()
-    # A long default system message would cost more than the lesson, so a short one is tried too.
+    # A long default system message would cost more than the rest of a prompt, so a short one is tried too.
     for opening in ([], [{"role": "system", "content": "Be helpful."}]):
         with suppress(TemplateError, TypeError, ValueError):
             messages = [*opening, {"role": "user", "content": mark}]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from vocabmove.models.embeddings.teaching.head_errors import Sample, Trust
+from vocabmove.models.embeddings.training.head.gradients import Sample, Trust
 
 pytestmark = pytest.mark.models
 GROUPS = [0, 0, 1, 2, 2, 2, 3]  # the last class is all the tokens that stay

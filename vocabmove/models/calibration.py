@@ -1,0 +1,190 @@
+"""Train the embeddings of a model that is already written."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.outputs import PathLike
+from vocabmove.core.move import move
+from vocabmove.core.vocabulary import VocabularySource
+from vocabmove.models.checkpoint import record
+from vocabmove.models.checkpoint.destination import (
+    announce_interrupted,
+    check_destination,
+    interrupted_destination,
+)
+from vocabmove.models.checkpoint.read import Checkpoint, ModelSource
+from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.written import WrittenModel
+from vocabmove.models.embeddings.change import Change, each_matrix, head_of
+from vocabmove.models.embeddings.methods import untying_notes, why_no_own_head
+from vocabmove.models.embeddings.training.config import TrainingConfig
+from vocabmove.models.embeddings.training.distillation import distil
+from vocabmove.models.embeddings.training.finetuning import finetune
+from vocabmove.models.embeddings.training.head.stage import has_linear_head
+from vocabmove.models.embeddings.training.loop import Trained
+from vocabmove.models.embeddings.training.schedule import schedule_for
+from vocabmove.models.runtime.passages import PASSAGE_LENGTH, passages, sample
+from vocabmove.models.runtime.runner import Runner, open_original, open_runner
+from vocabmove.models.runtime.sampling import VALIDATION_STEP
+
+ENCODER_PASSAGE = 400  # characters
+RESUMED_RATE = 0.6  # of the usual learning rate, for embeddings that have been trained before
+LEAST_TOKENS = 128
+SHORTEST_PASSAGE = 20
+
+
+@dataclass(frozen=True, repr=False)
+class CalibratedModel(WrittenModel):
+    """The result of `calibrate`. It can stand wherever a path can.
+
+    `history` pairs the tokens learned from with the validation loss, at each check. The loss is in nats
+    a token, or for a sentence encoder the cosine distance. The folder holds the state with the lowest.
+    """
+
+    history: tuple[tuple[int, float], ...]
+    interrupted: bool
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n- ".join([f"CalibratedModel({self.folder.name!r})", *self.notes])
+
+
+def calibrate(
+    model: ModelSource,
+    corpus: Iterable[str],
+    output: PathLike,
+    tokens: int = 65_536,
+    *,
+    original: ModelSource | None = None,
+    tokenizer: VocabularySource | None = None,
+    keep_tied: bool = False,
+    freeze_old: bool = False,
+    minutes: float | None = None,
+    device: str | None = None,
+    dtype: str | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> CalibratedModel:
+    """Train the embeddings with the rest of the model frozen, and write the result to `output`.
+
+    After an extension only the new tokens are trained, and in a causal model's head their first pieces.
+    A tenth of the corpus is set aside, and the state that does best on it is written: the starting one,
+    if no other is better. An interrupt writes that state beside `output`, under another name.
+
+    Args:
+        model: A hub name, a folder, a result of `move_model`, or a model in memory. It is never changed.
+        corpus: The texts to learn from.
+        output: The folder to write.
+        tokens: The most tokens to learn from.
+        original: For a sentence encoder, the one to agree with. By default, the hub model it was moved from.
+        tokenizer: The model's own tokenizer, where it does not lie beside the weights.
+        keep_tied: Never untie a causal model's head from its embeddings, which would add parameters.
+        freeze_old: Change only the embeddings of the tokens that the last move built.
+        minutes: The most time to train for. Loading and writing come on top.
+        device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What the model runs in, such as "bfloat16". By default as it is stored, where that is faster.
+        seed: For the order of the text, and the choice of masked words.
+        overwrite: Replace an earlier output.
+
+    >>> pastry = vm.read_corpus("pastry")
+    >>> result = models.calibrate("distilbert/distilgpt2", pastry, "tuned", 128, keep_tied=True)
+    >>> result.history[-1][0]
+    128
+    """
+    require_count("tokens", tokens, minimum=LEAST_TOKENS)
+    config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old)
+    runner = open_runner(model, tokenizer=tokenizer, device=device, dtype=dtype)
+    runner.require_kind("causal", "masked", "sentence", job="Calibrating")
+    checkpoint = runner.source
+    folder = check_destination(checkpoint, output, overwrite=overwrite)
+    if original is not None and runner.kind != "sentence":
+        raise VocabMoveError(
+            f"original= is for sentence encoders. A {runner.kind} model learns from the text."
+        )
+    teacher = open_original(runner, original) if runner.kind == "sentence" else None
+
+    trained = _train(runner, _passages(corpus, runner), int(tokens), config, teacher)
+
+    notes = [trained.summary("the start"), *untying_notes(checkpoint, trained.embeddings)]
+    facts = {"calibration": trained.record() | {"seed": config.seed}, "notes": notes}
+    if trained.interrupted:
+        folder = interrupted_destination(folder, trained.tokens)
+    written = write_model(
+        checkpoint, checkpoint.vocabulary, trained.embeddings, folder, record=facts, overwrite=overwrite
+    )
+    if trained.interrupted:
+        announce_interrupted(folder, trained.tokens)
+    return CalibratedModel(folder, tuple(trained.history), trained.interrupted, tuple(written["notes"]))
+
+
+def _train(
+    runner: Runner, texts: list[str], tokens: int, config: TrainingConfig, teacher: Runner | None
+) -> Trained:
+    """An extended causal model still holds its original, and is distilled further. Others are fine-tuned."""
+    checkpoint, change = runner.source, _last_change(runner.source)
+    method = record.method(checkpoint.files)
+    was_trained = method in ("distilled", "fitted") or record.is_calibrated(checkpoint.files)
+    stays_small = change.extends and change.is_small and method != "first-piece"
+    own_head = not why_no_own_head(checkpoint, config) and not stays_small and has_linear_head(runner)
+    stored = checkpoint.embeddings()
+    start = replace(stored, output=head_of(stored)) if own_head else stored
+    if not (change.extends and runner.kind == "causal"):
+        options = {"start": start, "baseline": stored}
+        return finetune(
+            runner,
+            change,
+            texts,
+            tokens,
+            config,
+            fit_head=own_head,
+            head_is_fitted=was_trained,
+            teacher=teacher,
+            **options,
+        )
+
+    schedule = schedule_for(change, "causal", own_head=own_head).within(tokens)
+    return distil(
+        runner,
+        change,
+        texts,
+        replace(schedule, learning_rate=RESUMED_RATE if was_trained else 1),
+        replace(config, seed=config.seed + 1_000_003),  # so that it reads other text than the move did
+        old=each_matrix(stored, lambda matrix: _old_rows(matrix, change)),
+        start=start,
+        baseline=stored,
+        resumed=True,
+        fresh_head=checkpoint.tied or not (was_trained or method == "first-piece"),
+    )
+
+
+def _last_change(checkpoint: Checkpoint) -> Change:
+    """The move that the folder records, or else one that changes nothing. After `noise` nothing is old."""
+    saved, vocabulary = record.saved_move(checkpoint.files), checkpoint.vocabulary
+    if saved and saved.new.tokens == vocabulary.tokens and record.method(checkpoint.files) != "noise":
+        return Change(saved)
+    return Change(move(vocabulary, vocabulary))
+
+
+def _old_rows(matrix: np.ndarray, change: Change) -> np.ndarray:
+    """The old matrix, with the mean row for each token that was dropped."""
+    rows = matrix[change.copies]
+    rows[change.copies < 0] = matrix.mean(axis=0, dtype=np.float32)
+    return rows
+
+
+def _passages(corpus: Iterable[str], runner: Runner) -> list[str]:
+    # An encoder and its original must both read a passage to its end, or they would embed different texts.
+    length = PASSAGE_LENGTH if runner.kind == "causal" else min(ENCODER_PASSAGE, 2 * runner.context)
+    found = sample(corpus, length=length)
+    tenth = sum(map(len, found)) // VALIDATION_STEP  # in a tiny corpus, passages must be this short
+    found = found if tenth >= length else passages(found, length=max(tenth, SHORTEST_PASSAGE))
+    if len(found) < 2:
+        raise VocabMoveError(
+            "The corpus has too few words to both learn from and validate on. Pass more text."
+        )
+    return found

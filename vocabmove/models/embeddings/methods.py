@@ -1,0 +1,240 @@
+"""The embedding methods. A new one is a function here, and an entry in `METHODS`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from vocabmove._support.errors import VocabMoveError, require_choice
+from vocabmove._support.texts import as_texts
+from vocabmove.core.move import Move
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
+from vocabmove.models.embeddings import blends
+from vocabmove.models.embeddings.change import Change, each_matrix, head_of, with_rows_from
+from vocabmove.models.embeddings.first_piece import first_piece_embeddings
+from vocabmove.models.embeddings.training.config import TrainingConfig
+from vocabmove.models.embeddings.training.distillation import distil
+from vocabmove.models.embeddings.training.head.stage import has_linear_head
+from vocabmove.models.embeddings.training.loop import Trained
+from vocabmove.models.embeddings.training.resources import require_resources
+from vocabmove.models.embeddings.training.schedule import WRITTEN_CORPUS, Schedule, schedule_for
+from vocabmove.models.runtime.passages import sample
+from vocabmove.models.runtime.runner import Runner, kind_of
+from vocabmove.trainers.token_counts import count_ids
+
+# A head is fitted on at least this many tokens of corpus: in all, and for each new token.
+LEAST_TOKENS, LEAST_TOKENS_EACH = 4_096, 4
+# With more of the old tokens dropped than this allows, prompts alone cannot stand in for a corpus.
+LEAST_KEPT_WITHOUT_CORPUS = 0.9
+
+
+@dataclass
+class Inputs:
+    """What a method may draw on. The corpus is read only if the method asks for it."""
+
+    checkpoint: Checkpoint
+    move: Move
+    corpus: Iterable[str] | None
+    donor: ModelSource | None
+    config: TrainingConfig
+
+    @cached_property
+    def old(self) -> Embeddings:
+        return self.checkpoint.embeddings()
+
+    @cached_property
+    def mean(self) -> Embeddings:
+        return each_matrix(self.old, self.move.apply)
+
+    @cached_property
+    def change(self) -> Change:
+        return Change(self.move)
+
+    @cached_property
+    def passages(self) -> list[str]:
+        if self.corpus is None:
+            raise VocabMoveError('This method needs corpus=, the texts to count. Without any, use "auto".')
+        return sample(self.corpus)
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return count_ids(self.move.new.encode_batch(self.passages), len(self.move.new))
+
+
+@dataclass(frozen=True)
+class Built:
+    """New embeddings, and the method's decisions in plain sentences."""
+
+    embeddings: Embeddings
+    notes: tuple[str, ...] = ()
+    training: Trained | None = None
+    method: str = ""
+
+
+def build_embeddings(
+    checkpoint: Checkpoint,
+    move: Move,
+    method: str,
+    corpus: Iterable[str] | None = None,
+    donor: ModelSource | None = None,
+    config: TrainingConfig | None = None,
+) -> Built:
+    """The embeddings of `move.new`, by the named method."""
+    require_choice("method", method, ["auto", *METHODS])
+    if donor is not None and method not in ("auto", "distilled", "donor"):
+        raise VocabMoveError(f'method={method!r} would ignore donor=. Use method="donor".')
+    config = config or TrainingConfig()
+    inputs = Inputs(checkpoint, move, None if corpus is None else as_texts(corpus), donor, config)
+    change = inputs.change
+    if method == "auto":  # where every token is an old one, as after a trim, the mean copies exactly
+        method = "distilled" if any(move.routes[id] == "reread" for id in change.trainable) else "mean"
+    built = METHODS[method](inputs)
+
+    embeddings = built.embeddings
+    if embeddings is not inputs.mean:
+        frozen = change.frozen(freeze_old=config.freeze_old)
+        if method == "noise" and not config.freeze_old:  # a special token's counterpart was no one's choice
+            frozen = frozen[np.isin(frozen, change.built)]
+        embeddings = with_rows_from(embeddings, inputs.mean, frozen)
+    return Built(embeddings, (*built.notes, *untying_notes(checkpoint, embeddings)), built.training, method)
+
+
+def untying_notes(checkpoint: Checkpoint, embeddings: Embeddings) -> list[str]:
+    if not checkpoint.tied or embeddings.output is None:
+        return []
+    return [
+        f"The head is no longer tied to the embedding matrix, which adds {embeddings.output.size:,} "
+        "parameters. keep_tied=True avoids that, at some cost in loss."
+    ]
+
+
+def why_no_own_head(checkpoint: Checkpoint, config: TrainingConfig) -> str | None:
+    if checkpoint.kind != "causal":
+        return f"this is a {checkpoint.kind} model, not a causal one"
+    if checkpoint.tied and config.keep_tied:
+        return "keep_tied=True forbids output embeddings of their own"
+    if checkpoint.tied and not checkpoint.can_untie:
+        return "this model's head must stay tied"
+    return None
+
+
+def _mean(inputs: Inputs) -> Built:
+    return Built(inputs.mean)
+
+
+def _noise(inputs: Inputs) -> Built:
+    random = np.random.default_rng(inputs.config.seed)
+
+    def draw(matrix: np.ndarray) -> np.ndarray:
+        values = matrix.astype(np.float32)
+        noise = random.standard_normal((len(inputs.move.new), *matrix.shape[1:]), np.float32)
+        return values.mean(axis=0) + noise * values.std(axis=0)
+
+    return Built(each_matrix(inputs.old, draw), ("Every embedding is random, so the model needs training.",))
+
+
+def _first_piece(inputs: Inputs) -> Built:
+    if reason := why_no_own_head(inputs.checkpoint, inputs.config):
+        raise VocabMoveError(f'This method cannot be used, because {reason}. Use "auto" or "mean".')
+    return Built(first_piece_embeddings(inputs.old, inputs.move, inputs.counts))
+
+
+def _similar(inputs: Inputs) -> Built:
+    new = inputs.move.new
+    vectors, known = blends.co_occurrence(new.encode_batch(inputs.passages), len(new))
+    blend = blends.Blend(inputs.move, vectors, known, blends.sparsemax_of_cosines)
+    note = f"{len(blend.built):,} embeddings blend those of tokens in like contexts. Rarer ones are means."
+    return Built(each_matrix(inputs.mean, blend.apply), (note,))
+
+
+def _donor(inputs: Inputs) -> Built:
+    if inputs.donor is None:
+        raise VocabMoveError('method="donor" needs donor=, a model that has the new vocabulary.')
+    donor, tokens, mean = open_checkpoint(inputs.donor), inputs.move.new.tokens, inputs.mean
+    ids, theirs = donor.vocabulary.ids, donor.embeddings()
+    known = np.flatnonzero([token in ids for token in tokens])
+    if 2 * len(known) < len(tokens):
+        raise VocabMoveError(
+            f"The donor has only {len(known):,} of the {len(tokens):,} new tokens. "
+            "Move onto the donor's own vocabulary, or leave donor= out."
+        )
+
+    def blend(matrix: np.ndarray) -> blends.Blend:
+        vectors = matrix[[ids[tokens[id]] for id in known]].astype(np.float32)
+        return blends.Blend(inputs.move, vectors, known, blends.matching_pursuit)
+
+    for_input = blend(theirs.input)
+    for_output = for_input if theirs.output is None or mean.output is None else blend(theirs.output)
+    output, bias = (
+        None if matrix is None else for_output.apply(matrix) for matrix in (mean.output, mean.bias)
+    )
+    note = f"{len(for_input.built):,} embeddings are blends of copied ones, mixed as they are in the donor."
+    return Built(Embeddings(for_input.apply(mean.input), output, bias), (note,))
+
+
+def _distilled(inputs: Inputs) -> Built:
+    checkpoint, change, config = inputs.checkpoint, inputs.change, inputs.config
+    if not len(change.trainable):
+        return Built(inputs.mean, ("No token is new, so there was nothing to train.",))
+    passages, tokens = ([], 0) if inputs.corpus is None else (inputs.passages, int(inputs.counts.sum()))
+    has_text = tokens >= max(LEAST_TOKENS, LEAST_TOKENS_EACH * len(change.trainable))
+    writes_text = (
+        checkpoint.kind == "causal" and not has_text and change.kept_share < LEAST_KEPT_WITHOUT_CORPUS
+    )
+
+    def schedule(own_head: bool) -> Schedule:
+        amounts = schedule_for(change, kind_of(checkpoint), own_head=own_head)
+        return replace(amounts, written_corpus=WRITTEN_CORPUS * writes_text)
+
+    # A small extension leaves every old embedding alone, and so a tied head stays tied.
+    is_large = change.replaces or not change.is_small
+    own_head = is_large and (has_text or writes_text) and not why_no_own_head(checkpoint, config)
+    require_resources(checkpoint, sum(schedule(own_head).costs().values()), config)
+    runner = Runner(checkpoint, config.device, config.dtype)
+    own_head = own_head and has_linear_head(runner)
+
+    start = inputs.mean if inputs.donor is None else _donor(inputs).embeddings
+    if own_head:
+        counts = inputs.counts if tokens else np.zeros(len(inputs.move.new))
+        first = first_piece_embeddings(inputs.old, inputs.move, counts)
+        start = first if inputs.donor is None else replace(first, input=start.input)
+    trained = distil(
+        runner,
+        change,
+        passages,
+        schedule(own_head),
+        config,
+        old=inputs.old,
+        start=_stored_like(start, inputs.old),
+        baseline=inputs.mean,
+    )
+    notes = [f"Trained {len(change.trainable):,} new embeddings. {trained.summary('the mean')}"]
+    if own_head and trained.improved and change.replaces:
+        notes.append("The head was fitted to the corpus, so it leans towards such text.")
+    elif own_head and trained.improved and not config.freeze_old:
+        notes.append("Of the old embeddings, only the head's for the new tokens' first pieces changed.")
+    return Built(trained.embeddings, tuple(notes), trained)
+
+
+def _stored_like(embeddings: Embeddings, old: Embeddings) -> Embeddings:
+    """Rounded to the checkpoint's dtypes, so that what is validated is what gets written."""
+    return Embeddings(
+        embeddings.input.astype(old.input.dtype, copy=False),
+        None if embeddings.output is None else embeddings.output.astype(head_of(old).dtype, copy=False),
+        None if embeddings.bias is None or old.bias is None else embeddings.bias.astype(old.bias.dtype),
+    )
+
+
+METHODS: dict[str, Callable[[Inputs], Built]] = {
+    "noise": _noise,
+    "text-mean": _mean,  # of a move by text, which `move_model` makes so that the saved move is true
+    "mean": _mean,
+    "first-piece": _first_piece,
+    "similar": _similar,
+    "donor": _donor,
+    "distilled": _distilled,
+}

@@ -1,1 +1,0 @@
-"""Teaching new rows from the original model: the lessons of `distilled`, which calibration shares."""

@@ -1,0 +1,138 @@
+"""A text tokenized by both vocabularies, aligned wherever the two share a token boundary."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import accumulate, chain
+from typing import NamedTuple
+
+import numpy as np
+
+from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.embeddings.change import Change, head_of
+from vocabmove.models.runtime.windows import UNSCORED
+from vocabmove.tokenizer.engine import Located
+
+LONGEST_PAIR = 160  # tokens
+
+
+class Pair(NamedTuple):
+    """The teacher reads `old` and the student `ids`, both in the aligner's joint vocabulary.
+
+    Each of `ends` is a place in `old` and a place in `ids` up to which they spell the same text.
+    """
+
+    old: list[int]
+    ids: list[int]
+    ends: list[tuple[int, int]]
+    scored_from: int = 0  # a place in `old`, before which the text is only a made-up prompt
+    source: Pair | None = None  # for a decoder, what the encoder reads
+
+    @property
+    def scored(self) -> list[tuple[int, int]]:
+        """The ends at which the next token is predicted."""
+        return [end for end in self.ends[:-1] if end[0] >= self.scored_from]
+
+    @property
+    def targets(self) -> list[int]:
+        places = {ours for _, ours in self.scored}
+        return [self.ids[at + 1] if at in places else UNSCORED for at in range(len(self.ids))]
+
+    @property
+    def encoder_ids(self) -> list[int] | None:
+        return None if self.source is None else self.source.ids
+
+
+class Aligner:
+    """Makes pairs of up to `room` tokens, with the special tokens of `framing` before and after each text.
+
+    The joint vocabulary is the old one, followed by the tokens that are built. So one copy of the network
+    is both teacher and student. Unless the teacher `knows_dropped` tokens, a text that needs one is skipped.
+    """
+
+    def __init__(
+        self,
+        change: Change,
+        old: Embeddings,
+        framing: tuple[list[int], list[int]],
+        room: int,
+        *,
+        knows_dropped: bool = True,
+    ) -> None:
+        self.change, self.move, self.old, self.framing = change, change.move, old, framing
+        self.room = min(room, LONGEST_PAIR) - sum(map(len, framing))
+        self.joint_ids = change.pieces_at(0)
+        self.joint_ids[change.built] = len(self.move.old) + np.arange(len(change.built))
+        self._is_known = (change.copies >= 0) | knows_dropped
+
+    def join(self, new: Embeddings) -> Embeddings:
+        """The joint vocabulary's embeddings."""
+
+        def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return np.concatenate([first, second[self.change.built].astype(first.dtype)])
+
+        old = self.old
+        return Embeddings(
+            joined(old.input, new.input),
+            None if old.output is None else joined(old.output, head_of(new)),
+            None if old.bias is None or new.bias is None else joined(old.bias, new.bias),
+        )
+
+    def pairs(self, texts: Iterable[str]) -> Iterator[Pair]:
+        for text in texts:
+            old, new = (side.backend.engine.locate(text) for side in (self.move.old, self.move.new))
+            ends = [end for end in self._shared_ends(old, new) if max(end) < self.room]
+            if ends and self._is_known[old.ids].all():
+                yield self._framed(old.ids, self.joint_ids[new.ids].tolist(), ends)
+
+    def prompted(self, pair: Pair) -> Pair:
+        """The pair, to be scored from its first built token on."""
+        reached = (theirs for theirs, ours in pair.ends if pair.ids[ours] >= len(self.move.old))
+        return pair._replace(scored_from=next(reached, 0))
+
+    def _shared_ends(self, old: Located, new: Located) -> list[tuple[int, int]]:
+        pieces = [self.move.sources[id] for id in new.ids]
+        if all(pieces) and list(chain.from_iterable(pieces)) == old.ids:  # exact even inside a character
+            return [(count - 1, at) for at, count in enumerate(accumulate(map(len, pieces)))]
+        theirs = _boundaries(old)
+        return [(theirs[end], at) for end, at in _boundaries(new).items() if end in theirs]
+
+    def _framed(self, old: list[int], new: list[int], ends: list[tuple[int, int]]) -> Pair:
+        before, after = self.framing
+        if not after and self.move.old.pieces[old[0]].role:  # a chat brings its own start
+            before = []
+        old, new = (
+            [*before, *ids[: last + 1], *after] for ids, last in zip((old, new), ends[-1], strict=True)
+        )
+        return Pair(
+            old,
+            new,
+            [(at, at) for at in range(len(before))]
+            + [(theirs + len(before), ours + len(before)) for theirs, ours in ends]
+            + [(len(old) - left, len(new) - left) for left in range(len(after), 0, -1)],
+        )
+
+
+def _boundaries(located: Located) -> dict[int, int]:
+    """For each place in the text where a token ends and no other runs on, the last such token."""
+    starts = [start for start, _ in located.offsets[1:]]
+    return {end: at for at, (_, end) in enumerate(located.offsets) if at == len(starts) or starts[at] >= end}
+
+
+def with_echoes_spelled(pair: Pair) -> Pair:
+    """After the prompt, the student reads the old tokens too, which teaches an embedding its own spelling."""
+    theirs, ours = next(end for end in pair.ends if end[0] >= pair.scored_from)
+    rest = pair.old[theirs + 1 :]
+    ends = [end for end in pair.ends if end[1] <= ours]
+    ends += [(theirs + step, ours + step) for step in range(1, len(rest) + 1)]
+    return pair._replace(ids=[*pair.ids[: ours + 1], *rest], ends=ends)
+
+
+def in_batches(pairs: Iterable[Pair], tokens: int) -> list[list[Pair]]:
+    """Pairs of like length together, about that many new tokens at a time, so that little is padding."""
+    groups: list[list[Pair]] = []
+    for pair in sorted(pairs, key=lambda pair: len(pair.ids)):
+        if not groups or len(pair.ids) * (len(groups[-1]) + 0.5) > tokens:
+            groups.append([])
+        groups[-1].append(pair)
+    return groups

@@ -1,0 +1,1 @@
+"""Fitting an untied LM head to cached hidden states, by Newton steps."""

@@ -1,0 +1,248 @@
+"""The named losses. Each is called with a batch, and gives a number to lower."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from vocabmove.models.embeddings.training.alignment import Aligner, Pair, in_batches
+from vocabmove.models.embeddings.training.student import Batch
+from vocabmove.models.runtime.runner import Runner
+from vocabmove.models.runtime.windows import UNSCORED, Window
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Loss = Callable[[Batch], "Tensor"]
+
+MASK_EVERY = 4
+
+
+def cross_entropy(batch: Batch) -> Tensor:
+    """The model's own loss, on the next token or on masked ones."""
+    from torch.nn import functional
+
+    return functional.cross_entropy(*batch.logits)
+
+
+class CosineLoss:
+    """A sentence encoder's cosine distance from its teacher."""
+
+    def __init__(self, teacher: Runner) -> None:
+        self.teacher = teacher
+
+    def __call__(self, batch: Batch) -> Tensor:
+        import torch
+
+        with torch.no_grad():
+            wanted = self.teacher.embed([pair.old for pair in batch.examples])
+        return 1 - (batch.runner.embed([pair.ids for pair in batch.examples]) * wanted).sum(dim=1).mean()
+
+
+class HiddenStateLoss:
+    """Where teacher and student have read the same text, their hidden states should agree.
+
+    It is the squared error, with each dimension divided by its spread over `sample`.
+    """
+
+    POOLED_WEIGHT = 5.0  # for a sentence encoder: its output's distance against its tokens', at the start
+
+    def __init__(self, runner: Runner, sample: Sequence[Pair], *, cache: bool) -> None:
+        """`cache` keeps the teacher's states, for pairs that will come round again."""
+        self.runner, self._cache = runner, cache
+        self._cached: dict[tuple[int, ...], Tensor] = {}
+        states = self._at_ends(self._teacher(sample[:8]), sample[:8], side=0)
+        # The median, since a few positions, such as the first, hold values hundreds of times the others'.
+        spread = (states - states.median(dim=0).values).abs().median(dim=0).values
+        self._spread = 1.5 * spread + 0.01 * spread.mean() + 1e-12
+        self._pooled_weight = 0.0
+        if runner.kind == "sentence":
+            by_token, pooled = self._distances(sample, Batch(runner, sample).hidden_states)
+            self._pooled_weight = self.POOLED_WEIGHT * float(by_token / (pooled + 1e-9))
+
+    def __call__(self, batch: Batch) -> Tensor:
+        pairs = [pair.source or pair for pair in batch.examples]
+        by_token, pooled = self._distances(pairs, batch.hidden_states)
+        return by_token + self._pooled_weight * pooled
+
+    def _teacher(self, pairs: Sequence[Pair]) -> list[Tensor]:
+        import torch
+
+        known = self._cached if self._cache else {}
+        if unread := [pair.old for pair in pairs if tuple(pair.old) not in known]:
+            with torch.no_grad():
+                states = self.runner.hidden_states(unread)
+            known.update((tuple(ids), row[: len(ids)]) for ids, row in zip(unread, states, strict=True))
+        return [known[tuple(pair.old)] for pair in pairs]
+
+    def _distances(self, pairs: Sequence[Pair], padded: Tensor) -> tuple[Tensor, Tensor | float]:
+        import torch
+
+        ours = [row[: len(pair.ids)] for row, pair in zip(padded, pairs, strict=True)]
+        theirs = self._teacher(pairs)
+        errors = (self._at_ends(ours, pairs, side=1) - self._at_ends(theirs, pairs, side=0)) / self._spread
+        if self.runner.kind != "sentence":
+            return errors.square().mean(), 0.0
+        pooled = (torch.stack([self.runner.pool(states) for states in side]) for side in (ours, theirs))
+        return errors.square().mean(), (1 - torch.cosine_similarity(*pooled)).mean()
+
+    def _at_ends(self, states: Sequence[Tensor], pairs: Sequence[Pair], side: int) -> Tensor:
+        """A state for each span between shared boundaries: its last, or in an encoder its mean."""
+        import torch
+
+        found = []
+        for row, pair in zip(states, pairs, strict=True):
+            ends = torch.tensor([end[side] for end in pair.ends], device=row.device)
+            if self.runner.kind == "causal":
+                found.append(row[ends])
+            else:
+                span = torch.bucketize(torch.arange(len(row), device=row.device), ends)
+                members = (span == torch.arange(len(ends), device=row.device)[:, None]).to(row.dtype)
+                found.append(members @ row / members.sum(dim=1, keepdim=True).clamp(min=1))
+        return torch.cat(found)
+
+
+class NextTokenKL:
+    """The divergence from the teacher's next-token distribution, through the whole network.
+
+    A built token and its first piece should together be as likely as the teacher finds that piece. Where
+    a built token does come next, it should also win within that group.
+    """
+
+    TOP_K = 48  # of the teacher's tokens are cached at each position, and the rest as one total
+    CHOICE_WEIGHT = 2.0
+
+    def __init__(self, runner: Runner, aligner: Aligner) -> None:
+        import torch
+
+        change = aligner.change
+        kept, first_pieces = change.copies >= 0, change.pieces_at(0)[change.built]
+        self.runner, self.old_size = runner, len(kept)
+        self.first_pieces = torch.from_numpy(first_pieces).to(runner.device)
+        self._dropped = runner.tensor(np.where(np.append(kept, np.ones(len(first_pieces))), 0, -1e4))
+        self._unreachable = runner.tensor(
+            np.where(kept | np.isin(np.arange(len(kept)), first_pieces), 0, -1e4)
+        )
+        self._cached: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
+
+    def __call__(self, batch: Batch) -> Tensor:
+        import torch
+
+        wanted, top = self._teacher(batch.examples)
+        logits, targets = batch.logits
+        scores = (logits + self._dropped).log_softmax(dim=1)
+        old, built = scores.exp().tensor_split([self.old_size], dim=1)
+        groups = old.index_put((torch.arange(len(old))[:, None], self.first_pieces), built, accumulate=True)
+        found, wanted = (
+            torch.cat([p, 1 - p.sum(1, keepdim=True)], 1).clamp(min=1e-7)
+            for p in (groups.gather(1, top), wanted)
+        )
+        divergence = (wanted * (wanted.log() - found.log())).sum()
+        (at,) = (targets >= self.old_size).nonzero(as_tuple=True)
+        group = groups[at, self.first_pieces[targets[at] - self.old_size]]
+        choice = ((group + 1e-30).log() - scores[at, targets[at]]).sum()
+        return (divergence + self.CHOICE_WEIGHT * choice) / max(len(targets), 1)
+
+    def _teacher(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
+        """The probabilities and the ids of the teacher's likeliest tokens, at the scored ends."""
+        import torch
+
+        def key(pair: Pair) -> tuple[int, ...]:
+            return (*pair.old, -pair.scored_from - 1, *(pair.source.old if pair.source else ()))
+
+        if unread := [pair for pair in pairs if key(pair) not in self._cached]:
+            with torch.no_grad():
+                logits = self.runner.logits([_teachers_window(pair) for pair in unread])[0]
+            chances = (logits[:, : self.old_size] + self._unreachable).softmax(dim=1)
+            sizes = [len(pair.old) - 1 - pair.scored_from for pair in unread]
+            values, ids = (part.split(sizes) for part in chances.topk(min(self.TOP_K, self.old_size)))
+            self._cached.update(zip(map(key, unread), zip(values, ids, strict=True), strict=True))
+        chosen = [
+            [
+                part[[theirs - pair.scored_from for theirs, _ in pair.scored]]
+                for part in self._cached[key(pair)]
+            ]
+            for pair in pairs
+        ]
+        probabilities, top = map(torch.cat, zip(*chosen, strict=True))
+        return probabilities, top
+
+
+class SuppressionLoss:
+    """Keeps new tokens unlikely on replayed text that does not use them, so other answers stay the same."""
+
+    WEIGHT = 2.0
+    MARGIN = 6.0  # in nats: a token that only just stays down on the replay would rise on other text
+
+    def __init__(self, runner: Runner, aligner: Aligner, replay: Sequence[Pair]) -> None:
+        used = [id for pair in replay for id in pair.ids]
+        self._unused = np.flatnonzero(~np.isin(aligner.joint_ids[aligner.change.trainable], used))
+        self._states = runner.tensor(runner.states([_teachers_window(pair) for pair in replay]))
+        self._totals = _log_totals(runner, self._states, len(aligner.move.old))
+
+    def __call__(self, batch: Batch) -> Tensor:
+        from torch.nn.functional import softplus
+
+        assert batch.student is not None
+        shares = (batch.student.logits(self._states)[:, self._unused] - self._totals).logsumexp(dim=1)
+        return self.WEIGHT * softplus(self.MARGIN + shares).mean()
+
+
+class AnchorLoss:
+    """In the tied head of a masked model or a decoder, holds new tokens' probabilities where they start.
+
+    An embedding that is trained on hidden states alone drifts in the directions that the head scores by.
+    In T5 the new tokens then outscore every old one.
+    """
+
+    WEIGHT = 0.3
+    MARGIN = (
+        12.0  # in nats: tokens this far from being chosen are held too, since other text would choose them
+    )
+    BLOCK = 512  # positions in one step
+
+    def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
+        batches = in_batches(pairs, self.BLOCK)
+        found = [runner.states([_self_supervised(runner, pair.old) for pair in batch]) for batch in batches]
+        states = runner.tensor(np.concatenate(found))
+        totals, count = _log_totals(runner, states, len(aligner.move.old)), -(-len(states) // self.BLOCK)
+        self._blocks = cycle([(states[at::count], totals[at::count]) for at in range(count)])
+
+    def __call__(self, batch: Batch) -> Tensor:
+        import torch
+
+        assert batch.student is not None
+        states, totals = next(self._blocks)
+        wanted, found = (
+            torch.cat([batch.student.logits(states, untrained=flag) + self.MARGIN, totals], 1).log_softmax(1)
+            for flag in (True, False)
+        )
+        return self.WEIGHT * (wanted.exp() * (wanted - found)).sum(dim=1).mean()
+
+
+def _teachers_window(pair: Pair) -> Window:
+    targets = [UNSCORED] * pair.scored_from + pair.old[pair.scored_from + 1 :] + [UNSCORED]
+    return Window(pair.old, targets, pair.source.old if pair.source else None)
+
+
+def _self_supervised(runner: Runner, ids: list[int]) -> Window:
+    """The text to be written out by a decoder, or with some tokens masked."""
+    if runner.kind == "seq2seq":
+        return Window([runner.decoder_start, *ids[:-1]], ids, ids)
+    mask, chosen = runner.vocabulary.roles.get("mask"), range(1, len(ids), MASK_EVERY)
+    masked = [mask if at in chosen and mask is not None else id for at, id in enumerate(ids)]
+    return Window(masked, [id if at in chosen else UNSCORED for at, id in enumerate(ids)])
+
+
+def _log_totals(runner: Runner, states: Tensor, old_size: int) -> Tensor:
+    """The log of the old tokens' summed odds at each state."""
+    import torch
+
+    assert runner.head is not None
+    blocks = states.to(runner.dtype).split(256)
+    return torch.cat(
+        [runner.head(block)[:, :old_size].float().logsumexp(1, keepdim=True) for block in blocks]
+    )

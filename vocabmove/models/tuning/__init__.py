@@ -1,1 +1,0 @@
-"""Calibration: training the vocabulary tensors alone."""
