@@ -28,11 +28,11 @@ from vocabmove.models.embeddings.training.finetuning import finetune
 from vocabmove.models.embeddings.training.head.stage import has_linear_head
 from vocabmove.models.embeddings.training.loop import Trained
 from vocabmove.models.embeddings.training.schedule import schedule_for
+from vocabmove.models.runtime.encoder_inputs import MASKED_PASSAGE
 from vocabmove.models.runtime.passages import PASSAGE_LENGTH, passages, sample
 from vocabmove.models.runtime.runner import Runner, open_original, open_runner
 from vocabmove.models.runtime.sampling import VALIDATION_STEP
 
-ENCODER_PASSAGE = 400  # characters
 RESUMED_RATE = 0.6  # of the usual learning rate, for embeddings that have been trained before
 LEAST_TOKENS = 128
 SHORTEST_PASSAGE = 20
@@ -179,7 +179,7 @@ def _old_rows(matrix: np.ndarray, change: Change) -> np.ndarray:
 
 def _passages(corpus: Iterable[str], runner: Runner) -> list[str]:
     # An encoder and its original must both read a passage to its end, or they would embed different texts.
-    length = PASSAGE_LENGTH if runner.kind == "causal" else min(ENCODER_PASSAGE, 2 * runner.context)
+    length = PASSAGE_LENGTH if runner.kind == "causal" else min(MASKED_PASSAGE, 2 * runner.context)
     found = sample(corpus, length=length)
     tenth = sum(map(len, found)) // VALIDATION_STEP  # in a tiny corpus, passages must be this short
     found = found if tenth >= length else passages(found, length=max(tenth, SHORTEST_PASSAGE))

@@ -16,6 +16,7 @@ from vocabmove.models.embeddings.change import Change
 from vocabmove.models.embeddings.training import schedule
 from vocabmove.models.embeddings.training.alignment import Aligner, with_echoes_spelled
 from vocabmove.models.embeddings.training.data import richest
+from vocabmove.models.embeddings.training.losses import SuppressionLoss
 
 pytestmark = pytest.mark.models
 
@@ -150,7 +151,11 @@ def test_every_kind_of_encoder_reads_more_as_its_original_did(
 
 
 @pytest.mark.parametrize(("model_type", "added"), [("gemma2", 20), ("phi", 4), ("phi", 20)])
-def test_heads_that_are_capped_or_untied_or_biased_are_taught(model_type, added, tmp_path, short_stages):
+def test_heads_that_are_capped_or_untied_or_biased_are_taught(
+    model_type, added, tmp_path, short_stages, monkeypatch
+):
+    # A random model cannot tell its own text from the corpus, so holding new tokens down would undo the rest.
+    monkeypatch.setattr(SuppressionLoss, "WEIGHT", 0)
     original = save_model(tmp_path / "old", model_type, CAUSAL, "chat", spare=3)
     new = vm.extend(original, CORPUS, add=added)
     results = {m: models.move_model(original, new, tmp_path / m, CORPUS[:400], m) for m in ("auto", "mean")}

@@ -9,10 +9,10 @@ import numpy as np
 
 from vocabmove.models.evaluation import cost
 from vocabmove.models.evaluation.agreement import Agreement
-from vocabmove.models.evaluation.coverage import uncovered_bytes
 from vocabmove.models.evaluation.run import Evaluation, Run
 from vocabmove.models.evaluation.strays import stray_characters, strays_more
 from vocabmove.models.evaluation.token_diff import VocabularyDiff
+from vocabmove.models.runtime.coverage import uncovered_bytes
 
 ROUNDING = 1e-5  # a change this small comes from float32, not from the move
 

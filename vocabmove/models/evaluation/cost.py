@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from vocabmove._support.progress import track
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.weights import FLOATS
-from vocabmove.models.evaluation.encoder_inputs import encoder_windows
+from vocabmove.models.runtime.encoder_inputs import encoder_windows
 from vocabmove.models.runtime.passages import passages
 from vocabmove.models.runtime.runner import Runner
 

@@ -13,14 +13,14 @@ import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.progress import track
-from vocabmove.models.evaluation.coverage import uncovered_bytes, undecodable_bytes
-from vocabmove.models.evaluation.encoder_inputs import (
+from vocabmove.models.evaluation.examples import Examples
+from vocabmove.models.runtime.coverage import uncovered_bytes, undecodable_bytes
+from vocabmove.models.runtime.encoder_inputs import (
     MASKED_PASSAGE,
     mask_words,
     scored_ids,
     truncated_windows,
 )
-from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.runtime.passages import passages
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import Window, batches, causal_windows, start_id

@@ -11,9 +11,9 @@ import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.progress import track
-from vocabmove.models.evaluation.encoder_inputs import encoder_windows, truncated_windows
 from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.evaluation.losses import embed, to_numpy
+from vocabmove.models.runtime.encoder_inputs import encoder_windows, truncated_windows
 from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import UNSCORED, batches

@@ -10,10 +10,10 @@ from typing import Any
 from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.evaluation import cost
-from vocabmove.models.evaluation.coverage import uncovered_bytes
 from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.evaluation.kinds import ModelKind, model_kind
 from vocabmove.models.evaluation.losses import Loss
+from vocabmove.models.runtime.coverage import uncovered_bytes
 from vocabmove.models.runtime.generate import continuations
 from vocabmove.models.runtime.load import can_run
 from vocabmove.models.runtime.runner import Runner

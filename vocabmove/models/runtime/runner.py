@@ -16,7 +16,7 @@ from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.runtime.load import choose_device, choose_dtype, load_network, require_torch, task_of
 from vocabmove.models.runtime.pooling import pooling_of
-from vocabmove.models.runtime.windows import UNSCORED, Scored, batches, framing
+from vocabmove.models.runtime.windows import UNSCORED, Scored, batches
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -180,12 +180,6 @@ class Runner:
         states = self.body(**self.inputs(texts)).last_hidden_state.float()
         pooled = torch.stack([self.pool(row[: len(ids)]) for row, ids in zip(states, texts, strict=True)])
         return torch.nn.functional.normalize(pooled, dim=1)
-
-    def framed(self, texts: Sequence[str]) -> list[list[int]]:
-        """Each text's ids with the special tokens round it, cut short where the model's users cut it."""
-        before, after = framing(self.vocabulary)
-        room = self.context - len(before) - len(after)
-        return [[*before, *ids[:room], *after] or [0] for ids in self.vocabulary.encode_batch(texts)]
 
     def inputs(self, texts: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """The ids, padded on the right, and their mask: the arguments of `network` or of `body`."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, count, takewhile
 
@@ -21,11 +20,11 @@ from vocabmove.models.embeddings.training.head.stage import HeadStage
 from vocabmove.models.embeddings.training.loop import GradientStage, Stage, Trained, train
 from vocabmove.models.embeddings.training.schedule import HEAD, head_costs
 from vocabmove.models.embeddings.training.student import Example, LearningRates, Student, standardised
+from vocabmove.models.runtime.encoder_inputs import mask_words, truncated_windows
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.sampling import set_aside
-from vocabmove.models.runtime.windows import UNSCORED, Window, framing
+from vocabmove.models.runtime.windows import UNSCORED, Window
 
-MASKED_SHARE = 0.15
 UNTIED_RATES = LearningRates(0.03, 0.01)
 # In a tied head every row gets a tiny gradient at every step, which Adam must not blow up to a full step.
 TIED_RATES = LearningRates(0.01, bias=0.02, eps=1e-4)
@@ -62,12 +61,16 @@ def finetune(
         if runner.kind == "causal":
             return iter(draw.sample(causal, len(causal)))
         shuffled = draw.sample(texts, len(texts))
-        return _sentences(runner, teacher, shuffled, draw) if teacher else _masked(runner, shuffled, draw)
+        if teacher:
+            return _sentences(runner, teacher, shuffled, draw)
+        return (window for text in shuffled for window in mask_words(runner, text, draw.getrandbits(32))[0])
 
     learn, aside = set_aside(passages)
     checks = _in_batches(examples(aside, windows.validation), windows.validation_tokens, cut=False)
     # Left as it is, an unfitted head's errors would be trained into the input embeddings.
     first = min(tokens // 4, HEAD[-1]) if fit_head and not head_is_fitted else 0
+    for_the_head = list(chain(*_in_batches(windows.sample(first, draw), first, cut=True))) if first else []
+    first = sum(len(window.ids) for window in for_the_head)
     epochs = takewhile(bool, (list(examples(learn, windows.training)) for _ in count()))
     steps = _in_batches(chain.from_iterable(epochs), min(tokens, MOST_TOKENS) - first, cut=True)
     if not checks or not steps:
@@ -86,8 +89,7 @@ def finetune(
     stages: list[Stage] = [GradientStage(name, {name: loss}, steps, student)]
     costs = {name: 3.0 * tokens}
     if first:
-        chosen = list(chain(*_in_batches(windows.sample(first, draw), first, cut=True)))
-        stages.insert(0, HeadStage(runner, change, windows, chosen, config, name="first head"))
+        stages.insert(0, HeadStage(runner, change, windows, for_the_head, config, name="first head"))
         costs = head_costs(first, 0, "first head") | costs
     if fit_head:
         seen = list(chain(*steps[: 2 * HEAD[-1] // STEP_TOKENS]))
@@ -104,29 +106,6 @@ def _features(state: Embeddings, ids: np.ndarray, built: np.ndarray) -> np.ndarr
     return np.column_stack([found[0], *(rows * is_built for rows in found if is_built.any())])
 
 
-def _masked(runner: Runner, passages: Iterable[str], draw: random.Random) -> Iterator[Window]:
-    """Each passage with some whole words masked."""
-    vocabulary = runner.vocabulary
-    if "mask" not in vocabulary.roles:
-        raise VocabMoveError("The tokenizer names no mask token. Set its mask_token.")
-    before, after = framing(vocabulary)
-    for passage in passages:
-        words = [word.span() for word in re.finditer(r"\w+", passage)]
-        chosen = draw.sample(words, int(np.ceil(MASKED_SHARE * len(words))))
-        ids, offsets = vocabulary.backend.engine.locate(passage)
-        hidden = [any(a < end and b > start for start, end in chosen) for a, b in offsets]
-        room = runner.context - len(before) - len(after)
-        for at in range(0, len(ids), room):
-            part = list(zip(ids[at : at + room], hidden[at : at + room], strict=True))
-            if any(hidden[at : at + room]):
-                yield Window(
-                    [*before, *(vocabulary.roles["mask"] if flag else id for id, flag in part), *after],
-                    [UNSCORED] * len(before)
-                    + [id if flag else UNSCORED for id, flag in part]
-                    + [UNSCORED] * len(after),
-                )
-
-
 def _sentences(
     runner: Runner, teacher: Runner, passages: Iterable[str], draw: random.Random
 ) -> Iterator[Pair]:
@@ -134,7 +113,8 @@ def _sentences(
     for passage in passages:
         words = passage.split(" ")
         text = " ".join(words[: draw.randint(min(3, len(words)), len(words))])
-        yield Pair(teacher.framed([text])[0], runner.framed([text])[0], [])
+        old, new = (truncated_windows(model, [text])[0].ids for model in (teacher, runner))
+        yield Pair(old, new, [])
 
 
 def _in_batches(examples: Iterable[Example], tokens: int, *, cut: bool) -> list[list[Example]]:

@@ -42,10 +42,10 @@ class Trained:
 
     @property
     def improved(self) -> bool:
-        return min(loss for _, loss in self.history) < self.history[0][1]
+        return any(loss <= self.history[0][1] for _, loss in self.history[1:])
 
     def summary(self, baseline: str) -> str:
-        kept, lowest = min(self.history, key=lambda check: check[1])
+        kept, lowest = min(reversed(self.history), key=lambda check: check[1])
         ending = "Interrupted" if self.interrupted else "Out of time" if self.out_of_time else "Finished"
         opening = f"{ending} after {self.tokens:,} tokens."
         if not self.improved:
@@ -60,7 +60,7 @@ class Trained:
 def train(
     stages: Iterable[Stage], start: Embeddings, baseline: Embeddings, validate: Validate, budget: Budget
 ) -> Trained:
-    """Each stage goes on from the one before. The result is `baseline`, unless some stage ends better.
+    """Each stage goes on from the one before. The result is `baseline`, unless a stage ends no worse.
 
     An interrupt ends the run with what it has. If that is nothing, the interrupt is raised.
     """
@@ -72,7 +72,7 @@ def train(
 
     def check(state: Embeddings) -> Embeddings:
         loss = validate(state)
-        if loss < min(earlier for _, earlier in result.history):
+        if loss <= min(earlier for _, earlier in result.history):
             result.embeddings = state
         if math.isfinite(loss):
             result.history.append((result.tokens, loss))

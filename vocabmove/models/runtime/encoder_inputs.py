@@ -8,7 +8,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.models.evaluation.coverage import uncovered_characters
+from vocabmove.models.runtime.coverage import uncovered_characters
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import UNSCORED, Window, framing
 
