@@ -10,10 +10,10 @@ from vocabmove.edit.extend import extend
 from vocabmove.edit.min_token import min_token
 from vocabmove.edit.presets import from_tokens
 from vocabmove.edit.trim import trim
-from vocabmove.notebook.moves import census, lengths, shared_pieces, table_accounting
-from vocabmove.notebook.schemes import compare_schemes
-from vocabmove.notebook.sizes import sweep
-from vocabmove.notebook.trims import trim_curve
+from vocabmove.notebook.compare_schemes import compare_schemes
+from vocabmove.notebook.move_stats import census, lengths, shared_pieces, table_accounting
+from vocabmove.notebook.size_sweep import sweep
+from vocabmove.notebook.trim_curve import trim_curve
 
 __all__ = [
     "Move",

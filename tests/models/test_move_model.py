@@ -21,8 +21,9 @@ from tiny_models import (
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.write import write_folder
 
 TABLE = "model.embed_tokens.weight"
 
@@ -193,9 +194,8 @@ def test_a_special_token_without_a_row_is_given_one(tmp_path):
 def test_an_untied_head_joins_the_index_of_a_sharded_model(tmp_path):
     source = open_checkpoint(save_checkpoint(tmp_path / "source", shards=3, dtype=np.float16))
     table = source.embeddings().input
-    write_model(
-        source,
-        source.vocabulary,
+    write_folder(
+        plan_folder(source),
         Embeddings(table, -table.astype(np.float32)),
         tmp_path / "untied",
         record={},

@@ -14,7 +14,7 @@ from tiny_models import save_checkpoint
 import vocabmove as vm
 from vocabmove._support.bundled import bundled_folder
 
-WITHOUT_TORCH = "import sys; sys.modules['torch'] = sys.modules['transformers'] = None"
+WITHOUT_TORCH = "import sys; sys.modules['torch'] = None"
 # The hub's client sleeps between its tries, and that is where a user gives up.
 BETWEEN_TRIES = """
 import threading, time

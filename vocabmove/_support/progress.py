@@ -35,14 +35,3 @@ def progress_bar(description: str, total: float | None = None, *, unit: str = "i
 def track(items: Iterable[T], description: str, *, total: int | None = None, unit: str = "it") -> Iterator[T]:
     """The items, with a bar that counts them."""
     yield from progress_bar(description, total or length_hint(items) or None, unit=unit, iterable=items)
-
-
-class Progress(TextBar):  # FORWARD
-    def __init__(self, description: str, *, is_long: bool = False, **options: Any) -> None:  # FORWARD
-        super().__init__(desc=description, **options)  # FORWARD
-
-    __bool__ = lambda self: True  # noqa: E731  # FORWARD
-    __exit__: Any = lambda self, *error: self.close()  # FORWARD
-
-
-bar_class, in_notebook = lambda: TextBar, lambda: True  # FORWARD

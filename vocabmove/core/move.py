@@ -35,7 +35,6 @@ ROUTES = ("special", "copied", "reread", "nothing")
 _FORMAT, _VERSION = "vocabmove-move", 1
 # A key of a vocabulary's settings: the old tokens that `extend` was told to start a special token from.
 SEED_TOKENS = "vocabmove_rows"
-ROW_SOURCES = SEED_TOKENS  # FORWARD
 
 Via = Literal["fragment", "text"]
 Overrides = Mapping[str | int, Sequence[str | int]]

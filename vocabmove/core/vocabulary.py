@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.html import as_html
-from vocabmove._support.imports import AUTO_TOKENIZER, import_whole
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_folder
 from vocabmove._support.texts import Texts, as_texts
@@ -167,7 +166,6 @@ class Vocabulary:
         [2, 0, 3, 0]
         """
         try:
-            import_whole(AUTO_TOKENIZER)
             from transformers import AutoTokenizer
         except ImportError:
             raise VocabMoveError("to_transformers needs transformers: install the `models` extra.") from None
@@ -233,9 +231,6 @@ class Tokens(list[str]):
 
     def _repr_html_(self) -> str | None:
         return as_html(self)
-
-
-Reading = Tokens  # FORWARD
 
 
 @collector_paused()

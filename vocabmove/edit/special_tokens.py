@@ -9,7 +9,7 @@ from vocabmove.core.move import SEED_TOKENS
 from vocabmove.core.pieces import ROLES
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.tokenizer.settings import Settings
-from vocabmove.tokenizer.spec import added_token, unknown_of, with_framing_tokens
+from vocabmove.tokenizer.spec import added_token, unknown_of, with_post_processor_tokens
 from vocabmove.tokenizer.terms import with_decoding
 from vocabmove.tokenizer.trie import trie_of
 
@@ -42,7 +42,7 @@ def rename_slots(old: Vocabulary, names: Mapping[str, str]) -> Vocabulary:
     if not names:
         return old
     _require_slots(old, names)
-    spec = with_framing_tokens(old.backend.spec, lambda token, id: (names.get(token, token), id))
+    spec = with_post_processor_tokens(old.backend.spec, lambda token, id: (names.get(token, token), id))
     vocab = spec["model"]["vocab"]
     if isinstance(vocab, dict):
         vocab = {names.get(token, token): id for token, id in vocab.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -184,9 +184,3 @@ def _dropped_ids(old: Vocabulary, drop: DropList, halves: Halves) -> set[int]:
     what = "BPE builds other tokens from those in drop, so they go too"
     warn_all(messages + naming(what, [old.tokens[id] for id in built]), stacklevel=4)
     return ids.union(built)
-
-
-class Trimmer:  # FORWARD
-    def __init__(self, *arguments: Any, has_size: bool) -> None:  # FORWARD
-        self.rank = lambda: rank_tokens(*arguments, has_size=has_size)  # FORWARD
-        self.require_size = Ranking.require_size  # FORWARD

@@ -10,8 +10,7 @@ import numpy as np
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts, as_texts, is_counts
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.tokenizer.stages import words_of_each
-from vocabmove.trainers.count import count_for
+from vocabmove.trainers.count import count_for, words_of_each
 from vocabmove.trainers.token_counts import count_ids
 
 # Past this, the counts of the tokens that matter are too high for one text to sway them.

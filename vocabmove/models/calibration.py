@@ -13,15 +13,14 @@ from vocabmove.core.move import move
 from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoint import record
 from vocabmove.models.checkpoint.destination import (
-    announce_interrupted,
     check_destination,
-    interrupted_destination,
 )
+from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource
-from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.models.checkpoint.written import WrittenModel
 from vocabmove.models.embeddings.change import Change, each_matrix, head_of
-from vocabmove.models.embeddings.methods import untying_notes, why_no_own_head
+from vocabmove.models.embeddings.methods import recorded_method, untying_notes, why_no_own_head
 from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.distillation import distil
 from vocabmove.models.embeddings.training.finetuning import finetune
@@ -102,6 +101,7 @@ def calibrate(
     runner.require_kind("causal", "masked", "sentence", job="Calibrating")
     checkpoint = runner.source
     folder = check_destination(checkpoint, output, overwrite=overwrite)
+    plan = plan_folder(checkpoint)
     if original is not None and runner.kind != "sentence":
         raise VocabMoveError(
             f"original= is for sentence encoders. A {runner.kind} model learns from the text."
@@ -112,14 +112,10 @@ def calibrate(
 
     notes = [trained.summary("the start"), *untying_notes(checkpoint, trained.embeddings)]
     facts = {"calibration": trained.record() | {"seed": config.seed}, "notes": notes}
-    if trained.interrupted:
-        folder = interrupted_destination(folder, trained.tokens)
-    written = write_model(
-        checkpoint, checkpoint.vocabulary, trained.embeddings, folder, record=facts, overwrite=overwrite
+    folder, notes = write_folder(
+        plan, trained.embeddings, folder, facts, overwrite=overwrite, interrupted=trained.interrupted
     )
-    if trained.interrupted:
-        announce_interrupted(folder, trained.tokens)
-    return CalibratedModel(folder, tuple(trained.history), trained.interrupted, tuple(written["notes"]))
+    return CalibratedModel(folder, tuple(trained.history), trained.interrupted, tuple(notes))
 
 
 def _train(
@@ -127,9 +123,11 @@ def _train(
 ) -> Trained:
     """An extended causal model still holds its original, and is distilled further. Others are fine-tuned."""
     checkpoint, change = runner.source, _last_change(runner.source)
-    method = record.method(checkpoint.files)
-    was_trained = method in ("distilled", "fitted") or record.is_calibrated(checkpoint.files)
-    stays_small = change.extends and change.is_small and method != "first-piece"
+    method = recorded_method(record.read_record(checkpoint.files))
+    was_trained = bool(method and method.trains) or record.is_calibrated(checkpoint.files)
+    # The untrained first-piece method has already shared out the head's old embeddings.
+    is_shared_out = bool(method and method.first_piece_head and not method.trains)
+    stays_small = change.extends and change.is_small and not is_shared_out
     own_head = not why_no_own_head(checkpoint, config) and not stays_small and has_linear_head(runner)
     stored = checkpoint.embeddings()
     start = replace(stored, output=head_of(stored)) if own_head else stored
@@ -158,14 +156,15 @@ def _train(
         start=start,
         baseline=stored,
         resumed=True,
-        fresh_head=checkpoint.tied or not (was_trained or method == "first-piece"),
+        fresh_head=checkpoint.tied or not (was_trained or is_shared_out),
     )
 
 
 def _last_change(checkpoint: Checkpoint) -> Change:
     """The move that the folder records, or else one that changes nothing. After `noise` nothing is old."""
     saved, vocabulary = record.saved_move(checkpoint.files), checkpoint.vocabulary
-    if saved and saved.new.tokens == vocabulary.tokens and record.method(checkpoint.files) != "noise":
+    method = recorded_method(record.read_record(checkpoint.files))
+    if saved and saved.new.tokens == vocabulary.tokens and (method is None or method.keeps_old):
         return Change(saved)
     return Change(move(vocabulary, vocabulary))
 

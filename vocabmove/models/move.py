@@ -11,23 +11,21 @@ from vocabmove._support.errors import (
     VocabMoveWarning,
     require_choice,
     require_count,
-    require_flag,
 )
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.models.checkpoint.adapt import adapt
 from vocabmove.models.checkpoint.destination import (
-    announce_interrupted,
     check_destination,
-    interrupted_destination,
 )
 from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import ModelSource, open_checkpoint
 from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.models.checkpoint.written import WrittenModel
-from vocabmove.models.embeddings.new_specials import find_new_specials, with_distinct_rows
-from vocabmove.models.embeddings.rows import METHODS, Method, build_rows
+from vocabmove.models.embeddings.methods import METHODS, build_embeddings
+from vocabmove.models.embeddings.special_tokens import find_new_specials, with_distinct_specials
+from vocabmove.models.embeddings.training.config import TrainingConfig
 
 MAX_PADDING_MULTIPLE = 65_536
 
@@ -38,8 +36,8 @@ class MovedModel(WrittenModel):
 
     Attributes:
         folder: Where the model was written.
-        move: Where each of its rows came from.
-        method: The method that built the rows.
+        move: Where each of its embeddings came from.
+        method: The method that built the embeddings.
         notes: Each decision that was taken on the way, as a sentence.
     """
 
@@ -64,7 +62,7 @@ def move_model(
     new: VocabularySource | Move,
     output: PathLike,
     corpus: Iterable[str] | None = None,
-    method: Method = "auto",
+    method: str = "auto",
     *,
     revision: str | None = None,
     tokenizer: VocabularySource | None = None,
@@ -73,6 +71,7 @@ def move_model(
     freeze_old: bool = False,
     minutes: float | None = None,
     device: str | None = None,
+    dtype: str | None = None,
     pad_to_multiple_of: int | None = None,
     seed: int = 0,
     overwrite: bool = False,
@@ -86,16 +85,18 @@ def move_model(
         source: A hub name, a folder, or a model in memory. It is never changed.
         new: Anything that `vm.load` takes, or a `Move` from the model's vocabulary, whose choices are kept.
         output: The folder to write.
-        corpus: Texts like those that the model will read. The better methods need them.
-        method: How the new rows are built. "auto" trains them, which needs torch, or refuses.
+        corpus: Texts like those that the model will read, to train on. Without them it writes its own.
+        method: How the new embeddings are built. "auto" trains them, which needs torch, or refuses. The
+            others are "distilled", "mean", "text-mean", "first-piece", "similar", "donor" and "noise".
         revision: The branch, tag or commit of a hub name.
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
-        donor: A model that already has rows for `new`.
-        keep_tied: Never untie the head from the input table, which would add parameters.
-        freeze_old: Keep every copied row exactly, even the output rows of the new tokens' first pieces.
-        minutes: The most time to teach the new rows for. Loading and writing add a little.
-        device: The torch device to teach on. By default a CUDA GPU if there is one, and otherwise the CPU.
-        pad_to_multiple_of: Round the height of the tables up to a multiple of this.
+        donor: A model that already has the vocabulary `new`.
+        keep_tied: Never untie the LM head from the embedding matrix, which would add parameters.
+        freeze_old: Keep every old embedding exactly, even the head's for the new tokens' first pieces.
+        minutes: The most time to train for. Loading and writing come on top.
+        device: The torch device to train on. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What the model runs in, such as "bfloat16". By default as it is stored, where that is faster.
+        pad_to_multiple_of: Round the vocabulary size up to a multiple of this.
         seed: For the methods that draw random numbers.
         overwrite: Replace an earlier output.
         subfolder: The folder inside `source` that holds the model.
@@ -107,9 +108,8 @@ def move_model(
     >>> len(moved.vocabulary), moved.method
     (50259, 'mean')
     """
-    require_choice("method", method, METHODS)
-    require_count("seed", seed)
-    require_flag("keep_tied", keep_tied)
+    require_choice("method", method, ["auto", *METHODS])
+    config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old)
     if pad_to_multiple_of is not None:
         require_count("pad_to_multiple_of", pad_to_multiple_of, minimum=1)
         if pad_to_multiple_of > MAX_PADDING_MULTIPLE:
@@ -123,39 +123,26 @@ def move_model(
     if isinstance(donor, str) and (token is not None or cache_dir is not None):
         donor = open_checkpoint(donor, token=token, cache_dir=cache_dir).files.folder
     folder = check_destination(model, output, overwrite=overwrite)
-    adapted = adapt(model, new, via_text=method == "text-mean")
+    adapted = adapt(model, new, via=METHODS[method].via if method in METHODS else None)
     move, specials = find_new_specials(adapted.move)
     plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of)
     for caution in adapted.cautions:
         warnings.warn(caution, VocabMoveWarning, stacklevel=2)
 
     # Build the new embeddings.
-    rows = build_rows(
-        model,
-        move,
-        method=method,
-        corpus=corpus,
-        donor=donor,
-        keep_tied=keep_tied,
-        freeze_old=freeze_old,
-        minutes=minutes,
-        device=device,
-        seed=seed,
-    )
-    rows = with_distinct_rows(rows, move, specials, int(seed))
-    training = rows.training or {}
-    if training.get("interrupted"):
-        folder = interrupted_destination(folder, training["tokens"])
+    built = build_embeddings(model, move, method, corpus, donor, config)
+    built = with_distinct_specials(built, move, specials, config.seed)
 
     # Write the folder, which takes its name only once it is whole and checked.
     record = {
-        "method": rows.method,
-        "seed": int(seed),
-        **({"training": training} if training else {}),
+        "method": built.method,
+        "seed": config.seed,
+        **({"training": built.training.record()} if built.training else {}),
         "swapped_ids": adapted.swapped,
-        "notes": [*rows.notes, *adapted.notes, *adapted.cautions],
+        "notes": [*built.notes, *adapted.notes, *adapted.cautions],
     }
-    written = write_folder(plan, rows.tables, folder, record=record, overwrite=overwrite)
-    if training.get("interrupted"):
-        announce_interrupted(folder, training["tokens"])
-    return MovedModel(folder, move, rows.method, tuple(written["notes"]))
+    interrupted = bool(built.training and built.training.interrupted)
+    folder, notes = write_folder(
+        plan, built.embeddings, folder, record, overwrite=overwrite, interrupted=interrupted
+    )
+    return MovedModel(folder, move, built.method, tuple(notes))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from vocabmove._support.html import as_html
 from vocabmove.core.move import Move
-from vocabmove.core.vocabulary import Reading, Vocabulary
+from vocabmove.core.vocabulary import Tokens, Vocabulary
 from vocabmove.notebook import markup
 from vocabmove.notebook.markup import MOST_TOKENS, token_chips
 from vocabmove.notebook.move_stats import SOUND, outcomes_of
@@ -33,7 +33,7 @@ def vocabulary_html(vocabulary: Vocabulary) -> str:
 
 
 @as_html.register
-def reading_html(reading: Reading) -> str:
+def reading_html(reading: Tokens) -> str:
     tokens, ids = reading.vocabulary.tokens, reading.ids
     unedited = list(reading) == [tokens[id] for id in ids]  # it is a list, so it may have been changed
     shown = token_chips(reading.vocabulary, ids, MOST_TOKENS) if unedited else markup.spellings(reading)

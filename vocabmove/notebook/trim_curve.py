@@ -17,12 +17,11 @@ from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus import split_corpus
 from vocabmove.corpus.term_lists import Terms
 from vocabmove.edit.mixtures import Corpora, Weights, weigh
-from vocabmove.edit.ranking import Ranking
-from vocabmove.edit.trim import Trimmer
+from vocabmove.edit.trim import Ranking, rank_tokens
 from vocabmove.notebook.size_sweep import as_sizes
 from vocabmove.tokenizer import hub
-from vocabmove.tokenizer.drop import Unwanted
 from vocabmove.tokenizer.files import read_json
+from vocabmove.trainers.drop_list import Unwanted
 from vocabmove.trainers.token_counts import TEXTS_PER_BATCH
 
 if TYPE_CHECKING:
@@ -78,11 +77,10 @@ def trim_curve(
         mixture, measured = ([(halves[at], weight) for halves, weight in parts] for at in (0, 1))
     else:
         measured = [(held_out, 1.0)]
-    trimmer = Trimmer(old, mixture, scripts, keep, drop, executor, has_size=True)
-    ranking = trimmer.rank()
+    ranking = rank_tokens(old, mixture, scripts, keep, drop, executor, has_size=True)
     rows = _usual_sizes(ranking) if sizes is None else sorted(set(sizes))
     for size in rows:
-        trimmer.require_size(ranking, size)
+        ranking.require_size(size)
 
     shares = [_untouched(old, ranking, corpus, rows) for corpus, _ in measured]
     row_bytes = _row_bytes(vocabulary) if width is None else 4 * width
@@ -129,7 +127,7 @@ def _read(old: Vocabulary, texts: Sequence[str]) -> list[list[int]]:
 def _row_bytes(source: VocabularySource) -> float:
     """The bytes in one row of the embedding matrix, if a model's config says."""
     is_model = isinstance(source, str | os.PathLike) and not Path(source).expanduser().is_file()
-    path = hub.Place(source).find("config.json") if is_model else None  # type: ignore[arg-type]
+    path = hub.Repo(source).find("config.json") if is_model else None  # type: ignore[arg-type]
     config = read_json(path, dict) if path else {}
     config |= config.get("text_config") or {}
     width = next((config[key] for key in _WIDTH_KEYS if isinstance(config.get(key), int)), np.nan)

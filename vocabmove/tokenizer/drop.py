@@ -6,8 +6,6 @@ from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.settings import LISTED, NAMED
 from vocabmove.tokenizer.spec import markers_of, tokens_of
 from vocabmove.tokenizer.terms import drop_terms
-from vocabmove.trainers.drop_list import DropList as Dropped  # noqa: F401  # FORWARD
-from vocabmove.trainers.drop_list import Unwanted, reserved_advice, warn_of_reserved  # noqa: F401  # FORWARD
 
 
 def without_tokens(backend: Backend, dropped: Collection[str]) -> Backend:

@@ -96,8 +96,6 @@ class Engine:
         inside = [at for at, sequence in enumerate(encoding.sequence_ids) if sequence is not None]
         return (encoding.ids[: inside[0]], encoding.ids[inside[-1] + 1 :]) if inside else ([], [])
 
-    framing_around = special_ids_around  # FORWARD
-
     def with_pipeline(self, spec: Spec) -> "Engine":
         """This model and its added tokens behind another spec's pipeline. No special token is matched."""
         other = pipeline(spec | {"post_processor": None})

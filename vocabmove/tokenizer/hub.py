@@ -131,9 +131,6 @@ class Repo:
             ) from error
 
 
-Place = Repo  # FORWARD
-
-
 @contextmanager
 def without_library_warnings() -> Iterator[None]:
     """For calls whose logged advice is not meant for our user, such as that torch is absent."""

@@ -216,9 +216,6 @@ def with_post_processor_tokens(spec: Spec, replace: Callable[[str, int], tuple[s
     return with_steps(spec, post_processor=processors)
 
 
-with_framing_tokens = with_post_processor_tokens  # FORWARD
-
-
 def without_prefix_space(spec: Spec) -> Spec:
     """The pipeline for fragments: it neither adds nor strips a space at the ends of its input."""
 

@@ -320,6 +320,3 @@ def _pre_tokenizer_prepends(spec: Spec) -> bool:
         step.get("add_prefix_space") or step.get("prepend_scheme", "never") != "never"
         for step in steps(spec, "pre_tokenizer")
     )
-
-
-is_term = _is_term  # FORWARD

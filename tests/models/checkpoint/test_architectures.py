@@ -23,8 +23,9 @@ import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.architecture import ARCHITECTURES
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.write import write_folder
 
 pytestmark = pytest.mark.models
 
@@ -112,7 +113,7 @@ def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path,
     if opened.can_untie:
         old = opened.embeddings()
         untied = Embeddings(old.input, -old.input, None if old.bias is None else -old.bias)
-        write_model(opened, opened.vocabulary, untied, tmp_path / "untied", record={})
+        write_folder(plan_folder(opened), untied, tmp_path / "untied", record={})
         np.testing.assert_allclose(outputs(tmp_path / "untied", auto)[0], -expected[0], atol=1e-5)
 
 

@@ -23,8 +23,9 @@ from vocabmove import models
 from vocabmove.models import move
 from vocabmove.models.checkpoint import configs, weights
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.checkpoint.write import write_model
+from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.tokenizer import auto
 
 TABLE = "model.embed_tokens.weight"
@@ -217,13 +218,15 @@ def test_tables_that_overflow_or_do_not_fit_are_not_written(tmp_path):
     }
     for message, tables in faults.items():
         with pytest.raises(vm.VocabMoveError, match=message):
-            write_model(opened, opened.vocabulary, tables, tmp_path / "moved", record={})
+            write_folder(plan_folder(opened), tables, tmp_path / "moved", record={})
     assert [path.name for path in tmp_path.iterdir()] == ["source"]
 
 
 @pytest.mark.parametrize("fault", ["stale id", "ordinary id", "round trip", "output"])
 def test_a_refusal_comes_before_the_embeddings_are_built(tmp_path, monkeypatch, source, refused, fault):
-    monkeypatch.setattr(move, "build_rows", lambda *args, **options: pytest.fail("built the embeddings"))
+    monkeypatch.setattr(
+        move, "build_embeddings", lambda *args, **options: pytest.fail("built the embeddings")
+    )
     if fault == "stale id":
         monkeypatch.setattr(configs, "generation_config", lambda *args: {"eos_token_id": 50256})
         refused(source, "eos_token_id would be 50256")

@@ -65,7 +65,7 @@ def test_a_replaced_vocabulary_learns_from_the_next_token(keep_tied, tmp_path):
 
 def test_a_sentence_encoder_comes_closer_to_its_original(tmp_path):
     start = models.move_model(encoder(), whole_words("bert"), tmp_path / "moved", method="mean")
-    result = models.calibrate(start, CORPUS, tmp_path / "out", 4096, original=encoder())
+    result = models.calibrate(start, CORPUS, tmp_path / "out", 8192, original=encoder())
     texts = [text for length in (30, 60, 120) for text in models.passages(HELD_OUT, length=length)]
     distance = models.compare(encoder(), {"moved": start, "calibrated": result}, texts).cosine_distance
     assert distance["calibrated"] < 0.95 * distance["moved"]

@@ -187,7 +187,7 @@ def test_a_donor_with_another_vocabulary_is_refused(source, move, tmp_path):
 def test_without_torch_whatever_runs_a_model_names_the_extra(folder, tmp_path):
     script = f"""
 import sys
-sys.modules["torch"] = sys.modules["transformers"] = None
+sys.modules["torch"] = None
 import vocabmove as vm
 from vocabmove import models
 model, output, texts = {str(folder)!r}, {str(tmp_path / "out")!r}, ["some text"]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.move import ROW_SOURCES, Move, move
+from vocabmove.core.move import SEED_TOKENS, Move, move
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.special_tokens import SpecialTokens, carry_special_tokens
@@ -23,8 +23,8 @@ class Adapted:
     cautions: tuple[str, ...]  # what the user should be warned of
 
 
-def adapt(model: Checkpoint, new: Vocabulary | Move, *, via_text: bool = False) -> Adapted:
-    """A `Move` brings the user's own choices. `via_text` reads each new token as text, not as a fragment."""
+def adapt(model: Checkpoint, new: Vocabulary | Move, *, via: str | None = None) -> Adapted:
+    """A `Move` brings the user's own choices. `via` overrules how it tokenizes new tokens again."""
     old, given = model.vocabulary, new if isinstance(new, Move) else None
     vocabulary = new.new if isinstance(new, Move) else new
     if given is not None and given.old.tokens != old.tokens:
@@ -50,7 +50,7 @@ def adapt(model: Checkpoint, new: Vocabulary | Move, *, via_text: bool = False) 
         overrides=_renamed(old, vocabulary) | chosen,
     )
     overrides = _kept_rows(old, specials) | {vocabulary.tokens[id]: rows for id, rows in chosen.items()}
-    via = "text" if via_text else given.via if given else "fragment"
+    via = via or (given.via if given else "fragment")
     is_unchanged = vocabulary == old and specials.vocabulary.tokens == old.tokens and not chosen
     return Adapted(
         move(old, old if is_unchanged else specials.vocabulary, via=via, overrides=overrides),
@@ -80,7 +80,7 @@ def _renamed(old: Vocabulary, new: Vocabulary) -> dict[int, tuple[int, ...]]:
     """The old id of each token that `extend` gave a new name."""
     return {
         new.ids[token]: (old.ids[sources[0]],)
-        for token, sources in new.backend.settings.get(ROW_SOURCES, {}).items()
+        for token, sources in new.backend.settings.get(SEED_TOKENS, {}).items()
         if token in new.ids and len(sources) == 1 and sources[0] in old.ids and sources[0] not in new.ids
     }
 

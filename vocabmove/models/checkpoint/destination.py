@@ -36,15 +36,7 @@ def check_destination(source: Checkpoint, output: PathLike, *, overwrite: bool) 
     return check_output(output, overwrite=overwrite)
 
 
-def interrupted_destination(folder: Path, tokens: int) -> Path:
+def interrupted_destination(folder: Path) -> Path:
     """A free name for what an interrupted run had learned, so that it never passes for a finished model."""
-    if not tokens:
-        raise KeyboardInterrupt("Interrupted before any training, so nothing was written.")
     endings = (f"-interrupted{f'-{number}' * (number > 1)}" for number in count(1))
     return next(path for end in endings if not os.path.lexists(path := folder.with_name(folder.name + end)))
-
-
-def announce_interrupted(folder: Path, tokens: int) -> None:
-    print(
-        f"Interrupted after {tokens:,} tokens. What was learned is in {folder}, and the output is as it was."
-    )

@@ -20,11 +20,6 @@ def read_record(files: ModelFiles) -> dict[str, Any] | None:
     return files.optional_json(RECORD)
 
 
-def method(files: ModelFiles) -> str | None:
-    """The method that built the rows, if the last thing done to the model was a move."""
-    return (read_record(files) or {}).get("method")
-
-
 def is_calibrated(files: ModelFiles) -> bool:
     return "calibration" in (read_record(files) or {})
 

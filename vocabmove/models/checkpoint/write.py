@@ -8,43 +8,39 @@ from typing import Any
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.outputs import PathLike, staged_folder
-from vocabmove.core.vocabulary import Vocabulary
+from vocabmove._support.outputs import staged_folder
 from vocabmove.models.checkpoint import configs, weights
-from vocabmove.models.checkpoint.destination import check_destination
+from vocabmove.models.checkpoint.destination import check_destination, interrupted_destination
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.files import INDEX, WEIGHTS
-from vocabmove.models.checkpoint.plan import FolderPlan, plan_folder
+from vocabmove.models.checkpoint.plan import FolderPlan
 from vocabmove.models.checkpoint.read import Checkpoint, open_checkpoint
 from vocabmove.models.checkpoint.record import MOVE, RECORD, RECORD_FORMAT
 from vocabmove.models.checkpoint.tensors import vocabulary_tensors
 from vocabmove.models.checkpoint.token_ids import ids_by_key
 
 
-def write_model(
-    source: Checkpoint,
-    vocabulary: Vocabulary,
-    tables: Embeddings,
-    output: PathLike,
-    *,
-    record: dict[str, Any],
-    overwrite: bool = False,
-) -> dict[str, Any]:
-    """Plan and write in one step, for a model that keeps its vocabulary."""
-    assert vocabulary == source.vocabulary
-    return write_folder(plan_folder(source), tables, output, record=record, overwrite=overwrite)
-
-
 def write_folder(
-    plan: FolderPlan, tables: Embeddings, output: PathLike, *, record: dict[str, Any], overwrite: bool = False
-) -> dict[str, Any]:
-    """Write the folder, and return its whole record. `record` says how the embeddings were built."""
+    plan: FolderPlan,
+    embeddings: Embeddings,
+    output: Path,
+    record: dict[str, Any],
+    *,
+    overwrite: bool = False,
+    interrupted: bool = False,
+) -> tuple[Path, list[str]]:
+    """Write the folder, and return its path and all its notes. `record` says how the embeddings were built.
+
+    What an `interrupted` run had learned goes beside `output`, and never replaces it.
+    """
     source, size = plan.source, len(plan.vocabulary)
-    check_destination(source, output, overwrite=overwrite)
-    rewritten = plan.positions | vocabulary_tensors(
-        source, tables, tokens=size, height=plan.height, keeps_padding=plan.keeps_padding
+    output = check_destination(
+        source, interrupted_destination(output) if interrupted else output, overwrite=overwrite
     )
-    is_untied = source.tied and tables.output is not None
+    rewritten = plan.positions | vocabulary_tensors(
+        source, embeddings, tokens=size, height=plan.height, keeps_padding=plan.keeps_padding
+    )
+    is_untied = source.tied and embeddings.output is not None
     config = plan.config | ({"tie_word_embeddings": False} if is_untied else {})
     record = {
         "format": RECORD_FORMAT,
@@ -72,11 +68,13 @@ def write_folder(
             plan.move.save(folder / MOVE)
         _write_weights(source, rewritten, folder)
         _check_weights(open_checkpoint(folder, tokenizer=plan.vocabulary), source, set(rewritten))
-    return record
+    if interrupted:
+        print(f"Interrupted. What was learned is in {output}, and any earlier output is as it was.")
+    return output, record["notes"]
 
 
 def _write_weights(source: Checkpoint, rewritten: dict[str, np.ndarray], folder: Path) -> None:
-    """Each tensor stays in its shard, and a newly untied head joins the input table's."""
+    """Each tensor stays in its shard, and a newly untied head joins the embedding matrix's."""
     places: dict[str, str] = {}
     total = 0
     for file, shard in source.shards.items():

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,18 @@ class Built:
     method: str = ""
 
 
+@dataclass(frozen=True)
+class Method:
+    """How to build embeddings, and what the rest of the package may assume of the result."""
+
+    build: Callable[[Inputs], Built]
+    via: str | None = None  # how the move must tokenize new tokens again, if it matters
+    keeps_old: bool = True  # a copied token keeps its input embedding
+    is_mean: bool = False  # the embeddings follow from the move alone
+    first_piece_head: bool = False  # an untied head starts from each token's first piece
+    trains: bool = False
+
+
 def build_embeddings(
     checkpoint: Checkpoint,
     move: Move,
@@ -92,12 +105,12 @@ def build_embeddings(
     change = inputs.change
     if method == "auto":  # where every token is an old one, as after a trim, the mean copies exactly
         method = "distilled" if any(move.routes[id] == "reread" for id in change.trainable) else "mean"
-    built = METHODS[method](inputs)
+    built = METHODS[method].build(inputs)
 
     embeddings = built.embeddings
     if embeddings is not inputs.mean:
         frozen = change.frozen(freeze_old=config.freeze_old)
-        if method == "noise" and not config.freeze_old:  # a special token's counterpart was no one's choice
+        if not (METHODS[method].keeps_old or config.freeze_old):  # then only the user's own choices stay
             frozen = frozen[np.isin(frozen, change.built)]
         embeddings = with_rows_from(embeddings, inputs.mean, frozen)
     return Built(embeddings, (*built.notes, *untying_notes(checkpoint, embeddings)), built.training, method)
@@ -229,12 +242,18 @@ def _stored_like(embeddings: Embeddings, old: Embeddings) -> Embeddings:
     )
 
 
-METHODS: dict[str, Callable[[Inputs], Built]] = {
-    "noise": _noise,
-    "text-mean": _mean,  # of a move by text, which `move_model` makes so that the saved move is true
-    "mean": _mean,
-    "first-piece": _first_piece,
-    "similar": _similar,
-    "donor": _donor,
-    "distilled": _distilled,
+METHODS = {
+    "noise": Method(_noise, keeps_old=False),
+    "text-mean": Method(_mean, is_mean=True, via="text"),
+    "mean": Method(_mean, is_mean=True),
+    "first-piece": Method(_first_piece, first_piece_head=True),
+    "similar": Method(_similar),
+    "donor": Method(_donor),
+    "distilled": Method(_distilled, first_piece_head=True, trains=True),
 }
+
+
+def recorded_method(record: Mapping[str, Any] | None) -> Method | None:
+    """The method that a folder's record names, if the last thing done to the model was a move."""
+    name = (record or {}).get("method")
+    return METHODS.get("distilled" if name == "fitted" else name or "")  # as older records call it

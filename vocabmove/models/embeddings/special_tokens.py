@@ -6,7 +6,7 @@ import zlib
 import numpy as np
 
 from vocabmove.core.move import Move
-from vocabmove.models.checkpoint.choices import listing
+from vocabmove.models.checkpoint.tokenizer_settings import listing
 from vocabmove.models.embeddings.methods import Built
 
 # A weighted mean of rows has a logit between theirs, so it is never the top one, whatever the text.

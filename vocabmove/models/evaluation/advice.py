@@ -4,11 +4,11 @@ import re
 from collections import Counter
 
 from vocabmove.models.checkpoint import record
+from vocabmove.models.embeddings.methods import recorded_method
 from vocabmove.models.evaluation.comparison import Comparison
 
 AGREEMENT_LIMIT = 0.98
 LOST_LIMIT = 0.01  # of the bytes
-UNTRAINED = ("noise", "text-mean", "mean", "similar", "donor", "first-piece")  # these never run the original
 MOST_WORDS = 5
 LONGEST_WORD = 30
 OWN_TASK = "check it on your own task before you rely on it."
@@ -70,9 +70,9 @@ def _repair(result: Comparison) -> str:
     files = result.new.source.files
     if result.job == "same":
         return "the tokens are the same, so the harm is in the weights. Go back to the original's."
-    if record.method(files) in UNTRAINED:
+    if (method := recorded_method(record.read_record(files))) and not method.trains:
         if result.job == "terms":
-            return 'move it again with method="auto", which trains the new rows from the original.'
+            return 'move it again with method="auto", which trains the new embeddings from the original.'
         return 'move it again with method="auto" and a corpus of 50 KB or more, then run models.calibrate.'
     if result.job == "terms":
         return "move it again with a corpus that uses the terms, and leave out any that it still gets wrong."

@@ -14,6 +14,7 @@ from vocabmove._support.progress import track
 from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.evaluation.losses import embed, to_numpy
 from vocabmove.models.runtime.encoder_inputs import encoder_windows, truncated_windows
+from vocabmove.models.runtime.generate import greedy_ids
 from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import UNSCORED, batches
@@ -70,16 +71,9 @@ def query_embeddings(runner: Runner, examples: Examples) -> np.ndarray | None:
 
 def greedy_outputs(runner: Runner, examples: Examples) -> list[str]:
     """The start of what an encoder-decoder writes for each text."""
-    vocabulary, tokens = runner.vocabulary, min(OUTPUT_TOKENS, runner.context // 2)
-    skipped = {vocabulary.roles.get(role) for role in ("pad", "bos", "eos", "cls", "sep")}
-    greedy = {"do_sample": False, "num_beams": 1, "min_length": 0, "use_cache": True}
-    rows = []
-    for batch in track(batches(truncated_windows(runner, examples.texts)), "Generating", unit="batch"):
-        inputs = runner.inputs([window.ids for window in batch])
-        with quiet():
-            rows += runner.network.generate(**inputs, max_new_tokens=tokens, **greedy).tolist()
-    kept = ([id for id in row if id < len(vocabulary) and id not in skipped] for row in rows)
-    return [vocabulary.decode(ids).strip() for ids in kept]
+    groups = track(batches(truncated_windows(runner, examples.texts)), "Generating", unit="batch")
+    written = (greedy_ids(runner, [window.ids for window in batch], OUTPUT_TOKENS) for batch in groups)
+    return [runner.vocabulary.decode(ids).strip() for rows in written for ids in rows]
 
 
 def _classify(runner: Runner, rows: Sequence[Sequence[str]]) -> Iterator[tuple[Any, Any]]:

@@ -17,9 +17,8 @@ from vocabmove.core.move import move as plan_move
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.checkpoint.record import MOVE, RECORD, read_record, saved_move
 from vocabmove.models.checkpoint.weights import FLOATS
+from vocabmove.models.embeddings.methods import recorded_method
 
-MEAN_METHODS = ("mean", "text-mean")
-FIRST_PIECE_METHODS = ("first-piece", "fitted", "distilled")
 TENSORS_COMPARED = 12
 
 
@@ -54,11 +53,12 @@ class MovedFolder:
         self.was_moved_before = len(moves) > 1
         self.original_name = str(self.record.get("source"))  # on the hub, or of its folder
         self.original_height: int = self.record.get("rows", {}).get("old", len(move.old))
-        self.method: str | None = records[0].get("method")  # None once the embeddings have been calibrated
+        self.method = recorded_method(records[0])  # None once the embeddings have been calibrated
         # Then the embeddings follow from the move alone, and each surviving token has its old one.
-        self.used_mean = self.method in MEAN_METHODS
+        self.used_mean = bool(self.method and self.method.is_mean)
         has_own_head = self.model.kind == "causal" and not self.model.tied
-        self.used_first_piece_head = has_own_head and self.record.get("method") in FIRST_PIECE_METHODS
+        built_by = recorded_method(self.record)
+        self.used_first_piece_head = has_own_head and bool(built_by and built_by.first_piece_head)
 
     @property
     def layers(self) -> int | None:

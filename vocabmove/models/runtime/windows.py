@@ -80,4 +80,4 @@ def framing(vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
     probe = vocabulary.tokens[
         min(vocabulary.roles.values(), default=0)
     ]  # a text that is sure to give a token
-    return vocabulary.backend.engine.framing_around(probe)
+    return vocabulary.backend.engine.special_ids_around(probe)

@@ -91,12 +91,20 @@ def _gradient_stages(
     first_and_last = (aligner.old.input[change.pieces_at(place)[ids]] for place in (0, -1))
     features = np.column_stack([*map(standardised, first_and_last), np.ones(len(ids))])
 
-    def student(rates: LearningRates, **options: bool) -> partial[Student]:
+    def student(rates: LearningRates, trains_head: bool = False) -> partial[Student]:
         own, shared = (
             rate * schedule.learning_rate for rate in (FEW_TOKENS_RATES if change.is_small else rates)[:2]
         )
         rates = LearningRates(own, shared)
-        return partial(Student, runner, ids=ids, features=features, rates=rates, aligner=aligner, **options)
+        return partial(
+            Student,
+            runner,
+            ids=ids,
+            features=features,
+            rates=rates,
+            aligner=aligner,
+            trains_untied_head=trains_head,
+        )
 
     repeats = data.tokens < schedule.hidden_states
     hidden = {"hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)}
@@ -110,6 +118,10 @@ def _gradient_stages(
     yield GradientStage("hidden states", first, steps, student(HIDDEN_STATE_RATES))
 
     if schedule.next_token and decoded.training:
-        second = {"next-token KL": losses.NextTokenKL(runner, aligner), **hidden, **suppression}
+        second: dict[str, losses.Loss] = {
+            "next-token KL": losses.NextTokenKL(runner, aligner),
+            **hidden,
+            **suppression,
+        }
         steps = decoded.batches(schedule.next_token, draw)
-        yield GradientStage("next token", second, steps, student(NEXT_TOKEN_RATES, trains_untied_head=True))
+        yield GradientStage("next token", second, steps, student(NEXT_TOKEN_RATES, trains_head=True))

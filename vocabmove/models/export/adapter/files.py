@@ -15,7 +15,7 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.layouts import BIAS, INPUT, OUTPUT
 from vocabmove.models.checkpoint.weights import Stored, read_header
 from vocabmove.tokenizer.files import read_json
-from vocabmove.tokenizer.hub import Place
+from vocabmove.tokenizer.hub import Repo
 
 if TYPE_CHECKING:
     from peft import PeftModel
@@ -84,7 +84,7 @@ def open_adapter(adapter: AdapterSource) -> Iterator[Adapter]:
 def _read(source: str | os.PathLike[str]) -> Adapter:
     if Path(source).expanduser().is_file():
         raise VocabMoveError(f"{source} is a file. Pass the adapter's folder, which holds its {CONFIG}.")
-    place = Place(source)
+    place = Repo(source)
     path = place.find(CONFIG)
     if path is None:
         raise VocabMoveError(

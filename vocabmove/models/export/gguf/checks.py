@@ -62,7 +62,7 @@ def check_weights(file: GGUFFile, moved: MovedFolder, notes: Notes) -> None:
     different = [name for name in same if not same[name]]
     if 2 * len(different) > len(same):
         raise moved.mismatch(f"it has the same tokens, but other weights, as in {different[0]}")
-    if moved.used_mean or (not same and moved.method not in (None, "noise")):
+    if moved.used_mean or (not same and moved.method and moved.method.keeps_old):
         model, embedding = moved.model, file.tensors[EMBEDDING]
         pairs = [pair for pair in moved.new_ids.items() if pair[0] < len(embedding.data)]
         old_ids, new_ids = np.array(pairs[:: max(len(pairs) // 1024, 1)], int).reshape(-1, 2).T

@@ -10,13 +10,12 @@ from gguf import GGUFValueType as Value
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.models.checkpoint.framing import framing_tokens
-from vocabmove.models.checkpoint.stored_ids import stored_ids
+from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, GGUFFile, Metadata
 from vocabmove.models.export.gguf.tokenizer import SENTENCEPIECE, merge_scores, new_pre_tokenizer, token_text
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
-from vocabmove.tokenizer.spec import scores_of, unknown_of
+from vocabmove.tokenizer.spec import post_processor_tokens, scores_of, unknown_of
 
 SUPPRESSED = "tokenizer.ggml.suppress_tokens"
 ROLES = {
@@ -58,7 +57,9 @@ def _pre_tokenizer(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata
         return {}
     notes.append(f"llama.cpp now splits text by its rule {name!r}, as the new vocabulary does.")
     # Where the file does not say, the old name implied whether a start token is added.
-    adds_bos = file.get(KEYS.ADD_BOS, new.roles.get("bos") in [id for _, id in framing_tokens(new)])
+    adds_bos = file.get(
+        KEYS.ADD_BOS, new.roles.get("bos") in [id for _, id in post_processor_tokens(new.backend.spec)]
+    )
     return {KEYS.PRE: GGUFValue(name, Value.STRING), KEYS.ADD_BOS: GGUFValue(adds_bos, Value.BOOL)}
 
 

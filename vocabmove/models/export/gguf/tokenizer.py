@@ -14,9 +14,9 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.export.gguf.files import KEYS, GGUFFile
 from vocabmove.models.export.moved_folder import MovedFolder
+from vocabmove.tokenizer.merges import replay_merges
 from vocabmove.tokenizer.spec import SPLIT_BEFORE_SPACES, steps
 from vocabmove.tokenizer.terms import other_added_tokens, term_ids, without_term_matching
-from vocabmove.trainers.bpe import replay_merges
 
 # llama.cpp's name for each of its encoders, and the scheme that it runs.
 SCHEMES = {"gpt2": "byte-bpe", "llama": "bpe", "t5": "unigram", "bert": "wordpiece"}

@@ -1,1 +1,0 @@
-AUTO_TOKENIZER, import_whole = "", lambda *modules: None  # FORWARD

@@ -1,1 +1,0 @@
-from vocabmove.edit.trim import Ranking  # noqa: F401  # FORWARD

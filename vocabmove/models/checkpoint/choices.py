@@ -1,1 +1,0 @@
-from vocabmove.models.checkpoint.tokenizer_settings import listing as listing  # FORWARD

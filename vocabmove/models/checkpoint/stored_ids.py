@@ -1,1 +1,0 @@
-from vocabmove.models.checkpoint.token_ids import stored_ids as stored_ids  # FORWARD

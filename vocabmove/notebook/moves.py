@@ -1,1 +1,0 @@
-from vocabmove.notebook.move_stats import *  # noqa: F403  # FORWARD

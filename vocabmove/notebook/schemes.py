@@ -1,1 +1,0 @@
-from vocabmove.notebook.compare_schemes import *  # noqa: F403  # FORWARD

@@ -1,1 +1,0 @@
-from vocabmove.notebook.size_sweep import *  # noqa: F403  # FORWARD

@@ -1,1 +1,0 @@
-from vocabmove.notebook.trim_curve import *  # noqa: F403  # FORWARD

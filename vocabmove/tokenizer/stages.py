@@ -1,1 +1,0 @@
-from vocabmove.trainers.count import words_of_each as words_of_each  # FORWARD
