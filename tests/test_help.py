@@ -9,10 +9,10 @@ import matplotlib.pyplot as plt
 import pandas as pd
 import pytest
 from public_names import public_items
-from vocabmove.models.embeddings.rows import METHODS, Method
 
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots
+from vocabmove.models.embeddings.methods import METHODS
 from vocabmove.trainers.learners import LEARNERS, Scheme
 
 CALLS = {name: item for name, item in public_items().items() if inspect.isfunction(item)}
@@ -62,5 +62,5 @@ def test_fit_lists_every_scheme_and_option():
         assert all(f"`{option}`" in vm.fit.__doc__ for option in learner.options)
 
 
-def test_the_type_of_method_lists_every_method():
-    assert get_args(Method) == METHODS
+def test_move_model_lists_every_method():
+    assert all(f'"{name}"' in models.move_model.__doc__ for name in METHODS)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.move import SEED_TOKENS, Move, move
+from vocabmove.core.move import SEED_TOKENS, Move, Via, move
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.special_tokens import SpecialTokens, carry_special_tokens
@@ -23,7 +23,7 @@ class Adapted:
     cautions: tuple[str, ...]  # what the user should be warned of
 
 
-def adapt(model: Checkpoint, new: Vocabulary | Move, *, via: str | None = None) -> Adapted:
+def adapt(model: Checkpoint, new: Vocabulary | Move, *, via: Via | None = None) -> Adapted:
     """A `Move` brings the user's own choices. `via` overrules how it tokenizes new tokens again."""
     old, given = model.vocabulary, new if isinstance(new, Move) else None
     vocabulary = new.new if isinstance(new, Move) else new

@@ -11,7 +11,7 @@ import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove._support.texts import as_texts
-from vocabmove.core.move import Move
+from vocabmove.core.move import Move, Via
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.embeddings import blends
@@ -81,7 +81,7 @@ class Method:
     """How to build embeddings, and what the rest of the package may assume of the result."""
 
     build: Callable[[Inputs], Built]
-    via: str | None = None  # how the move must tokenize new tokens again, if it matters
+    via: Via | None = None  # how the move must tokenize new tokens again, if it matters
     keeps_old: bool = True  # a copied token keeps its input embedding
     is_mean: bool = False  # the embeddings follow from the move alone
     first_piece_head: bool = False  # an untied head starts from each token's first piece
