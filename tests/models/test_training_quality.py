@@ -50,4 +50,4 @@ def test_calibrating_a_replaced_vocabulary(french, tmp_path):
         PYTHIA, vm.fit(train, like=PYTHIA, size=2000), tmp_path / "moved", method="mean"
     )
     calibrated = models.calibrate(moved, train, tmp_path / "calibrated", 8192)
-    assert times_the_original(PYTHIA, calibrated, held_out) < 1.5
+    assert times_the_original(PYTHIA, calibrated, held_out) < 1.47

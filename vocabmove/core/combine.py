@@ -14,7 +14,7 @@ Fill = Literal["mean", "random", "error"]
 _BLOCK_ROWS = 1024  # gathered at a time, so that the work stays in cache and memory stays flat
 
 
-def build_embeddings(
+def combine_embeddings(
     table: ArrayLike,
     sources: Sequence[Sequence[int]],
     lengths: Sequence[int],

@@ -20,7 +20,7 @@ from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove._support.html import as_html
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike, write_text
-from vocabmove.core.combine import Combine, Fill, build_embeddings
+from vocabmove.core.combine import Combine, Fill, combine_embeddings
 from vocabmove.core.flaws import Flaws, find_flaws
 from vocabmove.core.pieces import KIN
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
@@ -266,7 +266,7 @@ class Move:
         [3.0, 2.0, 0.0, 0.0]
         """
         lengths = [1 if piece.role else len(piece.data) for piece in self.old.pieces]
-        return build_embeddings(
+        return combine_embeddings(
             table, self.sources, lengths, combine=combine, fill=fill, counts=counts, seed=seed
         )
 

@@ -16,11 +16,11 @@ from vocabmove.models.checkpoint.destination import (
     check_destination,
 )
 from vocabmove.models.checkpoint.plan import plan_folder
-from vocabmove.models.checkpoint.read import Checkpoint, ModelSource
+from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.models.checkpoint.written import WrittenModel
 from vocabmove.models.embeddings.change import Change, each_matrix, head_of
-from vocabmove.models.embeddings.methods import recorded_method, untying_notes, why_no_own_head
+from vocabmove.models.embeddings.methods import recorded_method, untying_notes, why_no_untied_head
 from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.distillation import distil
 from vocabmove.models.embeddings.training.finetuning import finetune
@@ -28,8 +28,9 @@ from vocabmove.models.embeddings.training.head.stage import has_linear_head
 from vocabmove.models.embeddings.training.loop import Trained
 from vocabmove.models.embeddings.training.schedule import schedule_for
 from vocabmove.models.runtime.encoder_inputs import MASKED_PASSAGE
+from vocabmove.models.runtime.load import require_torch
 from vocabmove.models.runtime.passages import PASSAGE_LENGTH, passages, sample
-from vocabmove.models.runtime.runner import Runner, open_original, open_runner
+from vocabmove.models.runtime.runner import Runner, open_original
 from vocabmove.models.runtime.sampling import VALIDATION_STEP
 
 RESUMED_RATE = 0.6  # of the usual learning rate, for embeddings that have been trained before
@@ -97,11 +98,11 @@ def calibrate(
     """
     require_count("tokens", tokens, minimum=LEAST_TOKENS)
     config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old)
-    runner = open_runner(model, tokenizer=tokenizer, device=device, dtype=dtype)
+    require_torch()
+    checkpoint = open_checkpoint(model, tokenizer=tokenizer)
+    folder, plan = check_destination(checkpoint, output, overwrite=overwrite), plan_folder(checkpoint)
+    runner = Runner(checkpoint, device, dtype)
     runner.require_kind("causal", "masked", "sentence", job="Calibrating")
-    checkpoint = runner.source
-    folder = check_destination(checkpoint, output, overwrite=overwrite)
-    plan = plan_folder(checkpoint)
     if original is not None and runner.kind != "sentence":
         raise VocabMoveError(
             f"original= is for sentence encoders. A {runner.kind} model learns from the text."
@@ -128,9 +129,9 @@ def _train(
     # The untrained first-piece method has already shared out the head's old embeddings.
     is_shared_out = bool(method and method.first_piece_head and not method.trains)
     stays_small = change.extends and change.is_small and not is_shared_out
-    own_head = not why_no_own_head(checkpoint, config) and not stays_small and has_linear_head(runner)
+    untied_head = not why_no_untied_head(checkpoint, config) and not stays_small and has_linear_head(runner)
     stored = checkpoint.embeddings()
-    start = replace(stored, output=head_of(stored)) if own_head else stored
+    start = replace(stored, output=head_of(stored)) if untied_head else stored
     if not (change.extends and runner.kind == "causal"):
         options = {"start": start, "baseline": stored}
         return finetune(
@@ -139,13 +140,13 @@ def _train(
             texts,
             tokens,
             config,
-            fit_head=own_head,
+            fit_head=untied_head,
             head_is_fitted=was_trained,
             teacher=teacher,
             **options,
         )
 
-    schedule = schedule_for(change, "causal", own_head=own_head).within(tokens)
+    schedule = schedule_for(change, "causal", untied_head=untied_head).within(tokens)
     return distil(
         runner,
         change,
@@ -156,14 +157,17 @@ def _train(
         start=start,
         baseline=stored,
         resumed=True,
-        fresh_head=checkpoint.tied or not (was_trained or is_shared_out),
+        reset_head=checkpoint.tied or not (was_trained or is_shared_out),
     )
 
 
 def _last_change(checkpoint: Checkpoint) -> Change:
     """The move that the folder records, or else one that changes nothing. After `noise` nothing is old."""
     saved, vocabulary = record.saved_move(checkpoint.files), checkpoint.vocabulary
-    method = recorded_method(record.read_record(checkpoint.files))
+    last = record.read_record(checkpoint.files)
+    while last and "calibration" in last:
+        last = last.get("earlier")
+    method = recorded_method(last)
     if saved and saved.new.tokens == vocabulary.tokens and (method is None or method.keeps_old):
         return Change(saved)
     return Change(move(vocabulary, vocabulary))

@@ -15,7 +15,7 @@ from vocabmove._support.errors import (
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
-from vocabmove.models.checkpoint.adapt import adapt
+from vocabmove.models.checkpoint.adapt import adapt_vocabulary
 from vocabmove.models.checkpoint.destination import (
     check_destination,
 )
@@ -81,6 +81,10 @@ def move_model(
 ) -> MovedModel:
     """Write `source` with the vocabulary `new` to the folder `output`, for plain `from_pretrained`.
 
+    By default, the embeddings of old tokens are copied, so a trim needs no torch. Those of new tokens are
+    trained, with the original as the teacher. For a large change to a causal model, the LM head is untied,
+    and its embeddings for the new tokens' first pieces change too.
+
     Args:
         source: A hub name, a folder, or a model in memory. It is never changed.
         new: Anything that `vm.load` takes, or a `Move` from the model's vocabulary, whose choices are kept.
@@ -123,7 +127,7 @@ def move_model(
     if isinstance(donor, str) and (token is not None or cache_dir is not None):
         donor = open_checkpoint(donor, token=token, cache_dir=cache_dir).files.folder
     folder = check_destination(model, output, overwrite=overwrite)
-    adapted = adapt(model, new, via=METHODS[method].via if method in METHODS else None)
+    adapted = adapt_vocabulary(model, new, via=METHODS[method].via if method in METHODS else None)
     move, specials = find_new_specials(adapted.move)
     plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of)
     for caution in adapted.cautions:

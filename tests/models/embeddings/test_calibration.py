@@ -82,13 +82,13 @@ def test_other_architectures_learn_and_load(model_type, tmp_path):
     assert load_model(result, auto)[0].config.vocab_size == read_json(folder / "config.json")["vocab_size"]
 
 
-@pytest.mark.parametrize(("model_type", "own_head"), [("gpt2", False), ("llama", True), ("bert", False)])
-def test_what_is_trained_is_what_is_written(model_type, own_head):
+@pytest.mark.parametrize(("model_type", "untied_head"), [("gpt2", False), ("llama", True), ("bert", False)])
+def test_what_is_trained_is_what_is_written(model_type, untied_head):
     import torch
 
     runner, window = open_runner(moved(model_type, "mean")), [Window(list(range(5, 45)), list(range(6, 46)))]
     state = runner.source.embeddings()
-    state = replace(state, output=state.input) if own_head else state
+    state = replace(state, output=state.input) if untied_head else state
     for _ in range(2):  # the second stage begins with the first one's embeddings
         student = Student(
             runner, state, np.arange(10, 30), np.eye(20, 3), LearningRates(1, 1, 1), trains_untied_head=True
@@ -185,3 +185,10 @@ def test_the_source_and_an_earlier_output_are_safe():
         models.calibrate(learned("gpt2"), CORPUS, learned("gpt2"), overwrite=True)
     with pytest.raises(vm.VocabMoveError, match="overwrite=True"):
         models.calibrate(learned("gpt2"), CORPUS, moved("gpt2", "mean"))
+
+
+def test_after_noise_no_embedding_counts_as_old_however_often_it_is_calibrated(tmp_path):
+    once = models.calibrate(moved("gpt2", "noise"), CORPUS, tmp_path / "once", 1024)
+    twice = models.calibrate(once, CORPUS, tmp_path / "twice", 2048)
+    the = vm.load(once).ids["Ġthe"]
+    assert not np.array_equal(*(open_checkpoint(each).embeddings().input[the] for each in (once, twice)))

@@ -57,7 +57,7 @@ def word_states(folder, auto, texts):
 @pytest.fixture
 def short_stages(monkeypatch):
     for amounts in ("FEW_HIDDEN_STATES", "NEXT_TOKEN"):
-        monkeypatch.setattr(schedule, amounts, (0, 2_048, 2_048))
+        monkeypatch.setattr(schedule, amounts, schedule.Amount(0, 2_048, 2_048))
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama"])
@@ -192,7 +192,7 @@ def test_a_replaced_vocabulary_is_taught_and_stops_writing_what_the_corpus_lacks
 
 def test_minutes_cut_every_stage_short(tmp_path):
     result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, minutes=1e-6)
-    assert "Out of time" in result.notes[0] and not open_checkpoint(result).tied
+    assert "out of time" in result.notes[0] and not open_checkpoint(result).tied
 
 
 @pytest.mark.hub
@@ -231,7 +231,7 @@ def test_both_readings_have_spelled_the_same_bytes_at_each_shared_end(aligners, 
         ]
         (pair,) = aligner.pairs(["".join(words)])
         for each in (pair, with_echoes_spelled(aligner.prompted(pair))):
-            assert each.ends[-1] == (len(each.old) - 1, len(each.ids) - 1)
+            assert each.ends[-1] == (len(each.teacher_ids) - 1, len(each.ids) - 1)
             for ends in each.ends:
                 theirs, ours = (
                     b"".join(spelled[id] for id in ids[: at + 1])

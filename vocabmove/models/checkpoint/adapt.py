@@ -23,7 +23,7 @@ class Adapted:
     cautions: tuple[str, ...]  # what the user should be warned of
 
 
-def adapt(model: Checkpoint, new: Vocabulary | Move, *, via: Via | None = None) -> Adapted:
+def adapt_vocabulary(model: Checkpoint, new: Vocabulary | Move, *, via: Via | None = None) -> Adapted:
     """A `Move` brings the user's own choices. `via` overrules how it tokenizes new tokens again."""
     old, given = model.vocabulary, new if isinstance(new, Move) else None
     vocabulary = new.new if isinstance(new, Move) else new

@@ -65,6 +65,7 @@ _KINDS = {
     "masked": r"ForMaskedLM$|(?<!Electra)ForPreTraining$",
     "seq2seq": r"ForConditionalGeneration$|T5WithLMHeadModel$",
 }
+PREDICTS_TOKENS = ("causal", "masked", "seq2seq")
 
 
 def architecture_of(config: Mapping[str, Any]) -> Architecture:

@@ -16,7 +16,7 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource
-from vocabmove.models.checkpoint.architecture import Architecture, architecture_of, kind_of
+from vocabmove.models.checkpoint.architecture import PREDICTS_TOKENS, Architecture, architecture_of, kind_of
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.files import ModelFiles
 from vocabmove.models.checkpoint.layouts import find_layout
@@ -63,7 +63,7 @@ class Checkpoint:
         self.kind = kind_of(self.config, is_sentence="modules.json" in self.companions)
         self.layout = find_layout(self.stored, self.config, self.kind)
 
-        predicts_tokens = self.kind in ("causal", "masked", "seq2seq")
+        predicts_tokens = self.kind in PREDICTS_TOKENS
         self.tied = predicts_tokens and not self.layout.outputs
         self.has_head = self.tied or bool(self.layout.outputs)
         self.can_untie = self.tied and self.layout.untied_head is not None

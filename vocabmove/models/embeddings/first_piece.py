@@ -8,6 +8,7 @@ import numpy as np
 
 from vocabmove.core.move import Move
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.embeddings.change import head_of
 
 DECAY = 0.6  # each piece's weight in an input embedding, against the next piece's
 PSEUDO_COUNT = 0.5
@@ -17,7 +18,7 @@ LOGIT_MARGIN = 11.0
 
 def first_piece_embeddings(old: Embeddings, move: Move, counts: np.ndarray) -> Embeddings:
     """The head is untied. New tokens with one first piece share its probability in proportion to `counts`."""
-    head = (old.input if old.output is None else old.output).astype(np.float32)
+    head = head_of(old).astype(np.float32)
     output, prior = move.apply(head, combine="first"), log_shares(move, counts + PSEUDO_COUNT)
     if old.bias is not None:
         bias = move.apply(old.bias.astype(np.float32), combine="first") + prior

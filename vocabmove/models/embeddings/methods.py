@@ -22,9 +22,9 @@ from vocabmove.models.embeddings.training.distillation import distil
 from vocabmove.models.embeddings.training.head.stage import has_linear_head
 from vocabmove.models.embeddings.training.loop import Trained
 from vocabmove.models.embeddings.training.resources import require_resources
-from vocabmove.models.embeddings.training.schedule import WRITTEN_CORPUS, Schedule, schedule_for
+from vocabmove.models.embeddings.training.schedule import SYNTHETIC_CORPUS, Schedule, schedule_for
 from vocabmove.models.runtime.passages import sample
-from vocabmove.models.runtime.runner import Runner, kind_of
+from vocabmove.models.runtime.runner import Runner, runtime_kind
 from vocabmove.trainers.token_counts import count_ids
 
 # A head is fitted on at least this many tokens of corpus: in all, and for each new token.
@@ -125,7 +125,7 @@ def untying_notes(checkpoint: Checkpoint, embeddings: Embeddings) -> list[str]:
     ]
 
 
-def why_no_own_head(checkpoint: Checkpoint, config: TrainingConfig) -> str | None:
+def why_no_untied_head(checkpoint: Checkpoint, config: TrainingConfig) -> str | None:
     if checkpoint.kind != "causal":
         return f"this is a {checkpoint.kind} model, not a causal one"
     if checkpoint.tied and config.keep_tied:
@@ -151,7 +151,7 @@ def _noise(inputs: Inputs) -> Built:
 
 
 def _first_piece(inputs: Inputs) -> Built:
-    if reason := why_no_own_head(inputs.checkpoint, inputs.config):
+    if reason := why_no_untied_head(inputs.checkpoint, inputs.config):
         raise VocabMoveError(f'This method cannot be used, because {reason}. Use "auto" or "mean".')
     return Built(first_piece_embeddings(inputs.old, inputs.move, inputs.counts))
 
@@ -190,6 +190,7 @@ def _donor(inputs: Inputs) -> Built:
 
 
 def _distilled(inputs: Inputs) -> Built:
+    """Train with the original as the teacher. The table in `schedule.py` says which stages each move gets."""
     checkpoint, change, config = inputs.checkpoint, inputs.change, inputs.config
     if not len(change.trainable):
         return Built(inputs.mean, ("No token is new, so there was nothing to train.",))
@@ -199,36 +200,38 @@ def _distilled(inputs: Inputs) -> Built:
         checkpoint.kind == "causal" and not has_text and change.kept_share < LEAST_KEPT_WITHOUT_CORPUS
     )
 
-    def schedule(own_head: bool) -> Schedule:
-        amounts = schedule_for(change, kind_of(checkpoint), own_head=own_head)
-        return replace(amounts, written_corpus=WRITTEN_CORPUS * writes_text)
+    def schedule(untied_head: bool) -> Schedule:
+        amounts = schedule_for(change, runtime_kind(checkpoint), untied_head=untied_head)
+        return replace(amounts, synthetic_corpus=SYNTHETIC_CORPUS * writes_text)
 
     # A small extension leaves every old embedding alone, and so a tied head stays tied.
     is_large = change.replaces or not change.is_small
-    own_head = is_large and (has_text or writes_text) and not why_no_own_head(checkpoint, config)
-    require_resources(checkpoint, sum(schedule(own_head).costs().values()), config)
+    untied_head = is_large and (has_text or writes_text) and not why_no_untied_head(checkpoint, config)
+    require_resources(checkpoint, sum(schedule(untied_head).costs().values()), config)
     runner = Runner(checkpoint, config.device, config.dtype)
-    own_head = own_head and has_linear_head(runner)
+    untied_head = untied_head and has_linear_head(runner)
 
     start = inputs.mean if inputs.donor is None else _donor(inputs).embeddings
-    if own_head:
+    if untied_head:
         counts = inputs.counts if tokens else np.zeros(len(inputs.move.new))
         first = first_piece_embeddings(inputs.old, inputs.move, counts)
         start = first if inputs.donor is None else replace(first, input=start.input)
+    start = with_rows_from(start, inputs.mean, change.frozen(freeze_old=config.freeze_old))
     trained = distil(
         runner,
         change,
         passages,
-        schedule(own_head),
+        schedule(untied_head),
         config,
         old=inputs.old,
         start=_stored_like(start, inputs.old),
         baseline=inputs.mean,
     )
-    notes = [f"Trained {len(change.trainable):,} new embeddings. {trained.summary('the mean')}"]
-    if own_head and trained.improved and change.replaces:
+    summary = trained.summary("the mean")
+    notes = [f"Training of {len(change.trainable):,} new embeddings: {summary[0].lower()}{summary[1:]}"]
+    if untied_head and trained.improved and change.replaces:
         notes.append("The head was fitted to the corpus, so it leans towards such text.")
-    elif own_head and trained.improved and not config.freeze_old:
+    elif untied_head and trained.improved and not config.freeze_old:
         notes.append("Of the old embeddings, only the head's for the new tokens' first pieces changed.")
     return Built(trained.embeddings, tuple(notes), trained)
 
@@ -256,4 +259,6 @@ METHODS = {
 def recorded_method(record: Mapping[str, Any] | None) -> Method | None:
     """The method that a folder's record names, if the last thing done to the model was a move."""
     name = (record or {}).get("method")
+    if (record or {}).get("training", {}).get("improved") is False:
+        name = "mean"
     return METHODS.get("distilled" if name == "fitted" else name or "")  # as older records call it

@@ -9,7 +9,7 @@ from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.evaluation import agreement, losses, predictions
 from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.runtime.load import task_of
-from vocabmove.models.runtime.runner import Runner, kind_of
+from vocabmove.models.runtime.runner import Runner, runtime_kind
 
 if TYPE_CHECKING:
     from vocabmove.models.evaluation.run import Run
@@ -85,6 +85,6 @@ KINDS = (
 
 
 def model_kind(source: Checkpoint) -> ModelKind:
-    name = " ".join(filter(None, [task_of(source), kind_of(source)]))
+    name = " ".join(filter(None, [task_of(source), runtime_kind(source)]))
     # Any other model gets what its files alone can show, and loading it says why it cannot be run.
     return next((kind for kind in KINDS if kind.name == name), ModelKind(name))

@@ -12,6 +12,7 @@ import numpy as np
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoint import record
+from vocabmove.models.checkpoint.architecture import PREDICTS_TOKENS
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.runtime.load import choose_device, choose_dtype, load_network, require_torch, task_of
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     Hook = Callable[[Tensor], Tensor]
 
 LONGEST_WINDOW = 1024
-PREDICT_TOKENS = ("causal", "masked", "seq2seq")
 
 
 def open_runner(
@@ -50,14 +50,14 @@ class Runner:
 
     def __init__(self, source: Checkpoint, device: str | None = None, dtype: str | None = None) -> None:
         self.source, self.vocabulary = source, source.vocabulary
-        self.kind = kind_of(source)
+        self.kind = runtime_kind(source)
         self.task = task_of(source)
         self.device = choose_device(device)
         self.dtype = choose_dtype(source, dtype, self.device)
         self.network = load_network(source, self.device, self.dtype)
         self.body = _body(self.network)
         self.embedding = self.body.get_input_embeddings()
-        self.head = self.network.get_output_embeddings() if self.kind in PREDICT_TOKENS else None
+        self.head = self.network.get_output_embeddings() if self.kind in PREDICTS_TOKENS else None
         self.size = len(self.vocabulary)  # of the embeddings in use, without padding rows
         self.positions = _positions(source, self.network)
         self.context = min(self.positions, LONGEST_WINDOW)
@@ -68,7 +68,7 @@ class Runner:
         return int(self.network.generation_config.decoder_start_token_id)
 
     @cached_property
-    def probe(self) -> Any:
+    def distillation_layer(self) -> Any:
         """The layer whose hidden states training matches: a third of the way up.
 
         That does as well as the top. A sentence encoder's product is its top layer, so there it is the body.
@@ -155,7 +155,7 @@ class Runner:
         return np.concatenate(found)
 
     def hidden_states(self, texts: Sequence[Sequence[int]]) -> Tensor:
-        """Those of the `probe` layer, as texts by positions by width. No layer above it is run."""
+        """Those of the distillation layer, as texts by positions by width. No layer above it is run."""
         seen: list[Tensor] = []
         with self.watching(seen, stop=True), suppress(_Stop):
             self.body(**self.inputs(texts))
@@ -163,14 +163,14 @@ class Runner:
 
     @contextmanager
     def watching(self, seen: list[Tensor], *, stop: bool = False) -> Iterator[None]:
-        """`seen` gets the `probe` layer's hidden states whenever the network runs."""
+        """`seen` gets the distillation layer's hidden states whenever the network runs."""
 
         def keep(_: Any, inputs: Any, output: Any) -> None:
             seen.append((output if hasattr(output, "shape") else output[0]).float())
             if stop:
                 raise _Stop
 
-        with self.probe.register_forward_hook(keep):
+        with self.distillation_layer.register_forward_hook(keep):
             yield
 
     def embed(self, texts: Sequence[Sequence[int]]) -> Tensor:
@@ -198,7 +198,7 @@ class _Stop(Exception):
     pass
 
 
-def kind_of(source: Checkpoint) -> str:
+def runtime_kind(source: Checkpoint) -> str:
     """An encoder with no head is run as a sentence encoder."""
     return "sentence" if source.kind == "encoder" else source.kind
 

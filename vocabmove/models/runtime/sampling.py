@@ -15,10 +15,7 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 
 def set_aside(items: Sequence[T]) -> tuple[list[T], list[T]]:
-    """The items to learn from, and every tenth item to validate on.
-
-    Moving and calibrating set the same ones aside, so that neither validates on what the other learned from.
-    """
+    """The items to learn from, and every tenth item to validate on."""
     first = min(VALIDATION_STEP, len(items)) - 1
     learn = [item for index, item in enumerate(items) if index % VALIDATION_STEP != first]
     return learn, list(items[first::VALIDATION_STEP])

@@ -17,15 +17,15 @@ LONGEST_PAIR = 160  # tokens
 
 
 class Pair(NamedTuple):
-    """The teacher reads `old` and the student `ids`, both in the aligner's joint vocabulary.
+    """The teacher reads `teacher_ids` and the student `ids`, both in the aligner's joint vocabulary.
 
-    Each of `ends` is a place in `old` and a place in `ids` up to which they spell the same text.
+    Each of `ends` is a position in each, teacher first, up to which they spell the same text.
     """
 
-    old: list[int]
+    teacher_ids: list[int]
     ids: list[int]
     ends: list[tuple[int, int]]
-    scored_from: int = 0  # a place in `old`, before which the text is only a made-up prompt
+    scored_from: int = 0  # the teacher's position, before which the text is only a made-up prompt
     source: Pair | None = None  # for a decoder, what the encoder reads
 
     @property
@@ -120,9 +120,9 @@ def _boundaries(located: Located) -> dict[int, int]:
 
 
 def with_echoes_spelled(pair: Pair) -> Pair:
-    """After the prompt, the student reads the old tokens too, which teaches an embedding its own spelling."""
+    """An echo is a later mention of a term. Read in the old tokens, it teaches the term its own spelling."""
     theirs, ours = next(end for end in pair.ends if end[0] >= pair.scored_from)
-    rest = pair.old[theirs + 1 :]
+    rest = pair.teacher_ids[theirs + 1 :]
     ends = [end for end in pair.ends if end[1] <= ours]
     ends += [(theirs + step, ours + step) for step in range(1, len(rest) + 1)]
     return pair._replace(ids=[*pair.ids[: ours + 1], *rest], ends=ends)

@@ -21,7 +21,7 @@ from vocabmove.models.runtime.windows import TRAINING_WINDOW, Window, start_id, 
 from vocabmove.trainers.token_counts import count_ids
 
 if TYPE_CHECKING:
-    from vocabmove.models.embeddings.training.prompts import Writer
+    from vocabmove.models.embeddings.training.prompts import TextGenerator
 
 STEP_TOKENS = 256
 LENGTHS = (100, 100, 200, 400)  # characters; embeddings that met one length alone would come to suit it
@@ -66,7 +66,7 @@ class PairData(NamedTuple):
     def sample(self, tokens: int, draw: random.Random) -> list[Pair]:
         return _first(draw.sample(self.training, len(self.training)), tokens)
 
-    def batches(self, tokens: int, draw: random.Random) -> list[list[Pair]]:
+    def steps(self, tokens: int, draw: random.Random) -> list[list[Pair]]:
         """About that many tokens in a seeded order. Few pairs come round again, in smaller batches."""
         tokens = min(tokens, MOST_EPOCHS * self.tokens)
         size = min(STEP_TOKENS, max(tokens // 48, STEP_TOKENS // 4))
@@ -80,28 +80,33 @@ class PairData(NamedTuple):
 
 
 def gather_pairs(
-    aligner: Aligner, passages: Sequence[str], writer: Writer, schedule: Schedule, draw: random.Random
+    aligner: Aligner,
+    passages: Sequence[str],
+    generator: TextGenerator,
+    schedule: Schedule,
+    draw: random.Random,
 ) -> PairData:
     trainable, lengths = (
         aligner.change.trainable.tolist(),
         LENGTHS[:1] if aligner.change.is_small else LENGTHS,
     )
-    # A model learns to repeat a term only from echoes, so a few terms get prompts even with a corpus.
-    is_few = len(trainable) * PROMPTS[0] <= 2 * schedule.prompts
-    tokens = schedule.hidden_states // MOST_EPOCHS if is_few else schedule.hidden_states
+    # A model learns to repeat a term only from texts that do, so a few terms get prompts even with a corpus.
+    all_get_prompts = len(trainable) * PROMPTS.each <= 2 * schedule.prompts
+    tokens = schedule.hidden_states // MOST_EPOCHS if all_get_prompts else schedule.hidden_states
     learn, aside = set_aside(passages)
     found = _from_corpus(aligner, learn, tokens, lengths, draw)
     check = _from_corpus(aligner, aside, min(VALIDATION_PAIR_TOKENS, tokens // 8), lengths, draw)
 
     met = {id for pair in found for id in pair.ids}
-    wanting = trainable if is_few else [id for id in trainable if aligner.joint_ids[id] not in met]
-    if wanting and (schedule.written_corpus or not schedule.head):
-        texts = writer.prompts(aligner.move.new, *_shares(aligner, wanting, schedule, _length(found)))
+    wanting = trainable if all_get_prompts else [id for id in trainable if aligner.joint_ids[id] not in met]
+    if wanting and (schedule.synthetic_corpus or not schedule.head):
+        texts = generator.prompts(aligner.move.new, *_shares(aligner, wanting, schedule, _length(found)))
         made = [aligner.prompted(pair) for pair in aligner.pairs(texts)]
         # With one prompt each, a token that was set aside would never be trained.
         more, more_aside = set_aside(draw.sample(made, len(made)))
         found += more if len(made) >= 2 * len(wanting) else made
         check += _first(more_aside, VALIDATION_PAIR_TOKENS // 2)
+    # With too little text to set any aside, the same pairs must serve for both.
     return PairData(found or check, check or found[:4])
 
 

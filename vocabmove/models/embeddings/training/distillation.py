@@ -18,7 +18,7 @@ from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.data import PairData, WindowData, gather_pairs
 from vocabmove.models.embeddings.training.head.stage import HeadStage
 from vocabmove.models.embeddings.training.loop import GradientStage, Stage, Trained, train
-from vocabmove.models.embeddings.training.prompts import Writer
+from vocabmove.models.embeddings.training.prompts import TextGenerator
 from vocabmove.models.embeddings.training.schedule import Schedule
 from vocabmove.models.embeddings.training.student import LearningRates, Student, standardised
 from vocabmove.models.runtime.runner import Runner
@@ -41,25 +41,25 @@ def distil(
     start: Embeddings,
     baseline: Embeddings,
     resumed: bool = False,
-    fresh_head: bool = True,
+    reset_head: bool = True,
 ) -> Trained:
     """The teacher is the runner's network on the `old` embeddings, and the student the same from `start`.
 
     A `resumed` run has an earlier move's folder, and so no embeddings for the tokens that it dropped.
-    Unless `fresh_head`, the head of `start` has been fitted before, and is its own teacher.
+    An untied head starts again from `old` if `reset_head`, and otherwise goes on from `start`.
     """
     old_vocabulary, draw = change.move.old, random.Random(config.seed)
     around = ([start_id(old_vocabulary)], []) if runner.kind == "causal" else framing(old_vocabulary)
     aligner = Aligner(change, old, around, runner.context, knows_dropped=not resumed)
     with Budget(schedule.costs(), config.minutes) as budget:
-        writer = Writer(runner, budget, config.seed)
-        if schedule.written_corpus:
-            passages = [*passages, *writer.general_text(schedule.written_corpus, "written corpus")]
-        data = gather_pairs(aligner, passages, writer, schedule, draw)
+        generator = TextGenerator(runner, budget, config.seed)
+        if schedule.synthetic_corpus:
+            passages = [*passages, *generator.general_text(schedule.synthetic_corpus, "synthetic corpus")]
+        data = gather_pairs(aligner, passages, generator, schedule, draw)
         if not data.training and not schedule.head:
             raise VocabMoveError("No text was found that holds a new token. Pass a corpus that uses them.")
-        replay = writer.general_text(schedule.replay, "replay")
-        decoded = writer.outputs(aligner, data, schedule.next_token) if runner.kind == "seq2seq" else data
+        replay = generator.general_text(schedule.replay, "replay")
+        decoded = generator.outputs(aligner, data, schedule.next_token) if runner.kind == "seq2seq" else data
 
         stages: list[Stage] = []
         if data.training:
@@ -68,8 +68,10 @@ def distil(
             stages += _gradient_stages(runner, aligner, data, decoded, replayed, schedule, draw)
         if schedule.head:
             windows = WindowData(change.move.new, passages, runner.context, schedule.head)
-            chosen, teacher = windows.sample(schedule.head, draw), old if fresh_head else None
-            stages.append(HeadStage(runner, change, windows, chosen, config, replay=replay, teacher=teacher))
+            chosen, origin = windows.sample(schedule.head, draw), old if reset_head else None
+            stages.append(
+                HeadStage(runner, change, windows, chosen, config, replay=replay, reset_from=origin)
+            )
             validate = validation.mean_loss(runner, losses.cross_entropy, batches(windows.validation))
         else:
             pairs = [pair.source or pair for pair in decoded.validation]
@@ -114,7 +116,7 @@ def _gradient_stages(
         first |= suppression
         if runner.kind != "causal":
             first["anchor"] = losses.AnchorLoss(runner, aligner, data.sample(ANCHOR_TOKENS, draw))
-    steps = data.batches(schedule.hidden_states, draw)
+    steps = data.steps(schedule.hidden_states, draw)
     yield GradientStage("hidden states", first, steps, student(HIDDEN_STATE_RATES))
 
     if schedule.next_token and decoded.training:
@@ -123,5 +125,5 @@ def _gradient_stages(
             **hidden,
             **suppression,
         }
-        steps = decoded.batches(schedule.next_token, draw)
+        steps = decoded.steps(schedule.next_token, draw)
         yield GradientStage("next token", second, steps, student(NEXT_TOKEN_RATES, trains_head=True))

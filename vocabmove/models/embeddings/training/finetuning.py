@@ -66,13 +66,13 @@ def finetune(
         return (window for text in shuffled for window in mask_words(runner, text, draw.getrandbits(32))[0])
 
     learn, aside = set_aside(passages)
-    checks = _in_batches(examples(aside, windows.validation), windows.validation_tokens, cut=False)
+    checks = _take_batches(examples(aside, windows.validation), windows.validation_tokens, cut=False)
     # Left as it is, an unfitted head's errors would be trained into the input embeddings.
-    first = min(tokens // 4, HEAD[-1]) if fit_head and not head_is_fitted else 0
-    for_the_head = list(chain(*_in_batches(windows.sample(first, draw), first, cut=True))) if first else []
+    first = min(tokens // 4, HEAD.most) if fit_head and not head_is_fitted else 0
+    for_the_head = list(chain(*_take_batches(windows.sample(first, draw), first, cut=True))) if first else []
     first = sum(len(window.ids) for window in for_the_head)
     epochs = takewhile(bool, (list(examples(learn, windows.training)) for _ in count()))
-    steps = _in_batches(chain.from_iterable(epochs), min(tokens, MOST_TOKENS) - first, cut=True)
+    steps = _take_batches(chain.from_iterable(epochs), min(tokens, MOST_TOKENS) - first, cut=True)
     if not checks or not steps:
         raise VocabMoveError(
             "The corpus has too few words to both learn from and validate on. Pass more text."
@@ -92,7 +92,7 @@ def finetune(
         stages.insert(0, HeadStage(runner, change, windows, for_the_head, config, name="first head"))
         costs = head_costs(first, 0, "first head") | costs
     if fit_head:
-        seen = list(chain(*steps[: 2 * HEAD[-1] // STEP_TOKENS]))
+        seen = list(chain(*steps[: 2 * HEAD.most // STEP_TOKENS]))
         stages.append(HeadStage(runner, change, windows, seen, config, seen_before=True))
         costs |= head_costs(sum(len(window.ids) for window in seen), 0)
     with Budget(costs, config.minutes) as budget:
@@ -117,7 +117,7 @@ def _sentences(
         yield Pair(old, new, [])
 
 
-def _in_batches(examples: Iterable[Example], tokens: int, *, cut: bool) -> list[list[Example]]:
+def _take_batches(examples: Iterable[Example], tokens: int, *, cut: bool) -> list[list[Example]]:
     """The first examples, up to that many tokens. With `cut`, the last is cut short or left out."""
     found: list[list[Example]] = []
     size = STEP_TOKENS

@@ -54,7 +54,10 @@ class Trained:
         return f"{opening} Validation loss went from {losses}, kept at {kept:,} tokens."
 
     def record(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in ("tokens", "interrupted", "out_of_time", "history")}
+        return {
+            name: getattr(self, name)
+            for name in ("tokens", "improved", "interrupted", "out_of_time", "history")
+        }
 
 
 def train(

@@ -38,7 +38,7 @@ class CosineLoss:
         import torch
 
         with torch.no_grad():
-            wanted = self.teacher.embed([pair.old for pair in batch.examples])
+            wanted = self.teacher.embed([pair.teacher_ids for pair in batch.examples])
         return 1 - (batch.runner.embed([pair.ids for pair in batch.examples]) * wanted).sum(dim=1).mean()
 
 
@@ -72,11 +72,11 @@ class HiddenStateLoss:
         import torch
 
         known = self._cached if self._cache else {}
-        if unread := [pair.old for pair in pairs if tuple(pair.old) not in known]:
+        if unread := [pair.teacher_ids for pair in pairs if tuple(pair.teacher_ids) not in known]:
             with torch.no_grad():
                 states = self.runner.hidden_states(unread)
             known.update((tuple(ids), row[: len(ids)]) for ids, row in zip(unread, states, strict=True))
-        return [known[tuple(pair.old)] for pair in pairs]
+        return [known[tuple(pair.teacher_ids)] for pair in pairs]
 
     def _distances(self, pairs: Sequence[Pair], padded: Tensor) -> tuple[Tensor, Tensor | float]:
         import torch
@@ -151,14 +151,18 @@ class NextTokenKL:
         import torch
 
         def key(pair: Pair) -> tuple[int, ...]:
-            return (*pair.old, -pair.scored_from - 1, *(pair.source.old if pair.source else ()))
+            return (
+                *pair.teacher_ids,
+                -pair.scored_from - 1,
+                *(pair.source.teacher_ids if pair.source else ()),
+            )
 
         if unread := [pair for pair in pairs if key(pair) not in self._cached]:
             with torch.no_grad():
                 logits = self.runner.logits([_teachers_window(pair) for pair in unread])[0]
-            chances = (logits[:, : self.old_size] + self._unreachable).softmax(dim=1)
-            sizes = [len(pair.old) - 1 - pair.scored_from for pair in unread]
-            values, ids = (part.split(sizes) for part in chances.topk(min(self.TOP_K, self.old_size)))
+            probabilities = (logits[:, : self.old_size] + self._unreachable).softmax(dim=1)
+            sizes = [len(pair.teacher_ids) - 1 - pair.scored_from for pair in unread]
+            values, ids = (part.split(sizes) for part in probabilities.topk(min(self.TOP_K, self.old_size)))
             self._cached.update(zip(map(key, unread), zip(values, ids, strict=True), strict=True))
         chosen = [
             [
@@ -206,7 +210,9 @@ class AnchorLoss:
 
     def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
         batches = in_batches(pairs, self.BLOCK)
-        found = [runner.states([_self_supervised(runner, pair.old) for pair in batch]) for batch in batches]
+        found = [
+            runner.states([_self_supervised(runner, pair.teacher_ids) for pair in batch]) for batch in batches
+        ]
         states = runner.tensor(np.concatenate(found))
         totals, count = _log_totals(runner, states, len(aligner.move.old)), -(-len(states) // self.BLOCK)
         self._blocks = cycle([(states[at::count], totals[at::count]) for at in range(count)])
@@ -224,8 +230,8 @@ class AnchorLoss:
 
 
 def _teachers_window(pair: Pair) -> Window:
-    targets = [UNSCORED] * pair.scored_from + pair.old[pair.scored_from + 1 :] + [UNSCORED]
-    return Window(pair.old, targets, pair.source.old if pair.source else None)
+    targets = [UNSCORED] * pair.scored_from + pair.teacher_ids[pair.scored_from + 1 :] + [UNSCORED]
+    return Window(pair.teacher_ids, targets, pair.source.teacher_ids if pair.source else None)
 
 
 def _self_supervised(runner: Runner, ids: list[int]) -> Window:

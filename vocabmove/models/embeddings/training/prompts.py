@@ -75,7 +75,7 @@ OTHER_QUESTIONS = (
 )
 
 
-class Writer:
+class TextGenerator:
     """Writes with the runner's model as it is loaded, and in its chat format too, if it has one."""
 
     def __init__(self, runner: Runner, budget: Budget, seed: int) -> None:
@@ -116,15 +116,18 @@ class Writer:
         prefixes = cycle([task["prefix"] for task in tasks.values() if "prefix" in task] or [""])
 
         def prompted(pairs: Sequence[Pair]) -> list[Pair]:
-            texts = (old.decode(pair.old[len(before) : len(pair.old) - len(after)]) for pair in pairs)
+            texts = (
+                old.decode(pair.teacher_ids[len(before) : len(pair.teacher_ids) - len(after)])
+                for pair in pairs
+            )
             return list(aligner.pairs(next(prefixes) + text for text in texts))
 
         sources = prompted(data.sample(tokens // (MOST_EPOCHS // 2), random.Random(self.seed)))
         found = []
         for _, batch in self.budget.steps("outputs", in_batches(sources, 1024)):
-            longest = min(max(len(pair.old) for pair in batch) * 3 // 2, aligner.room - 1)
+            longest = min(max(len(pair.teacher_ids) for pair in batch) * 3 // 2, aligner.room - 1)
             for source, ids in zip(
-                batch, greedy_ids(runner, [pair.old for pair in batch], longest), strict=True
+                batch, greedy_ids(runner, [pair.teacher_ids for pair in batch], longest), strict=True
             ):
                 for pair in aligner.pairs([old.decode(ids)]):
                     found.append(_for_the_decoder(pair, source, runner.decoder_start))
@@ -150,7 +153,7 @@ class Writer:
 def _for_the_decoder(pair: Pair, source: Pair, start: int) -> Pair:
     """The text after the decoder's start token, less its end token, since it may have been cut short."""
     ends = [(0, 0), *((theirs + 1, ours + 1) for theirs, ours in pair.ends[:-1])]
-    old, ids = [start, *pair.old][: ends[-1][0] + 1], [start, *pair.ids][: ends[-1][1] + 1]
+    old, ids = [start, *pair.teacher_ids][: ends[-1][0] + 1], [start, *pair.ids][: ends[-1][1] + 1]
     return Pair(old, ids, ends, source=source)
 
 

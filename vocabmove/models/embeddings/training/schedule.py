@@ -1,27 +1,45 @@
-"""Which stages a distillation has, and how many tokens each gets. The amounts grow with the new tokens."""
+"""Which stages a distillation has, and how many tokens each gets.
+
+| Model and move                          | Stages                         | LM head          |
+|-----------------------------------------|--------------------------------|------------------|
+| Causal: a large extension, with text    | hidden states, head            | untied           |
+| Causal: a replacement                   | hidden states, head            | untied           |
+| Causal: any other, or a head kept tied  | hidden states, next token      | as it was        |
+| Encoder-decoder                         | hidden states, next token      | as it was        |
+| Masked, sentence encoder or classifier  | hidden states                  | as it was        |
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from vocabmove.models.embeddings.change import Change
 
-# For each amount: how much for each new token, the least in all, and the most.
-HIDDEN_STATES = (64, 0, 40_960)
-SENTENCE_HIDDEN_STATES = (
+
+class Amount(NamedTuple):
+    """How many tokens of training for each new token, and the bounds on them all."""
+
+    each: int
+    least: int
+    most: int
+
+
+HIDDEN_STATES = Amount(64, 0, 40_960)
+SENTENCE_HIDDEN_STATES = Amount(
     96,
     0,
     131_072,
 )  # such encoders are small, and every position counts in their output
-HEAD = (16, 4_096, 20_480)
-HEAD_REPLAY = (4, 1_024, 4_096)
+HEAD = Amount(16, 4_096, 20_480)
+HEAD_REPLAY = Amount(4, 1_024, 4_096)
 # Where the new tokens are few, each gets more: the shared map has nothing to pool.
-FEW_HIDDEN_STATES = (640, 0, 12_288)
-NEXT_TOKEN = (768, 0, 16_384)
-DECODER_NEXT_TOKEN = (256, 0, 8_192)
-SUPPRESSION_REPLAY = (128, 1_024, 2_048)
-PROMPTS = (12, 0, 192)  # texts, not tokens
-WRITTEN_CORPUS = 8_192
+FEW_HIDDEN_STATES = Amount(640, 0, 12_288)
+NEXT_TOKEN = Amount(768, 0, 16_384)
+DECODER_NEXT_TOKEN = Amount(256, 0, 8_192)
+SUPPRESSION_REPLAY = Amount(128, 1_024, 2_048)
+PROMPTS = Amount(12, 0, 192)  # texts, not tokens
+SYNTHETIC_CORPUS = 8_192
 
 
 @dataclass(frozen=True)
@@ -31,7 +49,7 @@ class Schedule:
     hidden_states: int
     head: int = 0
     next_token: int = 0
-    written_corpus: int = 0  # that the original writes, where the user's is too short
+    synthetic_corpus: int = 0  # that the original writes, where the user's is too short
     replay: int = 0
     prompts: int = 0
     learning_rate: float = 1  # as a multiple of the usual
@@ -39,7 +57,7 @@ class Schedule:
     def costs(self) -> dict[str, float]:
         """Each step of the run in order, roughly, in forward passes of one token."""
         return {
-            "written corpus": self.written_corpus * 2.5,
+            "synthetic corpus": self.synthetic_corpus * 2.5,
             "prompts": self.prompts * 48,
             "replay": self.replay * 2.5,
             "outputs": self.next_token * (not self.prompts),
@@ -63,15 +81,14 @@ def head_costs(tokens: int, replay: int, name: str = "head") -> dict[str, float]
     return {f"{name} states": 1.1 * tokens + replay, name: 0.6 * tokens}
 
 
-def schedule_for(change: Change, kind: str, *, own_head: bool) -> Schedule:
-    def amount(rule: tuple[int, int, int]) -> int:
-        each, least, most = rule
-        return min(max(each * len(change.trainable), least), most)
+def schedule_for(change: Change, kind: str, *, untied_head: bool) -> Schedule:
+    def amount(rule: Amount) -> int:
+        return min(max(rule.each * len(change.trainable), rule.least), rule.most)
 
     hidden = amount(SENTENCE_HIDDEN_STATES if kind == "sentence" else HIDDEN_STATES)
-    if own_head:
+    if untied_head:
         if change.replaces:  # the whole head learns then, however few tokens were built
-            return Schedule(hidden, head=HEAD[-1])
+            return Schedule(hidden, head=HEAD.most)
         return Schedule(hidden, head=amount(HEAD), replay=amount(HEAD_REPLAY))
     hidden = max(hidden, amount(FEW_HIDDEN_STATES))
     if kind != "causal":

@@ -155,7 +155,7 @@ class Batch:
 
     @property
     def hidden_states(self) -> Tensor:
-        """Those of the runner's `probe` layer. The layers above it are not run for this."""
+        """Those of the runner's distillation layer. The layers above it are not run for this."""
         if not self._hidden_states:
             self._hidden_states.append(self.runner.hidden_states([example.ids for example in self.examples]))
         return self._hidden_states[0]

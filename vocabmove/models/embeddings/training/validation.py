@@ -57,7 +57,7 @@ def _changed_outputs(runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) ->
         return [b"".join(pieces[id].spaced for id in ids) for ids in greedy_ids(runner, texts, OUTPUT_TOKENS)]
 
     runner.use(aligner.old)
-    wanted = outputs([pair.old for pair in pairs])
+    wanted = outputs([pair.teacher_ids for pair in pairs])
 
     def validate(state: Embeddings) -> float:
         runner.use(aligner.join(state))
@@ -76,9 +76,9 @@ def _masked_kl(batch: Batch, old_size: int) -> Tensor:
     def logits(side: int) -> Tensor:
         windows = []
         for pair in batch.examples:
-            ids = list(pair.ids if side else pair.old)
+            ids = list(pair.ids if side else pair.teacher_ids)
             targets = [UNSCORED] * len(ids)
-            shared = [end for end in pair.ends if pair.old[end[0]] == pair.ids[end[1]]]
+            shared = [end for end in pair.ends if pair.teacher_ids[end[0]] == pair.ids[end[1]]]
             for end in shared[1::MASK_EVERY]:
                 ids[end[side]], targets[end[side]] = mask, 0
             windows.append(Window(ids, targets))
@@ -95,7 +95,7 @@ def _output_error(batch: Batch) -> Tensor:
     runner, errors = batch.runner, []
     for pair in batch.examples:  # one at a time, since not every classifier can be padded
         network = runner.network if runner.task == "sequence" else runner.body
-        theirs, ours = (network(**runner.inputs([ids]))[0][0].float() for ids in (pair.old, pair.ids))
+        theirs, ours = (network(**runner.inputs([ids]))[0][0].float() for ids in (pair.teacher_ids, pair.ids))
         if runner.task != "sequence":
             theirs, ours = theirs[[end[0] for end in pair.ends]], ours[[end[1] for end in pair.ends]]
         errors.append((theirs - ours).square().mean())

@@ -33,7 +33,7 @@ class Errors(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """`others` is the log of the total of the tokens that stay, and `teacher` the rows that are trusted."""
+    """`others` is the logsumexp of the frozen tokens' logits, and `teacher` the starting head's rows."""
 
     states: Tensor
     others: Tensor

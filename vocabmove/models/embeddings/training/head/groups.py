@@ -37,7 +37,7 @@ def find_groups(
     counts: np.ndarray,
     replay_counts: np.ndarray,
     *,
-    is_fresh: bool,
+    is_reset: bool,
     freeze_old: bool,
 ) -> Groups:
     """After an extension, the new tokens and their first pieces. After a replacement, all ordinary tokens.
@@ -64,8 +64,8 @@ def find_groups(
         ~np.isin(active, change.frozen(freeze_old=freeze_old)),
         first[active],
         _features(change, embeddings, active, counts[active], is_built[active], prior[active]),
-        prior[active] * is_fresh,
-        replay_prior[active] * is_fresh,
+        prior[active] * is_reset,
+        replay_prior[active] * is_reset,
         counts[active] / counts.sum(),
     )
 

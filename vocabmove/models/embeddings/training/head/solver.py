@@ -1,6 +1,9 @@
 """A solver for an untied head: tell the new tokens apart, and disturb nothing else.
 
 Tokens that begin with one old piece are a group, and together they should be as likely as that piece was.
+The loss at each position is a cross-entropy in two parts, -log P(group) - log P(token | group). The target of
+each part is `Trust` times the starting head's distribution, plus the rest on the token that came next.
+
 Each step regresses the head's errors on the hidden states in a few ways, and a Newton step on validation text
 decides how much of each correction to take. Adam does worse in the same time: see docs/figures/quality.md.
 """
@@ -141,9 +144,9 @@ class HeadSolver:
             for errors in sample.errors(self.rows):
                 changes = (corrections.flatten(0, 1) @ errors.states.T).view(count, len(self.rows), -1)
                 slope += changes.flatten(1) @ (errors.between + errors.within)[:-1].flatten()
-                totals, chances = errors.probabilities.sum(dim=0), errors.probabilities[:-1]
-                means = (changes * chances).sum(dim=1) / totals
-                centred = changes.sub_(means[:, None]).mul_(chances.sqrt()).flatten(1)
+                totals, probabilities = errors.probabilities.sum(dim=0), errors.probabilities[:-1]
+                means = (changes * probabilities).sum(dim=1) / totals
+                centred = changes.sub_(means[:, None]).mul_(probabilities.sqrt()).flatten(1)
                 curvature += centred @ centred.T + (means * errors.probabilities[-1]) @ means.T
         scale = curvature.diagonal().sqrt() + 1e-12
         damped = curvature / scale / scale[:, None] + DAMPING * torch.eye(count).to(scale)

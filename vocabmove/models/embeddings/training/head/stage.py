@@ -27,7 +27,7 @@ LEAST_GAIN = 3  # in nats over all validation text: chance alone gains about thi
 class HeadStage:
     """Learns from `windows` of the corpus and from `replay`, which keeps the head right on general text.
 
-    With the old embeddings as `teacher`, the head starts again from those. `seen_before` says that an
+    With the old embeddings as `reset_from`, the head starts again from those. `seen_before` says that an
     earlier stage has already counted the windows' tokens.
     """
 
@@ -37,7 +37,7 @@ class HeadStage:
     windows: Sequence[Example]
     config: TrainingConfig
     replay: Sequence[str] = ()
-    teacher: Embeddings | None = None
+    reset_from: Embeddings | None = None
     name: str = "head"
     seen_before: bool = False
 
@@ -50,10 +50,10 @@ class HeadStage:
             start,
             self.corpus.counts,
             count_ids(replayed, len(new)),
-            is_fresh=self.teacher is not None,
+            is_reset=self.reset_from is not None,
             freeze_old=self.config.freeze_old,
         )
-        state = self._from_first_pieces(start, self.teacher, groups.active) if self.teacher else start
+        state = self._from_first_pieces(start, self.reset_from, groups.active) if self.reset_from else start
         runner.use(state)
         check = self._observe(self.corpus.validation)
         replay = [w for ids in replayed for w in training_windows([ids], start_id(new), runner.context)]
