@@ -99,7 +99,7 @@ def test_like_one_of_our_own_is_that_scheme(scheme):
 
 
 def test_a_corpus_that_runs_out_says_so():
-    with pytest.warns(vm.VocabMoveWarning, match="25 rows, short of 100"):
+    with pytest.warns(vm.VocabMoveWarning, match="25 tokens, short of 100"):
         assert len(vm.fit(FOUR_WORDS, size=100)) == 25
 
 
@@ -110,8 +110,8 @@ def test_a_corpus_that_runs_out_says_so():
         (["", " \n"], {}, "empty"),
         (["", " \n"], {"scheme": "byte-bpe"}, "empty"),
         ("low lower", {}, r"\[text\].*read_corpus\(path\)"),
-        (FOUR_WORDS, {"size": 11}, "need 12 rows"),
-        (FOUR_WORDS, {"size": 255, "scheme": "byte-bpe"}, "need 256 rows"),
+        (FOUR_WORDS, {"size": 11}, "need 12 tokens"),
+        (FOUR_WORDS, {"size": 255, "scheme": "byte-bpe"}, "need 256 tokens"),
         (FOUR_WORDS, {"size": 20, "merges": 3}, "not both"),
         (FOUR_WORDS, {"size": "20"}, "whole number"),
         (FOUR_WORDS, {"merges": -1}, "whole number"),

@@ -168,7 +168,7 @@ def test_a_word_keeps_the_last_space_of_a_run_and_every_digit_keeps_its_row():
         ({"byte_fallback": "false"}, "True or False"),
         ({"byte_fallback": True, "scheme": "wordpiece"}, "needs BPE"),
         ({"keep": ["low"], "drop": ["low"]}, "both keep and drop"),
-        ({"keep": ["zebra"], "size": 12}, "keep takes 1 of the 12 rows"),
+        ({"keep": ["zebra"], "size": 12}, "keep takes 1 of the 12 tokens"),
         ({"drop": ["l"], "scheme": "byte-bpe"}, "nothing else can spell"),
     ],
 )

@@ -49,8 +49,8 @@ def fit(
 
     Args:
         texts: Strings, such as a list or the result of `read_corpus`, or a mapping of word counts.
-        size: The number of rows, including the alphabet and the special tokens.
-        merges: The number of rows to learn, beyond the alphabet and the special tokens.
+        size: The number of tokens, including the alphabet and the special tokens.
+        merges: The number of tokens to learn, beyond the alphabet and the special tokens.
         scheme: One of those below. By default it is "bpe", or the scheme of `like`.
         like: A vocabulary whose pipeline, markers, special tokens and rules the new one takes.
         pattern: What cuts text into words: "gpt2", "llama3", "marks" (which keeps combining marks inside
@@ -71,7 +71,7 @@ def fit(
         "wordpiece": Merges chosen by likelihood, with `##` before each inner piece.
         "word": The most frequent whole words.
         "dh-bpe", "pruned-bpe": Learn too many merges and keep those that are used. Options: `overshoot`
-            (candidates for each row), `ratio` (the uses that a token needs) and `protect_spaces`.
+            (candidates for each token), `ratio` (the uses that a token needs) and `protect_spaces`.
         "mingram", "mingram-pp": Learn too many merges and drop the least useful. Option: `overshoot`.
         "affinity": Choose among all frequent substrings. Option: `ratio` (how rare a candidate may be).
 
@@ -116,7 +116,7 @@ def fit(
     vocabulary = Vocabulary(fitted.spec, fitted.settings)
     warn_of_reserved(trainer.given, len(vocabulary))
     if wanted is not None and len(vocabulary) < wanted:
-        message = f"The corpus ran out of things to learn at {len(vocabulary):,} rows, short of {wanted:,}."
+        message = f"The corpus ran out of things to learn at {len(vocabulary):,} tokens, short of {wanted:,}."
         warnings.warn(f"{message} More text would fill the rest.", VocabMoveWarning, stacklevel=2)
     return vocabulary
 

@@ -26,7 +26,7 @@ Cut = tuple[str, str]  # two character classes: a text may be cut between any su
 
 _SPACE_CUTS = [(r"\S", r"[ \t]"), (r"[\p{L}\p{N}]", r"\s")]
 _RUN_CUTS = [*_SPACE_CUTS, (r"\p{L}", r"[^\p{L}]"), (r"\p{N}", r"[^\p{N}]")]
-_LLAMA3_CUTS = [*_RUN_CUTS, (r"[\r\n]", r"\S")]
+_LLAMA3_CUTS = [*_RUN_CUTS, (r"[\r\n]", r"\S"), (r"[^\s\p{N}]", r"\p{N}")]
 _O200K = (
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
@@ -230,13 +230,13 @@ def _compile(regex: str, joined: str) -> re.Pattern[str]:
 
 @cache
 def _ranges(character_class: str, page: int) -> str:
+    """The members of the class on one page of code points, as in `A-Za-z`."""
     if 0xD800 <= page * _PAGE < 0xE000:  # surrogates
         return ""
-    codes = codes_of(
-        characters_in(character_class, "".join(map(chr, range(page * _PAGE, (page + 1) * _PAGE))))
-    )
-    runs = np.split(codes, np.flatnonzero(np.diff(codes) > 1) + 1)
-    return "".join(f"{re.escape(chr(run[0]))}-{re.escape(chr(run[-1]))}" for run in runs if len(run))
+    everything = np.arange(page * _PAGE, (page + 1) * _PAGE, dtype="<u4").tobytes().decode("utf-32-le")
+    codes = codes_of(characters_in(character_class, everything))
+    firsts, lasts = np.setdiff1d(codes, codes + 1, True), np.setdiff1d(codes + 1, codes, True) - 1
+    return "".join(f"{re.escape(chr(a))}-{re.escape(chr(z))}" for a, z in zip(firsts, lasts, strict=True))
 
 
 class _Cutter:

@@ -19,7 +19,7 @@ def with_kept(
         except VocabMoveError as error:
             if not room:
                 raise
-            raise VocabMoveError(f"keep takes {room:,} of the {size:,} rows, and then {error}") from None
+            raise VocabMoveError(f"keep takes {room:,} of the {size:,} tokens, and then {error}") from None
         fitted = _with_names(fitted, names) if names else fitted
         surplus = len(tokens_of(fitted.spec)) - size if names and size is not None and within_size else 0
         if surplus <= 0:

@@ -119,11 +119,11 @@ class Trainer:
         return len(self.given) + len(self.alphabet)
 
     def slots(self, size: int) -> int:
-        """The rows that are left to learn in a vocabulary of this size."""
+        """The tokens that are left to learn in a vocabulary of this size."""
         if size < self.base_size:
             raise VocabMoveError(
                 f"size={size} is too small: the alphabet ({len(self.alphabet):,}) and the special tokens "
-                f"({len(self.given):,}) alone need {self.base_size:,} rows.{reserved_advice(self.given)}"
+                f"({len(self.given):,}) alone need {self.base_size:,} tokens.{reserved_advice(self.given)}"
             )
         return size - self.base_size
 
