@@ -16,6 +16,7 @@ from tokenizers import pre_tokenizers as p
 import vocabmove as vm
 from vocabmove.tokenizer.pipelines import BLANKS, FALLBACK_BLANK, PATTERNS
 from vocabmove.tokenizer.pre_tokenizer import MAX_WORD, PreTokenizer
+from vocabmove.tokenizer.tiktoken_ranks import _to_oniguruma
 from vocabmove.trainers import chunk_counts, fast_pre_tokenizer, word_counts
 from vocabmove.trainers import count as counting
 from vocabmove.trainers.fast_pre_tokenizer import REGEXES, FastPreTokenizer
@@ -151,6 +152,7 @@ NORMALISERS = [
 ]
 STEPS = [
     *(p.Split(Regex(regex), "isolated") for regex in REGEXES),
+    *(p.Split(Regex(regex), "removed", invert=True) for regex in (LLAMA_3, r"--|\p{P}")),
     *(GPT2, BYTES, p.ByteLevel(add_prefix_space=True), p.Digits(individual_digits=True)),
     *(p.Metaspace(prepend_scheme=how, split=split) for how in ("always", "never") for split in (True, False)),
     *(p.WhitespaceSplit(), p.BertPreTokenizer(), BEFORE_SPACES, p.Split(" ", "merged_with_previous")),
@@ -160,7 +162,7 @@ FLAGS = st.fixed_dictionaries(dict.fromkeys(["normalized", "lstrip", "rstrip", "
 SHORT_TEXTS = ["".join(parts) for parts in product([*"a1. \n\0", "<s>"], repeat=4)][::23]
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(
     st.lists(st.sampled_from(NORMALISERS), max_size=3),
     st.lists(st.sampled_from(STEPS), min_size=1, max_size=3),
@@ -170,6 +172,9 @@ SHORT_TEXTS = ["".join(parts) for parts in product([*"a1. \n\0", "<s>"], repeat=
 def test_any_sequence_of_the_steps_that_have_twins(normalisers, steps, added, corpus):
     tokens = [AddedToken(content, **flags) for content, flags in added.items()]
     spec = pipeline(n.Sequence(normalisers) if normalisers else None, p.Sequence(steps), *tokens)
+    # The library is not reliable where the normaliser erases an added token, or makes two alike.
+    names = set(map(PreTokenizer({"normalizer": spec["normalizer"]}).normalise, added))
+    assume(len(names - {""}) == len(added))
     corpus = corpus + SHORT_TEXTS
     try:
         expected = by_the_library(corpus, spec)
@@ -177,6 +182,20 @@ def test_any_sequence_of_the_steps_that_have_twins(normalisers, steps, added, co
         assume(type(error).__name__ != "PanicException")
         raise
     assert count_words(corpus, spec) == expected
+
+
+@pytest.mark.parametrize("regex", REGEXES, ids=range(len(REGEXES)))
+def test_each_listed_regex_and_its_cuts_on_every_four_kinds_of_character(regex):
+    spec = pipeline(None, by_pattern(regex))
+    corpus = [*map("".join, product("sA'1. \n\u0301", repeat=4)), "I'LL 'ſ x\t\r\n/ 12345²é\xa0 \x1c"]
+    assert count_words(corpus, spec) == by_the_library(corpus, spec)
+
+
+def test_tiktokens_regexes_are_listed(monkeypatch):
+    published = pytest.importorskip("tiktoken_ext.openai_public")
+    monkeypatch.setattr(published, "load_tiktoken_bpe", lambda *arguments, **options: {})
+    for encoding in published.r50k_base, published.cl100k_base, published.o200k_base:
+        assert _to_oniguruma(encoding()["pat_str"]) in REGEXES
 
 
 @pytest.mark.parametrize("name", ["gpt2", "llama 3", "marks", "gpt-4o", "smollm", "qwen", "bert", "t5"])

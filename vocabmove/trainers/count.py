@@ -11,6 +11,7 @@ from operator import mul
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.memory import heap_reserved
 from vocabmove._support.progress import progress_bar, track
 from vocabmove._support.texts import Sharded, Texts, as_counts, as_texts, is_counts
 from vocabmove.tokenizer.backend import Backend
@@ -126,6 +127,7 @@ def _require_short_words(joined: str) -> None:
         start = stop + 1
 
 
+@heap_reserved()
 def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
     """A worker leaves its chunks unsplit: other shards hold them too, and arrays are quick to send."""
     counter = _WordCounter(spec)

@@ -26,7 +26,14 @@ Cut = tuple[str, str]  # two character classes: a text may be cut between any su
 
 _SPACE_CUTS = [(r"\S", r"[ \t]"), (r"[\p{L}\p{N}]", r"\s")]
 _RUN_CUTS = [*_SPACE_CUTS, (r"\p{L}", r"[^\p{L}]"), (r"\p{N}", r"[^\p{N}]")]
+_GPT2_CUTS = [*_RUN_CUTS, (r"\S", r"\s"), (r"[^\s\p{L}\p{N}']", r"[\p{L}\p{N}]")]
 _LLAMA3_CUTS = [*_RUN_CUTS, (r"[\r\n]", r"\S"), (r"[^\s\p{N}]", r"\p{N}")]
+_QWEN = PATTERNS["llama3"].replace("{1,3}", "")
+_R50K = r"'(?:[sdmt]|ll|ve|re)| ?\p{L}++| ?\p{N}++| ?[^\s\p{L}\p{N}]++|\s++\z|\s+(?!\S)|\s"
+_CL100K = (
+    r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*+"
+    r"|\s++\z|\s*[\r\n]|\s+(?!\S)|\s"
+)
 _O200K = (
     r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
@@ -34,15 +41,19 @@ _O200K = (
 )
 # The regexes that mean the same to `re` as to the library, each with the places where it is certain to cut.
 REGEXES: dict[str, list[Cut]] = {
-    PATTERNS["gpt2"]: [*_RUN_CUTS, (r"\S", r"\s"), (r"[^\s\p{L}\p{N}']", r"[\p{L}\p{N}]")],
+    PATTERNS["gpt2"]: _GPT2_CUTS,
     PATTERNS["marks"]: [*_RUN_CUTS, (r"\S", r"\s")],
     PATTERNS["llama3"]: _LLAMA3_CUTS,
-    PATTERNS["llama3"].replace("{1,3}", ""): _LLAMA3_CUTS,  # Qwen
+    _QWEN: _LLAMA3_CUTS,
+    _QWEN.replace(r"\p{L}+", r"[\p{L}\p{M}]+").replace(r"\s\p{L}", r"\s\p{L}\p{M}"): _LLAMA3_CUTS,  # Qwen 3.5
+    _R50K: _GPT2_CUTS,  # GPT-2's, as tiktoken writes it
+    _CL100K: _RUN_CUTS,  # GPT-4
     _O200K: _SPACE_CUTS,  # GPT-4o, Llama 4
     r"--|\p{P}": [],  # the word scheme
 }
 # The normalisers that do not look from a word to the blank after it.
-_LOCAL_TYPES = "NFC NFD NFKC NFKD Lowercase StripAccents BertNormalizer Nmt Precompiled Strip".split()  # noqa: SIM905
+_LOCAL_TYPES = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Strip"}
+_LOCAL_TYPES |= {"BertNormalizer", "Nmt", "Precompiled"}
 _LOCAL_STEPS = [
     {"type": "Prepend", "prepend": "▁"},
     replace(" ", "▁", kind="String"),
@@ -156,6 +167,9 @@ def _step(step: Spec) -> Step | None:
     match step:
         case {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}:
             return Step([partial(_isolate, regex)], REGEXES[regex]) if regex in REGEXES else None
+        case {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Removed", "invert": True}:
+            # Those with cuts match every character, so nothing is removed.
+            return Step([partial(_isolate, regex)], REGEXES[regex]) if REGEXES.get(regex) else None
         case {"type": "ByteLevel", "add_prefix_space": has_prefix}:
             prefix, gpt2 = [partial(_prefix, " ")] * has_prefix, PATTERNS["gpt2"]
             if step.get("use_regex", True):
@@ -222,7 +236,7 @@ def _name_bytes(joined: str) -> str:
 def _compile(regex: str, joined: str) -> re.Pattern[str]:
     """The regex for this text, with each class as the library has it. No class holds a break or separator."""
     _PAGES_SEEN.update(np.flatnonzero(np.bincount(codes_of(joined) // _PAGE)).tolist())
-    pages = sorted(_PAGES_SEEN)
+    pages, regex = sorted(_PAGES_SEEN), regex.replace(r"\z", r"(?![\s\S])")
     # One more surrogate, which is in no text, keeps a class from being empty.
     spelled = _CLASS.sub(lambda found: f"[\ud800{''.join(_ranges(found[0], page) for page in pages)}]", regex)
     return re.compile(spelled)
