@@ -114,5 +114,6 @@ def _repeats(tensors: Mapping[str, Stored], names: list[str]) -> bool:
 def _unidentified(reason: str) -> VocabMoveError:
     return VocabMoveError(
         f"Cannot identify this model's vocabulary tensors: {reason}. Use a model whose layout is listed in "
-        "docs/models.md, or load it yourself and build each table with vm.move(old, new).apply(table)."
+        "docs/move-a-model.md, or load it yourself and build each table with "
+        "vm.move(old, new).apply(table)."
     )
