@@ -13,7 +13,7 @@ from public_names import public_items
 import vocabmove as vm
 from vocabmove import batches, display, essay, models, plots
 from vocabmove.models.embeddings.methods import METHODS
-from vocabmove.trainers.learners import LEARNERS, Scheme
+from vocabmove.trainers.schemes import SCHEMES, Scheme
 
 CALLS = {name: item for name, item in public_items().items() if inspect.isfunction(item)}
 NAMES = {
@@ -55,7 +55,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
 
 
 def test_fit_lists_every_scheme_and_option():
-    named = {name: learner for name, learner in LEARNERS.items() if learner.blank}
+    named = {name: learner for name, learner in SCHEMES.items() if learner.blank}
     assert set(get_args(Scheme)) == set(named)
     for name, learner in named.items():
         assert f'"{name}"' in vm.fit.__doc__

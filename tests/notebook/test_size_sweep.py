@@ -2,7 +2,7 @@ import pytest
 from sample_texts import CODE, FOUR_WORDS, SCRIPTS, published
 
 import vocabmove as vm
-from vocabmove.trainers import learners
+from vocabmove.trainers import schemes
 
 TEXTS = [*CODE[:300], *SCRIPTS, "aaaaa aaaaaaa [UNK] <|endoftext|> <|unk|> [SEP]"]
 HELD_OUT = [*CODE[300:400], "<|endoftext|>", "☃☃ unseen"]
@@ -39,9 +39,9 @@ def test_like_a_published_tokenizer(name):
 
 
 def test_merges_are_learned_once(monkeypatch):
-    calls, learn = [], learners.learn_merges
+    calls, learn = [], schemes.learn_merges
     old = vm.fit(FOUR_WORDS)
-    monkeypatch.setattr(learners, "learn_merges", lambda *a, **k: calls.append(1) or learn(*a, **k))
+    monkeypatch.setattr(schemes, "learn_merges", lambda *a, **k: calls.append(1) or learn(*a, **k))
     frame = vm.sweep(old, FOUR_WORDS, [12, 15, 22, 1000])
     assert len(calls) == 1 and frame["rows"].tolist() == [12, 15, 22, len(old)]
 

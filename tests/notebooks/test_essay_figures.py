@@ -6,7 +6,7 @@ import json
 import pytest
 
 from vocabmove._support.bundled import bundled_folder
-from vocabmove.trainers import learners
+from vocabmove.trainers import schemes
 from vocabmove.trainers.bpe import learn_merges
 
 FIGURES = {
@@ -134,6 +134,6 @@ def test_a_changed_tie_rule_fails_the_notebook(run_notebook, monkeypatch):
     def first_wins(*arguments, **options):
         return learn_merges(*arguments, **options | {"ties": "first"})
 
-    monkeypatch.setattr(learners, "learn_merges", first_wins)
+    monkeypatch.setattr(schemes, "learn_merges", first_wins)
     with pytest.raises(AssertionError, match="the merges that we counted by hand"):
         run_notebook("01_four_words")

@@ -13,7 +13,7 @@ from vocabmove.core.flaws import Flaws
 from vocabmove.core.move import ROUTES, Via, move
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.trainers.count import count_for, count_words
-from vocabmove.trainers.learners import Scheme
+from vocabmove.trainers.schemes import Scheme
 from vocabmove.trainers.token_counts import uses_in_texts, uses_in_words
 
 if TYPE_CHECKING:

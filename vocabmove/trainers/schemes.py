@@ -113,7 +113,6 @@ SCHEMES: dict[str, Algorithm] = {
     "inherited wordpiece": Algorithm(_wordpiece_by_count),
     **{name: Algorithm(_pruned(prune), BLANKS["byte-bpe"]) for name, prune in PRUNERS.items()},
 }
-LEARNERS = SCHEMES  # FORWARD
 
 
 @collector_paused()
