@@ -1,12 +1,15 @@
 """Moved adapters, loaded by peft itself."""
 
 import copy
+import io
 import shutil
 import warnings
 
 import numpy as np
 import pytest
-from tiny_models import NEW_TEXT, fingerprint, read_json, read_tensors, save_model, write_json
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny_models import NEW_TEXT, OLD_TEXT, fingerprint, read_json, read_tensors, save_model, write_json
 
 import vocabmove as vm
 from vocabmove import models
@@ -21,6 +24,7 @@ BASES = {
     "tied": ("llama", CAUSAL, "chat", {"tie_word_embeddings": True}),
     "padded": ("phi", CAUSAL, "chat", {"tie_word_embeddings": False, "spare": 5}),
     "gpt2": ("gpt2", CAUSAL, "gpt", {}),
+    "neox": ("gpt_neox", CAUSAL, "chat", {"tie_word_embeddings": True}),
     "bert": ("bert", MASKED, "bert", {}),
 }
 # The base, peft's config class, and its options.
@@ -36,6 +40,13 @@ KINDS = {
     ),
     "tokens": ("tied", "Lora", {"target_modules": ["v_proj"], "trainable_token_indices": [*LAST, 0, 86]}),
     "tokens alone": ("tied", "TrainableTokens", {"token_indices": [*LAST, 0, 86]}),
+    "tokens under lora": (
+        "tied",
+        "Lora",
+        {"target_modules": ["lm_head"], "trainable_token_indices": [*LAST, 86]},
+    ),
+    "neox tokens": ("neox", "Lora", {"target_modules": ["dense"], "trainable_token_indices": [*LAST, 86]}),
+    "neox tokens alone": ("neox", "TrainableTokens", {"token_indices": [*LAST, 86]}),
     "dora": ("tied", "Lora", {"target_modules": TABLES, "use_dora": True, "alpha_pattern": {"lm_head": 3}}),
     "padded dora": ("padded", "Lora", {"target_modules": TABLES, "use_dora": True, "use_rslora": True}),
     "padded bias": ("padded", "Lora", {"target_modules": ["lm_head"], "lora_bias": True, "bias": "all"}),
@@ -148,7 +159,7 @@ def test_after_a_trim_each_surviving_token_has_its_logit(shop, kind, tmp_path):
     assert fingerprint(adapter) == before
 
 
-@pytest.mark.parametrize("kind", ["tables", "saved", "padded bias"])
+@pytest.mark.parametrize("kind", ["tables", "saved", "padded bias", "tokens", "padded tokens"])
 def test_moving_and_merging_give_one_model_in_either_order(shop, kind, tmp_path):
     base = KINDS[kind][0]
     moved, new = shop.moved(base, "extend"), vm.load(shop.moved(base, "extend"))
@@ -170,16 +181,19 @@ def effective_tables(model):
 
 
 @pytest.mark.parametrize("how", ["untied", "calibrated"])
-@pytest.mark.parametrize("kind", ["tables", "tied tables", "saved", "tied saved", "tokens", "tokens alone"])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if KINDS[kind][0] in ("tied", "neox") and kind != "dora"]
+)
 def test_the_adapters_change_is_added_to_the_rows_that_the_folder_has(shop, kind, how, tmp_path):
-    source, moved, adapter = shop.base("tied"), shop.moved("tied", how), shop.adapter(kind)
+    base = KINDS[kind][0]
+    source, moved, adapter = shop.base(base), shop.moved(base, how), shop.adapter(kind)
     result = models.move_adapter(adapter, moved, tmp_path / "out")
     old, new = vm.load(source), vm.load(moved)
     shared = [token for token in new.tokens if token in old.ids]
 
     def tables(folder, vocabulary, adapter=None):
         ids = [vocabulary.ids[token] for token in shared]
-        return np.array([table[ids] for table in effective_tables(load(folder, "tied", adapter))])
+        return np.array([table[ids] for table in effective_tables(load(folder, base, adapter))])
 
     plain_old, plain_new = tables(source, old), tables(moved, new)
     assert np.abs(plain_new - plain_old).max() > 1e-5
@@ -225,12 +239,217 @@ def test_a_renamed_slot_keeps_its_trained_row(shop, tmp_path):
     np.testing.assert_equal(read_tensors(result.folder), read_tensors(shop.adapter("tokens")))
 
 
-def test_the_ids_that_activate_an_adapter_are_cut_again(shop, tmp_path):
-    moved = shop.moved("tied", "extend")
-    ids = vm.load(shop.base("tied")).encode("<|im_start|> dough")
-    adapter = edited(shop.adapter("body"), tmp_path, alora_invocation_tokens=ids)
-    config = read_json(models.move_adapter(adapter, moved, tmp_path / "out").folder / "adapter_config.json")
-    assert config["alora_invocation_tokens"] == vm.load(moved).encode("<|im_start|> dough") != ids
+def what_peft_reads(base, folder, adapter):
+    import peft
+
+    model = load(folder, base, adapter)
+    config = model.peft_config["default"].to_dict()
+    tensors = peft.get_peft_model_state_dict(model, save_embedding_layers=False)
+    return config, {name: values.numpy() for name, values in tensors.items()}
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(kind=st.sampled_from(sorted(KINDS)), how=st.sampled_from(["trim", "extend", "untied"]))
+def test_peft_reads_the_same_from_both_adapters_but_for_the_vocabulary(shop, kind, how):
+    base = KINDS[kind][0]
+    how = "extend" if (base, how) == ("bert", "untied") else how  # that method is for causal models
+    moved, adapter = shop.moved(base, how), shop.adapter(kind)
+    result = models.move_adapter(adapter, moved, shop.root / "property", overwrite=True)
+    config, tensors = what_peft_reads(base, shop.base(base), adapter)
+    new_config, new_tensors = what_peft_reads(base, moved, result)
+
+    may_change = {"base_model_name_or_path", "trainable_token_indices", "token_indices"}
+    if how == "untied" and (config.get("ensure_weight_tying") or "alone" in kind):
+        may_change |= {"ensure_weight_tying", "target_modules", "modules_to_save"}
+        may_change |= {"target_modules_to_tie", "modules_to_tie"}
+    assert {key for key in config | new_config if config.get(key) != new_config.get(key)} <= may_change
+    assert tensors.keys() <= new_tensors.keys()
+    assert all("lm_head" in name and how == "untied" for name in new_tensors.keys() - tensors.keys())
+    height = read_json(shop.base(base) / "config.json")["vocab_size"]
+    for name, values in tensors.items():
+        if height not in values.shape and "trainable_tokens" not in name and "magnitude" not in name:
+            np.testing.assert_array_equal(new_tensors[name], values)
+
+
+@pytest.mark.parametrize(
+    "options", [{"modules_to_save": ["lm_head"]}, {"target_modules": ["lm_head"], "use_dora": True}]
+)
+def test_trainable_tokens_that_cannot_follow_an_untied_head_are_refused(shop, options, tmp_path):
+    import peft
+
+    config = peft.LoraConfig(**{"target_modules": ["v_proj"], "trainable_token_indices": [86]} | options)
+    adapter = peft.get_peft_model(load(shop.base("tied"), "tied"), config)
+    with pytest.raises(vm.VocabMoveError, match=r"(?i)merge"):
+        models.move_adapter(adapter, shop.moved("tied", "untied"), tmp_path / "out")
+
+
+def sentencepiece_base(folder):
+    import sentencepiece
+
+    proto = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([OLD_TEXT] * 3),
+        model_writer=proto,
+        vocab_size=310,
+        model_type="bpe",
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+        num_threads=1,
+    )
+    tokenizer = vm.load(sentencepiece.SentencePieceProcessor(model_proto=proto.getvalue())).to_transformers()
+    return save_model(folder, "llama", CAUSAL, tokenizer)
+
+
+def activated(folder, before, invocation):
+    """An activated LoRA, invoked by the ids that this text has after another."""
+    import peft
+
+    old = vm.load(folder)
+    ids = old.encode(before + invocation)[len(old.encode(before)) :]
+    config = peft.LoraConfig(
+        task_type="CAUSAL_LM", target_modules=["v_proj"], init_lora_weights=False, alora_invocation_tokens=ids
+    )
+    return peft.get_peft_model(load(folder, "tied"), config)
+
+
+def active_text(model, folder, prompt):
+    """The end of the prompt on which peft runs the adapter."""
+    import torch
+    from peft.tuners.lora.variants import calculate_alora_offsets
+
+    vocabulary = vm.load(folder)
+    ids = vocabulary.encode(prompt)
+    [offset] = calculate_alora_offsets(model.peft_config, "default", torch.tensor([ids]))
+    return offset and prompt.removeprefix(vocabulary.decode(ids[:-offset]))
+
+
+@pytest.mark.parametrize("style", ["bytes", "sentencepiece"])
+def test_an_activated_adapter_starts_at_the_same_place_in_a_prompt(shop, style, tmp_path):
+    source = shop.base("tied") if style == "bytes" else sentencepiece_base(tmp_path / "source")
+    old = vm.load(source)
+    vocabularies = [vm.trim(old, ["the"], size=len(old) - 25), vm.extend(old, [NEW_TEXT] * 12, add=10)]
+    for at, new in enumerate(vocabularies):
+        moved = models.move_model(source, new, tmp_path / f"moved-{at}", method="mean")
+        for before, invocation in [("the team\n", "report:"), ("the team", " dough report:")]:
+            adapter, prompt = activated(source, before, invocation), f"{before}{invocation} late"
+            result = models.move_adapter(adapter, moved, tmp_path / "out", overwrite=True)
+            wanted = active_text(adapter, source, prompt)
+            assert active_text(load(moved, "tied", result), moved, prompt) == wanted == f"{invocation} late"
+
+
+def test_an_invocation_follows_a_renamed_token(shop, tmp_path):
+    source = shop.base("tied")
+    new = vm.extend(source, rename={"<|endoftext|>": "<|turn|>"})
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
+    result = models.move_adapter(activated(source, "", "<|endoftext|>the"), moved, tmp_path / "out")
+    assert active_text(load(moved, "tied", result), moved, "a<|turn|>the end") == "<|turn|>the end"
+
+
+def test_an_invocation_that_a_new_token_can_swallow_is_refused(shop, tmp_path):
+    source = shop.base("tied")
+    moved = models.move_model(
+        source, vm.extend(source, ["a:)"] * 20, add=1), tmp_path / "moved", method="mean"
+    )
+    for invocation in ("report:", ")report"):
+        with pytest.raises(vm.VocabMoveError, match="reaches across the edge"):
+            models.move_adapter(activated(source, "", invocation), moved, tmp_path / "out")
+    result = models.move_adapter(activated(source, "", "<|im_start|>)a:<|im_end|>"), moved, tmp_path / "out")
+    assert active_text(load(moved, "tied", result), moved, "a:<|im_start|>)a:<|im_end|>)")
+    with pytest.raises(vm.VocabMoveError, match="already"):
+        models.move_adapter(result, moved, tmp_path / "again")
+
+
+def test_the_base_is_written_as_it_was_given(shop, tmp_path, monkeypatch):
+    import peft
+
+    monkeypatch.chdir(tmp_path)
+    moved = models.move_model(shop.base("tied"), shop.moved("tied", "trim"), "runs/moved")
+    for base, wanted in [("./runs/moved", "./runs/moved"), (str(moved), str(moved)), (moved, "runs/moved")]:
+        models.move_adapter(shop.adapter("body"), base, "out", overwrite=True)
+        assert peft.PeftConfig.from_pretrained("out").base_model_name_or_path == wanted
+    assert peft.AutoPeftModelForCausalLM.from_pretrained("out").config.vocab_size == len(moved.vocabulary)
+
+
+def test_a_base_of_another_name_is_refused_until_the_original_is_passed(shop, tmp_path):
+    moved = shutil.copytree(shop.moved("tied", "trim"), tmp_path / "moved")
+    record = read_json(moved / "vocabmove.json")
+
+    def move(base, revision=None, **options):
+        shutil.rmtree(tmp_path / "edited", ignore_errors=True)
+        adapter = edited(shop.adapter("body"), tmp_path, base_model_name_or_path=base, revision=revision)
+        models.move_adapter(adapter, moved, tmp_path / "out", overwrite=True, **options)
+
+    move("/elsewhere/tied")
+    with pytest.raises(vm.VocabMoveError, match="as original="):
+        move("lab/chat")
+    write_json(moved / "vocabmove.json", record | {"source": "lab/tiny", "revision": "a" * 40})
+    for same in [("Lab/Tiny",), ("tiny",), ("lab/tiny", "aaaaaaa"), (f"/cache/snapshots/{'a' * 40}",)]:
+        move(*same)
+    for other in [("lab/tiny-chat",), ("other/tiny",), ("lab/tiny", "step1000")]:
+        with pytest.raises(vm.VocabMoveError, match="as original="):
+            move(*other)
+        move(*other, original=shop.base("tied"))
+
+
+def test_the_original_is_the_recorded_subfolder_of_its_repository(shop, tmp_path, monkeypatch):
+    from vocabmove.tokenizer.hub import Repo
+
+    save_model(tmp_path / "repo", "llama", CAUSAL, "chat", tie_word_embeddings=True, initializer_range=1.0)
+    shutil.copytree(shop.base("tied"), tmp_path / "repo/chat")
+    monkeypatch.setattr(Repo, "_open_snapshot", lambda repo: tmp_path / "repo")
+    monkeypatch.setattr(
+        Repo, "find", lambda repo, name: path if (path := repo.folder / name).is_file() else None
+    )
+    monkeypatch.setattr(Repo, "_hub_files", set())
+    moved = shutil.copytree(shop.moved("tied", "untied"), tmp_path / "moved")
+    origin = {"source": "lab/two", "revision": "a" * 40, "subfolder": "chat"}
+    write_json(moved / "vocabmove.json", read_json(moved / "vocabmove.json") | origin)
+    adapter = edited(shop.adapter("saved"), tmp_path, base_model_name_or_path="lab/two")
+    wanted = models.move_adapter(adapter, moved, tmp_path / "wanted", original=shop.base("tied"))
+    for options in ({}, {"original": "lab/two"}):
+        found = models.move_adapter(adapter, moved, tmp_path / "found", overwrite=True, **options)
+        np.testing.assert_equal(read_tensors(found.folder), read_tensors(wanted.folder))
+
+
+@pytest.mark.parametrize("name", ["model.embed_tokens.weight", "model.layers.0.self_attn.k_proj.weight"])
+def test_a_model_that_differs_in_one_matrix_is_not_the_original(shop, name, tmp_path):
+    from safetensors.numpy import save_file
+
+    twin = shutil.copytree(shop.base("tied"), tmp_path / "twin")
+    tensors = read_tensors(twin)
+    save_file(tensors | {name: 1.1 * tensors[name]}, twin / "model.safetensors")
+    with pytest.raises(vm.VocabMoveError, match="not the model that was moved"):
+        models.move_adapter(
+            shop.adapter("saved"), shop.moved("tied", "untied"), tmp_path / "out", original=twin
+        )
+
+
+def test_the_adapters_own_template_and_padding_come_with_the_new_vocabulary(shop, tmp_path):
+    from transformers import AutoTokenizer
+
+    source, moved, adapter = (
+        shop.base("tied"),
+        shop.moved("tied", "extend"),
+        edited(shop.adapter("body"), tmp_path),
+    )
+    template = "{{ messages[0].content }} dough<|endoftext|>"
+    own = AutoTokenizer.from_pretrained(source, pad_token="<|endoftext|>", padding_side="right")
+    own.chat_template = template
+    own.save_pretrained(adapter)
+    found = AutoTokenizer.from_pretrained(models.move_adapter(adapter, moved, tmp_path / "out").folder)
+    assert (found.chat_template, found.pad_token, found.padding_side) == (template, "<|endoftext|>", "right")
+    assert (
+        found.encode(NEW_TEXT)
+        == AutoTokenizer.from_pretrained(moved).encode(NEW_TEXT)
+        != own.encode(NEW_TEXT)
+    )
+
+    new = vm.extend(source, rename={"<|endoftext|>": "<|turn|>"})
+    renamed = models.move_model(source, new, tmp_path / "renamed", method="mean")
+    with pytest.raises(vm.VocabMoveError, match="in its chat template"):
+        models.move_adapter(adapter, renamed, tmp_path / "refused")
 
 
 def test_refusals(shop, tmp_path):

@@ -16,10 +16,10 @@ from vocabmove._support.outputs import PathLike, absolute
 from vocabmove.core.move import move as plan_move
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.checkpoint.record import MOVE, RECORD, read_record, saved_move
-from vocabmove.models.checkpoint.weights import FLOATS
+from vocabmove.models.checkpoint.weights import FLOATS, Stored
 from vocabmove.models.embeddings.methods import recorded_method
 
-TENSORS_COMPARED = 12
+ROWS_COMPARED = 64
 
 
 class MovedFolder:
@@ -50,6 +50,7 @@ class MovedFolder:
             )
         self.move, self.old, self.new = move, move.old, move.new
         self.record: dict[str, Any] = moves[0] if moves else records[-1]
+        self.records = records  # the latest first
         self.was_moved_before = len(moves) > 1
         self.original_name = str(self.record.get("source"))  # on the hub, or of its folder
         self.original_height: int = self.record.get("rows", {}).get("old", len(move.old))
@@ -69,7 +70,8 @@ class MovedFolder:
     def new_ids(self) -> dict[int, int]:
         """The new id of each old token that is still there, as itself or in its role."""
         old, new = self.old, self.new
-        ids = {old.roles[role]: new.roles[role] for role in old.roles if role in new.roles}
+        roles = sorted(old.roles.keys() & new.roles.keys(), key=lambda role: (role == "eos", role))
+        ids = {old.roles[role]: new.roles[role] for role in roles}  # of a token's roles, the end counts most
         ids = {was: now for was, now in ids.items() if self.move.sources[now] == (was,)}
         for now, (sources, route) in enumerate(zip(self.move.sources, self.move.routes, strict=True)):
             if len(sources) == 1 and old.tokens[sources[0]] == new.tokens[now]:
@@ -78,19 +80,29 @@ class MovedFolder:
                 ids.setdefault(sources[0], now)
         return ids
 
+    @cached_property
+    def lost_special_tokens(self) -> list[str]:
+        """The old special tokens that were renamed or left out."""
+        named = [self.old.tokens[id] for id in sorted(self.old.fixed_ids) if self.old.pieces[id].role]
+        return [token for token in named if token not in self.new.ids]
+
     def open_original(self, given: ModelSource) -> Checkpoint:
-        original = open_checkpoint(given, tokenizer=self.old)
-        if original.layout.height != self.original_height or not self.shares_body_with(original):
+        """The hub name of the model that was moved stands for the revision and subfolder that were."""
+        is_recorded = self.record.get("revision") and given == self.original_name
+        where = {key: self.record.get(key) for key in ("revision", "subfolder") if is_recorded}
+        original = open_checkpoint(given, tokenizer=self.old, **where)
+        if not self._could_be_original(original):
             raise VocabMoveError(f"original= is not the model that was moved, {self.original_name!r}.")
         return original
 
     def find_original(self, hint: str) -> Checkpoint:
         """The model before the move: on the hub, in the folder `hint`, or beside the moved folder."""
-        if revision := self.record.get("revision"):
-            return open_checkpoint(self.original_name, revision=revision, tokenizer=self.old)
-        for path in (hint, self.model.files.folder.resolve().parent / self.original_name):
+        if self.record.get("revision"):
+            return self.open_original(self.original_name)
+        inside = Path(hint, self.record.get("subfolder", "")) if hint else ""
+        for path in (inside, hint, self.model.files.folder.resolve().parent / self.original_name):
             found = open_if_local(path)
-            if found and found.vocabulary.tokens == self.old.tokens and self.shares_body_with(found):
+            if found and found.vocabulary.tokens == self.old.tokens and self._could_be_original(found):
                 return found
         raise VocabMoveError(
             f"To keep both the {self.subject}'s changes to the embeddings and the move's, the model before "
@@ -98,21 +110,35 @@ class MovedFolder:
             "Pass it as original=."
         )
 
+    def _could_be_original(self, other: Checkpoint) -> bool:
+        """Whether it has every weight that the move is known to have left alone."""
+        if other.layout.height != self.original_height or not self.shares_body_with(other):
+            return False
+        if not (self.method and self.method.keeps_old):
+            return True
+        kept = [(was, now) for was, now in self.new_ids.items() if was < self.original_height]
+        kept = [(was, now) for was, now in kept if not self.old.pieces[was].role]
+        old_ids, new_ids = np.array(kept[:: max(len(kept) // ROWS_COMPARED, 1)], int).reshape(-1, 2).T
+        before, after = (mapped(model.stored[model.layout.inputs[0]]) for model in (other, self.model))
+        return _are_close(before[old_ids], after[new_ids])
+
     def shares_body_with(self, other: Checkpoint) -> bool:
-        """Whether a sample of the weights that no move touches is the other model's, to half precision."""
-        mine, theirs = self.model.stored, other.stored
-        names = [
-            name
-            for name in sorted(mine.keys() & theirs.keys() - {*self.model.layout.names})
-            if len(mine[name].shape) == 2 and mine[name].dtype in FLOATS and "position" not in name
+        """Whether the first rows of each matrix that no move touches are the other model's."""
+        # Some checkpoints give the whole body a prefix, such as `transformer.`, and some leave it out.
+        theirs = {name.partition(".")[2]: tensor for name, tensor in other.stored.items()} | other.stored
+        pairs = [
+            (tensor, theirs.get(name) or theirs.get(name.partition(".")[2]))
+            for name, tensor in self.model.stored.items()
+            if len(tensor.shape) == 2 and tensor.dtype in FLOATS
+            if name not in self.model.layout.names and "position" not in name
         ]
-        for name in names[:: max(len(names) // TENSORS_COMPARED, 1)]:
-            first, second = (side[name].read()[:64].astype(np.float32) for side in (mine, theirs))
-            if mine[name].shape != theirs[name].shape or not np.allclose(
-                first, second, rtol=2**-7, atol=1e-6
-            ):
-                return False
-        return True
+        same = [
+            mine.shape == found.shape
+            and _are_close(*(mapped(each)[:ROWS_COMPARED] for each in (mine, found)))
+            for mine, found in pairs
+            if found
+        ]
+        return all(same) and bool(same or not pairs)
 
     def check_not_an_input(self, output: PathLike, inputs: Iterable[Path]) -> None:
         """An earlier output may be replaced, but not while it is an input."""
@@ -134,6 +160,18 @@ class MovedFolder:
                 f"through each folder in turn, with {self.original_name!r} just before this one."
             )
         return VocabMoveError(f"The {self.subject} was made for another model: {reason}. {advice}")
+
+
+def mapped(tensor: Stored) -> np.ndarray:
+    """Its values, of which only those that are used get read."""
+    return np.memmap(tensor.path, tensor.float_type, "r", tensor.start, tensor.shape)
+
+
+def _are_close(first: np.ndarray, second: np.ndarray) -> bool:
+    """To half precision, since either model may be a copy in another type."""
+    return first.shape == second.shape and np.allclose(
+        first.astype(np.float32), second.astype(np.float32), rtol=2**-7, atol=1e-6
+    )
 
 
 def open_if_local(path: str | Path) -> Checkpoint | None:

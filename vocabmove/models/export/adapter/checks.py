@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.vocabulary import load
 from vocabmove.models.export.adapter.files import TRAINABLE_TOKENS, Adapter
 from vocabmove.models.export.adapter.tensors import matrix_name
 from vocabmove.models.export.moved_folder import MovedFolder, open_if_local
-from vocabmove.models.export.notes import Notes
 
 MERGE = "Merge it into its base model with merge_and_unload(), and move the result."
 IF_ADDED = "If tokens were added for its training, merge it into its base model and move the result"
@@ -32,6 +33,7 @@ AXES = {
 _DECOMPOSITIONS = re.compile("pissa|olora|corda|loftq|lora_ga|astra")
 # Layers whose names in memory are those in the checkpoint. A mixture's experts are fused as they load.
 _NUMBERED_LAYER = re.compile(r"(?!.*(expert|moe|\.gate$)).*\.\d+\.")
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _IN_LAYER = re.compile(r"\w+\.(\d+)\..*")
 
 
@@ -98,31 +100,60 @@ def check_layer_count(adapter: Adapter, moved: MovedFolder) -> None:
             raise moved.mismatch(f"it has nothing for {module}")
 
 
-def check_base_model(adapter: Adapter, moved: MovedFolder, notes: Notes) -> None:
-    """Compare the base that the adapter names, if it is a folder, and otherwise its name."""
-    base, original = open_if_local(adapter.base), moved.original_name
+def check_base_model(adapter: Adapter, moved: MovedFolder) -> None:
+    """Compare the weights of the base that the adapter names, if they are at hand, and otherwise its name."""
+    original = moved.original_name
+    base = open_if_local(Path(adapter.base).expanduser()) if adapter.base else None
     if base is None:
-        name = adapter.base.rstrip("/").rpartition("/")[2]
-        is_on_hub = moved.record.get("revision") and not moved.was_moved_before
-        if is_on_hub and name and name.lower() != original.rpartition("/")[2].lower():
-            notes.cautions.append(
-                f"The adapter says that it was trained on {name!r}, and {original!r} was moved."
-            )
-    elif not moved.shares_body_with(base):
+        # The body is the same all through the folder's history, and the ids are not.
+        records = [moved.record] if adapter.depends_on_ids else moved.records
+        if not adapter.base or any(_names_source(adapter, record) for record in records):
+            return
+        base = open_if_local(_cached_folder(adapter))
+    if base is None:
+        if any(_names_source(adapter, record) for record in moved.records):
+            raise moved.mismatch(f"its base, {adapter.base}, is an earlier one")
+        version = f" at revision {revision!r}" if (revision := adapter.config.get("revision")) else ""
+        raise VocabMoveError(
+            f"The adapter was trained on {adapter.base!r}{version}, and {original!r} was moved. If they are "
+            "the same model, say so by passing the one that was moved as original=. If not, move its base."
+        )
+    if not moved.shares_body_with(base):
         raise VocabMoveError(
             f"The adapter was trained on another model: {adapter.base} has other weights than the moved "
             f"model. Move that one, or pass {original!r} as original= to use it anyway."
         )
-    elif adapter.has_embeddings and base.vocabulary.tokens != moved.old.tokens:
+    if adapter.depends_on_ids and base.vocabulary.tokens != moved.old.tokens:
         if base.vocabulary.tokens == moved.new.tokens:
             raise VocabMoveError("The adapter is for the moved vocabulary already. Load it as it is.")
         raise moved.mismatch(f"its base, {adapter.base}, has other tokens")
 
 
+def _names_source(adapter: Adapter, record: dict[str, Any]) -> bool:
+    """A record has a hub model's whole name and its commit, but only the last part of a folder's path."""
+    named, source = adapter.base.replace("\\", "/").rstrip("/").lower(), str(record.get("source")).lower()
+    commit, revision = record.get("revision"), adapter.config.get("revision")
+    if commit and revision not in (None, "main") and not commit.startswith(revision):
+        return False
+    if _HUB_NAME.fullmatch(named) and _HUB_NAME.fullmatch(source):
+        return named == source
+    return named.rpartition("/")[2] in (source.rpartition("/")[2], commit)  # a cache's folders are commits
+
+
+def _cached_folder(adapter: Adapter) -> Path | str:
+    """Where the hub's cache has the adapter's base, or nothing. It is not worth a download."""
+    from huggingface_hub import errors, try_to_load_from_cache
+
+    with suppress(errors.HFValidationError):
+        found = try_to_load_from_cache(adapter.base, "config.json", revision=adapter.config.get("revision"))
+        if isinstance(found, str):
+            return Path(found).parent
+    return ""
+
+
 def check_embeddings(adapter: Adapter, moved: MovedFolder) -> None:
     """Its tensors for the embeddings and the LM head must fit the original's tokens and hidden size."""
-    has_tokenizer = adapter.has_embeddings and (adapter.folder / "tokenizer.json").is_file()
-    if has_tokenizer and load(adapter.folder).tokens != moved.old.tokens:
+    if adapter.depends_on_ids and adapter.tokenizer and adapter.tokenizer.tokens != moved.old.tokens:
         raise moved.mismatch(f"the tokenizer beside the adapter has other tokens. {IF_ADDED}")
     for key, (_, part, matrix) in adapter.keys.items():
         if matrix is None:

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.vocabulary import Vocabulary, load
 from vocabmove.models.checkpoint.layouts import BIAS, INPUT, OUTPUT
 from vocabmove.models.checkpoint.weights import Stored, read_header
 from vocabmove.tokenizer.files import read_json
@@ -25,6 +26,7 @@ AdapterSource: TypeAlias = "str | os.PathLike[str] | PeftModel"
 CONFIG = "adapter_config.json"
 WEIGHTS = "adapter_model.safetensors"
 PREFIX = "base_model.model."
+INVOCATION = "alora_invocation_tokens"
 TRAINABLE_TOKENS = "trainable_tokens_delta"
 _KEY = re.compile(
     rf"(?:{re.escape(PREFIX)})?(?P<module>.*?)(?:\.(?:base_layer|token_adapter|modules_to_save))*"
@@ -46,6 +48,7 @@ class Adapter:
     config: dict[str, Any]
     tensors: dict[str, Stored]
     keys: dict[str, Key]
+    tokenizer: Vocabulary | None  # the one that was saved beside it
 
     @property
     def base(self) -> str:
@@ -53,8 +56,8 @@ class Adapter:
         return str(self.config.get("base_model_name_or_path") or "")
 
     @property
-    def has_embeddings(self) -> bool:
-        return any(key.matrix for key in self.keys.values())
+    def depends_on_ids(self) -> bool:
+        return any(key.matrix for key in self.keys.values()) or bool(self.config.get(INVOCATION))
 
     @property
     def trainable_token_keys(self) -> list[str]:
@@ -102,7 +105,8 @@ def _read(source: str | os.PathLike[str]) -> Adapter:
             "that object, or save it again with save_pretrained."
         )
     tensors = read_header(weights)
-    return Adapter(path.parent, config, tensors, {key: _parse(key) for key in tensors})
+    tokenizer = load(source) if place.glob("tokenizer.json", "*.model", "vocab.json", "vocab.txt") else None
+    return Adapter(path.parent, config, tensors, {key: _parse(key) for key in tensors}, tokenizer)
 
 
 def _parse(key: str) -> Key:

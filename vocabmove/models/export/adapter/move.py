@@ -12,7 +12,7 @@ from vocabmove.models.checkpoint.configs import as_json
 from vocabmove.models.checkpoint.read import ModelSource
 from vocabmove.models.checkpoint.weights import write_file
 from vocabmove.models.checkpoint.written import WrittenModel
-from vocabmove.models.export.adapter import checks, config
+from vocabmove.models.export.adapter import checks, config, tokenizer
 from vocabmove.models.export.adapter.files import CONFIG, PREFIX, WEIGHTS, AdapterSource, open_adapter
 from vocabmove.models.export.adapter.tensors import TensorMover
 from vocabmove.models.export.moved_folder import MovedFolder
@@ -55,6 +55,7 @@ def move_adapter(
         moved: The result of `move_model` or `calibrate`, or its folder.
         output: The folder to write.
         original: The model before the move. Some adapters need it, and it is usually found without this.
+            Passing it also says that the adapter belongs to it, whichever base the adapter names.
         overwrite: Replace an earlier output.
 
     >>> from peft import LoraConfig, get_peft_model
@@ -74,7 +75,7 @@ def move_adapter(
         checks.check_body_shapes(source, target)
         checks.check_layer_count(source, target)
         if base is None:
-            checks.check_base_model(source, target, notes)
+            checks.check_base_model(source, target)
         checks.check_embeddings(source, target)
 
         mover = TensorMover(source, target, base)
@@ -87,14 +88,16 @@ def move_adapter(
         copied = {
             key: tensor for key, tensor in source.tensors.items() if key not in source.trainable_token_keys
         }
-        settings = source.config | config.base_model(target) | token_ids
+        settings = source.config | config.base_model(moved, target) | token_ids
         settings |= config.weight_tying(source, target) | config.invocation_tokens(source, target)
+        texts = {CONFIG: as_json(settings)} | tokenizer.tokenizer_files(source, target)
 
         with staged_folder(output, overwrite=overwrite, kind=KIND) as staging:
-            (staging / CONFIG).write_bytes(as_json(settings).encode())
+            for name, text in texts.items():
+                (staging / name).write_bytes(text.encode())
             write_file(staging / WEIGHTS, copied | rebuilt)
-        if (source.folder / "tokenizer_config.json").is_file():
-            notes.append("Left the adapter's old tokenizer and chat template behind. Use the moved model's.")
+        if source.tokenizer:
+            notes.append("Its tokenizer has the new vocabulary, and the adapter's own template and settings.")
     names = ", ".join(key.removeprefix(PREFIX) for key in sorted(rebuilt))
     notes.insert(0, f"Rebuilt for {len(target.new):,} tokens: {names}." if rebuilt else ALL_COPIED)
     return MovedAdapter(folder, notes.finish())

@@ -49,16 +49,22 @@ class TensorMover:
             tensors[key] = values.astype(self.adapter.tensors[key].float_type)
         return tensors
 
-    def whole_rows(self, values: np.ndarray, matrix: str, old_ids: list[int]) -> np.ndarray:
-        """The trained embeddings of some surviving tokens, with whatever the move changed in them."""
-        if self.moved.used_mean:
-            return values
-        new_ids = [self.moved.new_ids[id] for id in old_ids]
-        change = (
-            _matrix(self.moved.model, matrix)[new_ids]
-            - self._unpadded(_matrix(self.original, matrix))[old_ids]
-        )
-        return (values.astype(np.float32) + change).astype(values.dtype)
+    def whole_rows(self, values: np.ndarray, matrix: str, old_ids: list[int]) -> tuple[list[int], np.ndarray]:
+        """The new ids that come from these old tokens, and their embeddings as the adapter has them."""
+        moved, trained = self.moved, set(old_ids)
+        kept = {moved.new_ids[id]: at for at, id in enumerate(old_ids) if id in moved.new_ids}
+        sources = enumerate(moved.move.sources)
+        built = [id for id, pieces in sources if id not in kept and not trained.isdisjoint(pieces)]
+        if moved.used_mean and not built:
+            return list(kept), values[list(kept.values())]
+        before, now = self._unpadded(_matrix(self.original, matrix)), _matrix(moved.model, matrix)
+        change = np.zeros_like(before)
+        change[old_ids] = values.astype(np.float32) - before[old_ids]
+        # In this order, a row that the move left alone stays exactly the adapter's.
+        at = list(kept.values())
+        survivors = values[at].astype(np.float32) + (now[list(kept)] - before[old_ids][at])
+        others = now[built] + self._move_rows(change, matrix)[built]
+        return [*kept, *built], np.concatenate([survivors, others]).astype(values.dtype)
 
     def _move_rows(self, values: np.ndarray, matrix: str) -> np.ndarray:
         """A new token takes what the adapter does to its pieces. A padding row takes nothing."""
