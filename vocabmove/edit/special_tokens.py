@@ -1,6 +1,5 @@
 """Special tokens that a user names: new ones, their roles and seeds, and reserved ones under new names."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -8,12 +7,14 @@ from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove.core.move import SEED_TOKENS
 from vocabmove.core.pieces import ROLES
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.edit.chat_template import respell_settings
 from vocabmove.tokenizer.settings import Settings
 from vocabmove.tokenizer.spec import added_token, unknown_of, with_post_processor_tokens
 from vocabmove.tokenizer.terms import with_decoding
-from vocabmove.tokenizer.trie import trie_of
 
 Seeds = Mapping[str, str | Sequence[str]]  # the old tokens or words whose embeddings a new token starts from
+
+_NAMING_KEYS = ("_token", "_tokens", "template")  # the endings of the settings that can name a token
 
 
 def add_specials(old: Vocabulary, names: Sequence[str]) -> Vocabulary:
@@ -53,20 +54,9 @@ def rename_slots(old: Vocabulary, names: Mapping[str, str]) -> Vocabulary:
     ]
     spec |= {"model": spec["model"] | {"vocab": vocab}, "added_tokens": added}
 
-    mention = re.compile(trie_of(names))
-
-    def renamed(value: object) -> object:
-        """A setting with each slot under its new name, in a chat template too."""
-        if isinstance(value, Mapping):
-            return {key: renamed(inner) for key, inner in value.items()}
-        if isinstance(value, list):
-            return list(map(renamed, value))
-        return mention.sub(lambda found: names[found[0]], value) if isinstance(value, str) else value
-
-    settings = {
-        key: renamed(value) if key.endswith(("_token", "_tokens", "template")) else value
-        for key, value in old.backend.settings.items()
-    }
+    settings = old.backend.settings
+    naming = {key: value for key, value in settings.items() if key.endswith(_NAMING_KEYS)}
+    settings = settings | respell_settings(naming, names)
     new = _with_seeds(Vocabulary(spec, settings), {name: [slot] for slot, name in names.items()})
     return add_specials(new, list(names.values()))
 
