@@ -72,15 +72,49 @@ def test_one_model_is_in_memory_at_a_time_and_none_before_a_refusal(monkeypatch)
     assert len(networks) == 2
 
 
-def test_a_model_in_bfloat16_is_scored():
-    from vocabmove.models.evaluation.examples import Examples
-    from vocabmove.models.evaluation.losses import causal_loss
-    from vocabmove.models.runtime.runner import open_runner
+def test_every_call_runs_in_the_dtype_asked(monkeypatch):
+    from vocabmove.models.runtime import runner
 
-    runner = open_runner(learned("gpt2"))
-    runner.network.bfloat16()
-    bits, *_ = causal_loss(runner, Examples(HELD_OUT[:3]), 0, None).mean(0)
-    assert bits == pytest.approx(models.evaluate(learned("gpt2"), HELD_OUT[:3]).bits_per_byte, rel=0.05)
+    old, new, texts, seen = learned("gpt2"), moved("gpt2", "mean"), HELD_OUT[:3], []
+    exact, load = models.evaluate(old, texts).bits_per_byte, runner.load_network
+    monkeypatch.setattr(runner, "load_network", lambda *given: seen.append(load(*given)) or seen[-1])
+    assert models.evaluate(old, texts, dtype="bfloat16").bits_per_byte == pytest.approx(exact, rel=0.05)
+    models.compare(old, {"new": new}, texts, dtype="bfloat16")
+    models.damage(old, new, texts, dtype="bfloat16")
+    models.verdict(old, new, texts, general=texts, samples=1, dtype="bfloat16")
+    models.generate(old, ["the"], tokens=2, dtype="bfloat16")
+    assert [str(network.dtype) for network in seen] == ["torch.bfloat16"] * 8
+    with pytest.raises(vm.VocabMoveError, match="dtype"):
+        models.evaluate(old, texts, dtype="int8")
+
+
+def test_torchs_default_dtype_changes_no_figure():
+    import torch
+
+    def figures():
+        result = models.verdict(*pair, HELD_OUT[:3], general=HELD_OUT[:1], samples=2)
+        return result.loss_change, result.samples.moved.tolist()
+
+    pair = learned("gpt2"), moved("gpt2", "mean")
+    wanted = figures()
+    torch.set_default_dtype(torch.bfloat16)
+    try:
+        assert figures() == wanted
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("step", ["to", "__call__"])
+def test_running_out_of_memory_says_how_to_go_on(step, monkeypatch):
+    import torch
+
+    def full(*_, **__):
+        raise torch.OutOfMemoryError
+
+    folder = learned("gpt2")
+    monkeypatch.setattr(torch.nn.Module, step, full)
+    with pytest.raises(vm.VocabMoveError, match="does not fit"):
+        models.evaluate(folder, HELD_OUT[:1])
 
 
 def test_refusals():

@@ -136,8 +136,13 @@ def test_sentence_agreement_agrees_with_transformers(pooling, tmp_path):
 
     folder = shutil.copytree(encoder(), tmp_path / "original")
     (folder / "1_Pooling").mkdir()
-    write_json(folder / "1_Pooling/config.json", {f"pooling_mode_{pooling}": True})
-    write_json(folder / "modules.json", [{"type": "models.Pooling", "path": "1_Pooling"}])
+    settings = {"word_embedding_dimension": 32, "pooling_mode_mean_tokens": False}
+    write_json(folder / "1_Pooling/config.json", settings | {f"pooling_mode_{pooling}": True})
+    modules = [
+        {"name": kind, "type": f"sentence_transformers.models.{kind}", "path": path}
+        for kind, path in (("Transformer", ""), ("Pooling", "1_Pooling"))
+    ]
+    write_json(folder / "modules.json", modules)
     result = models.move_model(folder, whole_words("bert"), tmp_path / "moved")
     spaces = []
     for path in (folder, result):
@@ -183,3 +188,19 @@ def test_refusals(texts, options, message):
 def test_a_model_with_no_measure_is_refused(tmp_path):
     with pytest.raises(vm.VocabMoveError, match="seq2seq"):
         models.evaluate(save_model(tmp_path, "t5", "AutoModelForSeq2SeqLM", "t5"), ["a"])
+
+
+def test_a_long_target_is_scored_in_windows_and_none_of_it_is_lost(tmp_path):
+    import torch
+
+    folder = save_model(tmp_path, "bart", "AutoModelForSeq2SeqLM", "roberta")
+    model, tokenizer = load_model(folder, "AutoModelForSeq2SeqLM")
+    target = "the report was late and the team read it" * 3
+    source, ids, nats = torch.tensor([tokenizer.encode("the team")]), tokenizer.encode(target), 0
+    for at, skip in [(0, 0), *((at - 4, 4) for at in range(16, len(ids), 12))]:
+        labels = torch.tensor([ids[at : at + 16]])
+        logits = model(source, labels=labels).logits[0]
+        nats += torch.nn.functional.cross_entropy(logits[skip:], labels[0, skip:], reduction="sum").item()
+    found = models.evaluate(folder, [("the team", target)], window=16)
+    assert len(ids) > 28 and found.lost_bytes == 0
+    assert found.bits_per_byte == pytest.approx(nats / math.log(2) / len(target), rel=1e-5)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
-from tiny_models import load_model, save_model
+from tiny_models import load_model, read_tensors, save_model
 
+import vocabmove as vm
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.runtime.runner import open_runner
+from vocabmove.models.runtime.windows import Window
 
 pytestmark = pytest.mark.models
 
@@ -44,3 +46,38 @@ def test_the_body_reads_text_and_takes_other_tables(model_type, auto, style, kin
     if kind == "seq2seq":
         logits = runner.network(later, decoder_input_ids=later).logits
         assert logits[..., len(tables.input) :].allclose(plain.logits, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "auto", "style", "options"),
+    [
+        ("gemma2", "AutoModelForCausalLM", "gpt", {"final_logit_softcapping": 0.1}),
+        ("cohere", "AutoModelForCausalLM", "gpt", {}),
+        ("bert", "AutoModelForMaskedLM", "bert", {}),
+        ("bart", "AutoModelForSeq2SeqLM", "roberta", {}),
+    ],
+)
+def test_logits_come_in_chunks_that_change_no_loss(model_type, auto, style, options, tmp_path, monkeypatch):
+    import torch
+
+    runner = open_runner(save_model(tmp_path, model_type, auto, style, **options))
+    model, rows, wanted = load_model(tmp_path, auto)[0], [], []
+    windows = [Window(list(range(5, end)), list(range(6, end + 1)), [7, 8, 9]) for end in (25, 12)]
+    for ids, targets, source in (map(torch.tensor, window) for window in windows):
+        is_seq2seq = runner.kind == "seq2seq"
+        output = model(source[None], decoder_input_ids=ids[None]) if is_seq2seq else model(ids[None])
+        wanted += torch.nn.functional.cross_entropy(output.logits[0], targets, reduction="none").tolist()
+    monkeypatch.setattr("vocabmove.models.runtime.runner.LOGITS_AT_ONCE", 4 * runner.size)
+    runner.head.register_forward_hook(lambda _, inputs, logits: rows.append(logits[..., 0].numel()))
+    assert runner.losses(windows).tolist() == pytest.approx(wanted, abs=1e-5)
+    assert rows == [4] * 6 + [3]
+
+
+def test_a_classifier_without_its_pooler_is_refused(tmp_path):
+    from safetensors.numpy import save_file
+
+    folder = save_model(tmp_path, "bert", "AutoModelForSequenceClassification", "bert")
+    tensors = {name: values for name, values in read_tensors(folder).items() if "pooler" not in name}
+    save_file(tensors, folder / "model.safetensors")
+    with pytest.raises(vm.VocabMoveError, match=r"lacks bert\.pooler"):
+        open_runner(folder)

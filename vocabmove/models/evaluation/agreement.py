@@ -106,11 +106,8 @@ def of_outputs(old: Run, new: Run, examples: Examples) -> Agreement:
 
 def of_searches(old: Run, new: Run, examples: Examples) -> Agreement:
     """For a sentence encoder, whose queries search the texts by cosine."""
-    assert old.loss and new.loss
-    cosines = old.predictions @ old.loss.embeddings.T, new.predictions @ new.loss.embeddings.T
-    return _of_hits(
-        [_hit(*search, examples.texts, TIE) for search in zip(examples.queries, *cosines, strict=True)]
-    )
+    searches = zip(examples.queries, old.predictions, new.predictions, strict=True)
+    return _of_hits([_hit(*search, examples.texts, TIE) for search in searches])
 
 
 def _of_strings(before: Sequence[str], after: Sequence[str], verb: str, units: str) -> Agreement:

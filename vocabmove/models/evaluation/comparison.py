@@ -60,7 +60,7 @@ class Comparison:
 
     def _metrics(self, run: Run, strays: list[str]) -> dict[str, Any]:
         metrics, source, seed = self.evaluation.metrics(run, self.old), run.source, self.evaluation.seed
-        if self.kind.second_text == "target":  # its loss also counts long targets, or the original's outputs
+        if self.kind.second_text == "target":  # its loss may also count the original's outputs
             metrics["lost_bytes"] = uncovered_bytes(source.vocabulary, self.examples.all_texts)
         if run.general_loss and self.old.general_loss:
             metrics["general_loss"] = run.general_loss.mean(seed)[0]

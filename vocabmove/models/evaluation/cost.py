@@ -3,7 +3,8 @@
 import math
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 from vocabmove._support.progress import track
 from vocabmove.models.checkpoint.read import Checkpoint
@@ -11,6 +12,7 @@ from vocabmove.models.checkpoint.weights import FLOATS
 from vocabmove.models.runtime.encoder_inputs import encoder_windows
 from vocabmove.models.runtime.passages import passages
 from vocabmove.models.runtime.runner import Runner
+from vocabmove.models.runtime.windows import Window
 
 # Constants that some checkpoints store beside their parameters.
 BUFFERS = re.compile(r"(^|\.)((attn|attention)\.(masked_bias|bias|causal_mask)|inv_freq|final_logits_bias)$")
@@ -39,15 +41,17 @@ def megabytes(source: Checkpoint) -> float:
 def read_speeds(runner: Runner, texts: Sequence[str]) -> list[float]:
     """The bytes a second of several passes over one small sample, from the text to the model's output."""
     sample = passages(texts, total=TIMED_CHARACTERS, length=TIMED_PASSAGE) or texts[:1]
-    model, speeds = runner.body if runner.head is None else runner.network, []
+    speeds = []
     for _ in track(range(PASSES), "Timing", unit="pass"):
         elapsed = stopwatch(runner)
         for ids in runner.vocabulary.encode_batch(sample):
             for window in encoder_windows(runner, ids):
-                inputs = runner.inputs([window.ids])
-                if runner.kind == "seq2seq":
-                    inputs["decoder_input_ids"] = inputs["input_ids"]
-                model(**inputs)[0].flatten()[-1].item()  # waits for a GPU to finish
+                if runner.head is None:
+                    outputs: Iterable[Any] = [runner.body(**runner.inputs([window.ids]))[0]]
+                else:
+                    outputs = runner.logit_chunks([Window(window.ids, window.ids, window.ids)])
+                for output in outputs:
+                    output.flatten()[-1].item()  # waits for a GPU to finish
         speeds.append(len("".join(sample).encode()) / elapsed())
     return speeds
 

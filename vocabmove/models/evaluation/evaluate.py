@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoint import record
-from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
+from vocabmove.models.checkpoint.read import ModelSource, open_checkpoint
 from vocabmove.models.evaluation.examples import Examples, TextsOrPairs, as_examples, non_empty
 from vocabmove.models.evaluation.kinds import model_kind
 from vocabmove.models.evaluation.run import Evaluation
 from vocabmove.models.runtime.load import require_torch
+from vocabmove.models.runtime.runner import original_of
 from vocabmove.notebook.move_stats import outcomes_of
 
 if TYPE_CHECKING:
@@ -27,6 +28,7 @@ def evaluate(
     tokenizer: VocabularySource | None = None,
     window: int | None = None,
     device: str | None = None,
+    dtype: str | None = None,
     seed: int = 0,
 ) -> pd.Series:
     """Score a model on texts that it was not fitted to. The first entry is the loss: lower is better.
@@ -43,8 +45,11 @@ def evaluate(
             (text, target) pairs.
         original: The encoder to agree with. By default, the hub model that this one was moved from.
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
-        window: The most tokens that the model reads at once. By default its context, up to 1,024.
+        window: The most tokens that the model reads at once. By default its context, up to 1,024; an
+            encoder reads up to its own limit.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What to run in: "float32", "bfloat16" or "float16". By default bfloat16 if the weights are
+            stored so and the device is fast in it, and otherwise float32.
         seed: For the choice of masked words, and for the bootstrap.
 
     >>> models.evaluate("distilbert/distilgpt2", ["The bread is ready."])[["tokens", "bytes"]].tolist()
@@ -56,10 +61,9 @@ def evaluate(
     if window is not None:
         require_count("window", window, minimum=4)
     examples, source = as_examples(texts), open_checkpoint(model, tokenizer=tokenizer)
-    evaluation = Evaluation(model_kind(source), examples, device, seed, window)
+    evaluation = Evaluation(model_kind(source), examples, device, dtype, seed, window)
     if evaluation.kind.metric == "cosine_distance":
-        reference = _hub_original(source) if original is None else open_checkpoint(original)
-        _, run = evaluation.run_all(reference, source)
+        _, run = evaluation.run_all(original_of(source, original), source)
     elif original is None:
         run = evaluation.run(source)
     else:
@@ -73,6 +77,7 @@ def compare(
     texts: TextsOrPairs,
     *,
     device: str | None = None,
+    dtype: str | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
     """`evaluate`'s result for the original and for each named model, a row each.
@@ -87,6 +92,8 @@ def compare(
         texts: Held-out texts, each scored on its own. `passages` makes a sample of a corpus. An
             encoder-decoder takes (text, target) pairs.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What to run in: "float32", "bfloat16" or "float16". By default bfloat16 if the weights are
+            stored so and the device is fast in it, and otherwise float32.
         seed: For the choice of masked words, and for the bootstrap.
 
     >>> name = "distilbert/distilgpt2"
@@ -100,14 +107,19 @@ def compare(
     if not isinstance(moved, Mapping) or "original" in moved:
         raise VocabMoveError('Name the moved models, as in {"mean": folder}. The name "original" is taken.')
     examples, sources = as_examples(texts), [open_checkpoint(model) for model in (original, *moved.values())]
-    evaluation = Evaluation(model_kind(sources[0]), examples, device, seed)
+    evaluation = Evaluation(model_kind(sources[0]), examples, device, dtype, seed)
     runs = evaluation.run_all(*sources)
     rows = [evaluation.metrics(run, baseline=runs[0]) for run in runs]
     return pd.DataFrame(rows, index=["original", *moved]).rename_axis("model")
 
 
 def damage(
-    original: ModelSource, moved: ModelSource, texts: Iterable[str], *, device: str | None = None
+    original: ModelSource,
+    moved: ModelSource,
+    texts: Iterable[str],
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
 ) -> pd.DataFrame:
     """The bits per word before and after a move, with words grouped by the worst row among their new tokens.
 
@@ -119,6 +131,8 @@ def damage(
         moved: A folder that `move_model` wrote, since it holds the move.
         texts: Held-out texts, each scored on its own. `passages` makes a sample of a corpus.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What to run in: "float32", "bfloat16" or "float16". By default bfloat16 if the weights are
+            stored so and the device is fast in it, and otherwise float32.
 
     >>> name = "distilbert/distilgpt2"
     >>> moved = models.move_model(name, vm.extend(name, ["the croissant"] * 2, add=2), "moved", method="mean")
@@ -134,7 +148,7 @@ def damage(
         raise VocabMoveError(f"damage needs a causal or masked model, and this is a {kind.name} one.")
     if move is None:
         raise VocabMoveError("This model holds no record of a move. Pass a folder written by move_model.")
-    old, new = Evaluation(kind, examples, device).run_all(open_checkpoint(original), source)
+    old, new = Evaluation(kind, examples, device, dtype).run_all(open_checkpoint(original), source)
     assert old.loss and new.loss
     outcomes = outcomes_of(move)
     ranks, names = outcomes.cat.codes.to_numpy(), outcomes.cat.categories
@@ -147,13 +161,3 @@ def damage(
     frame.insert(0, "words", groups.size())
     frame["extra"] = frame["moved"] - frame["original"]
     return frame.set_axis(pd.Index(names[frame.index], name="worst row"))
-
-
-def _hub_original(source: Checkpoint) -> Checkpoint:
-    published = record.hub_original(source.files)
-    if published is None:
-        raise VocabMoveError(
-            "A sentence encoder is judged by its agreement with the model that it was moved from. "
-            "Pass that model as original=."
-        )
-    return open_checkpoint(published.name, revision=published.revision)

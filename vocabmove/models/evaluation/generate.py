@@ -18,18 +18,27 @@ if TYPE_CHECKING:
 
 
 def generate(
-    model: ModelSource, prompts: Iterable[str], *, tokens: int = 40, device: str | None = None, seed: int = 0
+    model: ModelSource,
+    prompts: Iterable[str],
+    *,
+    tokens: int = 40,
+    device: str | None = None,
+    dtype: str | None = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """A row for each prompt: its `continuation`, and the `tokens`, `bytes` and `seconds` that it took.
 
     Tokens are drawn from the model's whole distribution, since the likeliest alone soon loop, and a loop
-    of long or short tokens would distort the speed. A continuation may end early at the end of text.
+    of long or short tokens would distort the speed. The model's penalties, beams and other generation
+    settings are not used. A continuation ends early at one of its stop tokens.
 
     Args:
         model: A causal model: a hub name, a folder, an earlier result, or a model in memory.
-        prompts: The texts to continue.
+        prompts: The texts to continue. The model reads as much of the end of each as leaves room to write.
         tokens: The most tokens to write after each prompt.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What to run in: "float32", "bfloat16" or "float16". By default bfloat16 if the weights are
+            stored so and the device is fast in it, and otherwise float32.
         seed: For the sampling.
 
     >>> models.generate("distilbert/distilgpt2", ["The bread"], tokens=3)["tokens"].tolist()
@@ -40,15 +49,14 @@ def generate(
     listed = list(as_texts(prompts))
     require_count("tokens", tokens, minimum=1)
     require_count("seed", seed)
-    runner = open_runner(model, device=device)
+    runner = open_runner(model, device=device, dtype=dtype)
     runner.require_kind("causal", job="Generating")
     if tokens >= runner.positions:
         raise VocabMoveError(f"tokens={tokens} does not fit in this model's {runner.positions} positions.")
     sample_ids(runner, [prompt_ids(runner, "", 1)], 1, int(seed))  # the first call pays for setting up
     rows = []
-    for number, prompt in enumerate(
-        track(listed, "Generating", unit="prompt")
-    ):  # alone, as a user would wait
+    # Each alone, as a user would wait for it.
+    for number, prompt in enumerate(track(listed, "Generating", unit="prompt")):
         began = time.perf_counter()
         ids = prompt_ids(runner, prompt, int(tokens))
         (added,) = sample_ids(runner, [ids], int(tokens), int(seed) + number)

@@ -21,9 +21,7 @@ class ModelKind(NamedTuple):
     loss: Callable[[Runner, Examples, int, losses.Loss | None], losses.Loss] | None = None
     predict: Callable[[Runner, Examples], Any] | None = None
     agree: Callable[[Run, Run, Examples], agreement.Agreement] | None = None
-    second_text: Literal["input", "target"] | None = (
-        None  # what the other half of a pair is, if it takes pairs
-    )
+    second_text: Literal["input", "target"] | None = None  # the other half of a pair, if it takes pairs
     queries: Literal["paired", "searched"] | None = None  # how queries meet the texts, if it takes queries
     generates: Literal["samples", "outputs"] | None = None  # what it writes, if anything
     loss_limit: float = 0.05  # a larger change in the loss counts as harm
@@ -44,7 +42,7 @@ KINDS = (
         "sentence",
         "cosine_distance",
         losses.embedding_loss,
-        predict=predictions.query_embeddings,
+        predict=predictions.query_cosines,
         agree=agreement.of_searches,
         queries="searched",
         loss_limit=0.02,

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -23,11 +24,12 @@ from vocabmove.models.runtime.encoder_inputs import (
 )
 from vocabmove.models.runtime.passages import passages
 from vocabmove.models.runtime.runner import Runner
-from vocabmove.models.runtime.windows import Window, batches, causal_windows, start_id
+from vocabmove.models.runtime.windows import Window, batches, causal_windows, framing, start_id
 
 RAW_BITS = 8.0  # the least that a lost byte costs
 RESAMPLES = 1000
 NEIGHBOURS = 5
+TEXTS_AT_ONCE = 32
 
 
 class Score(NamedTuple):
@@ -75,7 +77,7 @@ def causal_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | 
     """Bits and bytes for each window, so that one long text still has an interval."""
     vocabulary, start = runner.vocabulary, start_id(runner.vocabulary)
     encoded = [vocabulary.backend.engine.locate(text) for text in examples.texts]
-    windows = [causal_windows(ids, start, runner.context, overlap=runner.context // 4) for ids, _ in encoded]
+    windows = [_scoring_windows(runner, ids, start) for ids, _ in encoded]
     all_bits = iter(token_bits(runner, list(chain(*windows))))
     scores, words, all_lost = [], [], 0
     for index, (text, (ids, offsets), group) in enumerate(zip(examples.texts, encoded, windows, strict=True)):
@@ -112,14 +114,16 @@ def masked_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | 
 
 def seq2seq_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | None) -> Loss:
     """Bits and bytes for each text's target."""
-    texts, targets = examples.texts, examples.second_texts or []
-    scores, all_lost = [], uncovered_bytes(runner.vocabulary, texts)
-    pairs = list(zip(truncated_windows(runner, texts), truncated_windows(runner, targets), strict=True))
-    for index, (source, target) in enumerate(track(pairs, "Scoring", unit="text")):
-        labels = runner.inputs([target.ids])["input_ids"]
-        nats = to_numpy(runner.network(**runner.inputs([source.ids]), labels=labels).loss)
-        bits, size = float(nats) * len(target.ids) / math.log(2), len(targets[index].encode())
-        lost = undecodable_bytes(runner.vocabulary, targets[index], scored_ids(target))
+    vocabulary, targets = runner.vocabulary, examples.second_texts or []
+    (before, after), encoded, groups = framing(vocabulary), vocabulary.encode_batch(targets), []
+    for source, ids in zip(truncated_windows(runner, examples.texts), encoded, strict=True):
+        windows = _scoring_windows(runner, before + ids + after, runner.decoder_start)
+        groups.append([window._replace(encoder_ids=source.ids) for window in windows])
+    all_bits = iter(token_bits(runner, list(chain(*groups))))
+    scores, all_lost = [], uncovered_bytes(vocabulary, examples.texts)
+    for index, (target, ids, group) in enumerate(zip(targets, encoded, groups, strict=True)):
+        bits, size = sum(next(all_bits).sum() for _ in group), len(target.encode())
+        lost = undecodable_bytes(vocabulary, target, ids)
         scores.append(Score(index, bits + _penalty(lost, size, bits), max(size, 1)))
         all_lost += lost
     return Loss(scores, all_lost)
@@ -129,7 +133,9 @@ def embedding_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss
     """Each text's cosine distance from the baseline's embedding of it."""
     vectors = embed(runner, examples.texts)
     reference = vectors if baseline is None else baseline.embeddings
-    distances = np.maximum(1 - cosines(vectors, reference).astype(float), 0)
+    if vectors.shape != reference.shape:
+        raise VocabMoveError("The embeddings differ in width, so one model was not moved from the other.")
+    distances = np.maximum(1 - (vectors * reference).sum(1).astype(float), 0)
     scores = [Score(index, distance, 1) for index, distance in enumerate(distances)]
     return Loss(scores, metrics={"neighbours": _shared_neighbours(vectors, reference)}, embeddings=vectors)
 
@@ -145,24 +151,30 @@ def token_bits(runner: Runner, windows: Sequence[Window]) -> list[np.ndarray]:
     return [by_window[index] for index in range(len(windows))]
 
 
-def embed(runner: Runner, texts: Sequence[str]) -> np.ndarray:
-    groups = track(batches(truncated_windows(runner, texts)), "Embedding", unit="batch")
-    return np.concatenate([to_numpy(runner.embed([window.ids for window in batch])) for batch in groups])
-
-
-def cosines(vectors: Any, reference: Any) -> Any:
-    """The cosine of each unit vector with its counterpart."""
-    if vectors.shape != reference.shape:
-        raise VocabMoveError("The embeddings differ in width, so one model was not moved from the other.")
-    return (vectors * reference).sum(1)
+def embed(runner: Runner, texts: Sequence[str], method: str = "encode") -> np.ndarray:
+    """A unit vector for each text: by that method of sentence-transformers, if it is one of its models."""
+    if runner.sentence_transformer is None:
+        groups = track(batches(truncated_windows(runner, texts)), "Embedding", unit="batch")
+        return np.concatenate([to_numpy(runner.embed([window.ids for window in batch])) for batch in groups])
+    encode = partial(getattr(runner.sentence_transformer, method), batch_size=4, show_progress_bar=False)
+    starts = track(range(0, len(texts), TEXTS_AT_ONCE), "Embedding", unit="batch")
+    parts = [to_numpy(encode(texts[at : at + TEXTS_AT_ONCE], convert_to_tensor=True)) for at in starts]
+    vectors = np.concatenate(parts)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
 
 
 def to_numpy(output: Any) -> np.ndarray:
     """A model's output tensor in float32, whatever its dtype and device."""
     values = output.detach().float().cpu().numpy()
     if not np.isfinite(values).all():
-        raise VocabMoveError("The model's output is not a finite number. Check its weights for NaN.")
+        raise VocabMoveError(
+            "The model's output is not a finite number. Try dtype='float32', or check its weights for NaN."
+        )
     return values
+
+
+def _scoring_windows(runner: Runner, ids: list[int], start: int) -> list[Window]:
+    return causal_windows(ids, start, runner.context, overlap=runner.context // 4)
 
 
 def _words(text: str, ids: list[int], offsets: Sequence[tuple[int, int]], bits: np.ndarray) -> list[Word]:

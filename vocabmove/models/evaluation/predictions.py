@@ -65,8 +65,13 @@ def word_tags(runner: Runner, examples: Examples) -> list[np.ndarray]:
     return tags
 
 
-def query_embeddings(runner: Runner, examples: Examples) -> np.ndarray | None:
-    return embed(runner, examples.queries) if examples.queries else None
+def query_cosines(runner: Runner, examples: Examples) -> np.ndarray | None:
+    """Each query's cosine with every text, under the model's prompts for queries and for documents."""
+    if not examples.queries:
+        return None
+    return (
+        embed(runner, examples.queries, "encode_query") @ embed(runner, examples.texts, "encode_document").T
+    )
 
 
 def greedy_outputs(runner: Runner, examples: Examples) -> list[str]:
@@ -81,7 +86,7 @@ def _classify(runner: Runner, rows: Sequence[Sequence[str]]) -> Iterator[tuple[A
     with quiet():
         tokenizer = runner.vocabulary.to_transformers()
     accepted = inspect.signature(runner.network.forward).parameters
-    options = {"truncation": True, "max_length": runner.context, "return_offsets_mapping": True}
+    options = {"truncation": True, "max_length": runner.max_length, "return_offsets_mapping": True}
     for row in track(rows, "Predicting", unit="text"):
         encoding = tokenizer(*row, return_tensors="pt", **options)
         if not encoding["input_ids"].numel():

@@ -15,7 +15,7 @@ from vocabmove.models.evaluation.kinds import ModelKind, model_kind
 from vocabmove.models.evaluation.losses import Loss
 from vocabmove.models.runtime.coverage import uncovered_bytes
 from vocabmove.models.runtime.generate import continuations
-from vocabmove.models.runtime.load import can_run
+from vocabmove.models.runtime.load import can_run, within_memory
 from vocabmove.models.runtime.runner import Runner
 
 SAMPLE_TOKENS = 48
@@ -39,12 +39,13 @@ class Run:
 class Evaluation:
     """What every model is given.
 
-    To add a measure, give it its input here, its result in `Run`, and a step in `run`.
+    To add a measure, give it its input here, its result in `Run`, and a step in `_measure`.
     """
 
     kind: ModelKind
     examples: Examples
     device: str | None = None
+    dtype: str | None = None
     seed: int = 0
     window: int | None = None
     loss_only: bool = True  # if not, all that the kind allows is measured
@@ -87,11 +88,22 @@ class Evaluation:
         return [baseline, *(self.run(source, baseline) for source in others)]
 
     def run(self, source: Checkpoint, baseline: Run | None = None) -> Run:
-        run, kind, examples, seed = Run(source), self.kind, self.examples, int(self.seed)
         if not can_run():
-            return run
-        runner, baseline = self._load(source), baseline or run
-        run.device = str(runner.device)
+            return Run(source)
+        runner = Runner(source, self.device, self.dtype)
+        if self.window is not None:
+            runner.set_window(int(self.window))
+        with within_memory():
+            return self._measure(runner, baseline)
+
+    def _measure(self, runner: Runner, baseline: Run | None) -> Run:
+        run, kind, examples, seed = (
+            Run(runner.source, str(runner.device)),
+            self.kind,
+            self.examples,
+            int(self.seed),
+        )
+        baseline = baseline or run
         if kind.predict and not self.loss_only:
             run.predictions = kind.predict(runner, examples)
         if kind.second_text == "target" and not examples.second_texts:
@@ -130,13 +142,3 @@ class Evaluation:
 
     def _tokens(self, run: Run) -> int:
         return sum(map(len, run.source.vocabulary.encode_batch(self.examples.all_texts)))
-
-    def _load(self, source: Checkpoint) -> Runner:
-        runner = Runner(source, self.device)
-        if self.window is not None:
-            if self.window > runner.positions:
-                raise VocabMoveError(
-                    f"window={self.window} is more than this model's {runner.positions} positions."
-                )
-            runner.context = int(self.window)
-        return runner

@@ -108,6 +108,7 @@ def verdict(
     general: Iterable[str] | None = None,
     samples: int = 64,
     device: str | None = None,
+    dtype: str | None = None,
     seed: int = 0,
 ) -> Verdict:
     """What a move gained, what it changed, and what to try next, in plain sentences and as attributes.
@@ -126,6 +127,8 @@ def verdict(
         general: Texts of the kind that the original was made for. By default, a small sample of English.
         samples: How many continuations of the texts a causal model writes. 0 skips that check.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
+        dtype: What to run in: "float32", "bfloat16" or "float16". By default bfloat16 if the weights are
+            stored so and the device is fast in it, and otherwise float32.
         seed: For the samples, the choice of masked words and the bootstrap.
 
     >>> name = "distilbert/distilgpt2"
@@ -142,7 +145,9 @@ def verdict(
     old, new = open_checkpoint(original), open_checkpoint(moved)
     kind = model_kind(old)
     prompts = prompts_from(examples.texts, int(samples)) if kind.generates == "samples" else []
-    evaluation = Evaluation(kind, examples, device, seed, loss_only=False, general=general, prompts=prompts)
+    evaluation = Evaluation(
+        kind, examples, device, dtype, seed, loss_only=False, general=general, prompts=prompts
+    )
     result = Comparison(evaluation, *evaluation.run_all(old, new))
 
     query_tokens = _token_columns(result.vocabulary, result.query_diffs)

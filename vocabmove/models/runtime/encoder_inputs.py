@@ -4,7 +4,6 @@ import math
 import random
 import re
 from collections.abc import Sequence
-from itertools import chain
 from typing import NamedTuple
 
 from vocabmove._support.errors import VocabMoveError
@@ -35,10 +34,14 @@ def encoder_windows(runner: Runner, ids: list[int], targets: list[int] | None = 
 
 
 def truncated_windows(runner: Runner, texts: Sequence[str]) -> list[Window]:
-    """The first window of each text, which is all that the model's users give it."""
-    empty = Window(list(chain(*framing(runner.vocabulary))) or [0], [])
-    encoded = runner.vocabulary.encode_batch(texts)
-    return [encoder_windows(runner, ids[: runner.context])[0] if ids else empty for ids in encoded]
+    """Each text as the model's users give it: between its special tokens, and cut at its `max_length`."""
+    if runner.sentence_transformer:
+        rows = [runner.preprocess(text)["input_ids"][0].tolist() for text in texts]
+    else:
+        before, after = framing(runner.vocabulary)
+        room = runner.max_length - len(before) - len(after)
+        rows = [before + ids[:room] + after for ids in runner.vocabulary.encode_batch(texts)]
+    return [Window(ids or [0], []) for ids in rows]
 
 
 def mask_words(runner: Runner, passage: str, seed: int) -> tuple[list[Window], list[MaskedWord]]:

@@ -1,7 +1,9 @@
-"""Sampling continuations from a causal model's whole distribution."""
+"""What a model writes, by its own distribution alone: `load_network` has dropped its penalties and beams."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import takewhile
+from typing import Any
 
 from vocabmove._support.progress import track
 from vocabmove.core.vocabulary import Vocabulary
@@ -38,38 +40,56 @@ def prompt_ids(runner: Runner, prompt: str, tokens: int) -> list[int]:
 
 
 def sample_ids(runner: Runner, encoded: Sequence[list[int]], tokens: int, seed: int) -> list[list[int]]:
-    """The ids drawn after each prompt, in one batch, up to the end of text. Spare rows are left out."""
-    vocabulary = runner.vocabulary
+    """The ids drawn after each prompt, in one batch."""
     backwards = runner.inputs([ids[::-1] for ids in encoded])
     inputs = {name: values.flip(1) for name, values in backwards.items()}  # so that padding comes first
-    sampling = {"do_sample": True, "temperature": 1.0, "top_k": 0, "top_p": 1.0, "use_cache": True}
-    filler = vocabulary.roles.get("eos", start_id(vocabulary))  # for a row that ends before the others
-    with quiet(), _seeded(runner, seed):
-        written = runner.network.generate(**inputs, max_new_tokens=tokens, pad_token_id=filler, **sampling)
-    rows = written[:, inputs["input_ids"].shape[1] :].tolist()
-    return [[id for id in row if id < len(vocabulary) and id != filler] for row in rows]
+    with _seeded(runner, seed):
+        return _generate(runner, inputs, max_new_tokens=tokens, do_sample=True, top_k=0)
 
 
 def greedy_ids(runner: Runner, texts: Sequence[list[int]], tokens: int) -> list[list[int]]:
-    """What an encoder-decoder writes for each text, without its start, end and padding tokens."""
-    skipped = {runner.vocabulary.roles.get(role) for role in ("pad", "bos", "eos", "cls", "sep")}
-    greedy = {"do_sample": False, "num_beams": 1, "min_length": 0, "use_cache": True}
+    """What an encoder-decoder writes for each text, without its start and padding tokens."""
+    skipped = {runner.vocabulary.roles.get(role) for role in ("pad", "bos", "cls", "sep")}
+    rows = _generate(runner, runner.inputs(texts), max_new_tokens=min(tokens, runner.context // 2))
+    return [[id for id in row if id not in skipped] for row in rows]
+
+
+def _generate(runner: Runner, inputs: dict[str, Any], **settings: Any) -> list[list[int]]:
+    """The new ids of each row, before its first stop token. Padding rows are never chosen."""
+    from transformers import GenerationConfig
+
+    assert runner.head is not None
+    own, vocabulary = runner.network.generation_config, runner.vocabulary
+    stated = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
+    stops = [id for id in [*stated, vocabulary.roles.get("eos")] if id is not None]
+    # After `use`, the ids of the checkpoint's padding rows may be those of real tokens.
+    suppressed = [id for id in own.suppress_tokens or () if id < len(vocabulary)]
+    suppressed += range(runner.size, len(runner.head.weight))
     with quiet():
-        most = min(tokens, runner.context // 2)
-        rows = runner.network.generate(**runner.inputs(texts), max_new_tokens=most, **greedy).tolist()
-    return [[id for id in row[1:] if id < runner.size and id not in skipped] for row in rows]
+        config = GenerationConfig(
+            eos_token_id=stops or None,
+            pad_token_id=next(iter(stops), None),
+            suppress_tokens=suppressed,
+            use_cache=True,
+            **settings,
+        )
+        written = runner.network.generate(**inputs, generation_config=config)
+    start = 1 if runner.kind == "seq2seq" else inputs["input_ids"].shape[1]
+    return [list(takewhile(lambda id: id not in stops, row)) for row in written[:, start:].tolist()]
 
 
 @contextmanager
 def _seeded(runner: Runner, seed: int) -> Iterator[None]:
-    """The user's random state is left alone, and no GPU is started but the runner's."""
+    """The user's random state is left alone, and no GPU is touched but the runner's."""
     import torch
 
     device = runner.device
+    state = torch.Generator(device).manual_seed(seed).get_state()
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        (torch.default_generator if device.type == "cpu" else torch.get_device_module(device)).manual_seed(
-            seed
-        )
+        if device.type == "cpu":
+            torch.set_rng_state(state)
+        else:
+            torch.get_device_module(device).set_rng_state(state, device)
         yield
 
 

@@ -1,4 +1,4 @@
-"""Loading a checkpoint with torch and transformers, which are imported only when they are needed."""
+"""Loading a checkpoint with its own library, which is imported only when it is needed."""
 
 import importlib.util
 from collections.abc import Iterator
@@ -23,6 +23,16 @@ TASKS = {
     "QuestionAnswering": "span",
     "MultipleChoice": "choice",
 }
+# The generation settings that are kept: which tokens open and end a text, and which are never written.
+TOKEN_SETTINGS = (
+    "bos_token_id",
+    "eos_token_id",
+    "pad_token_id",
+    "decoder_start_token_id",
+    "forced_bos_token_id",
+    "suppress_tokens",
+)
+INSTALL = 'Install the `models` extra: pip install "vocabmove[models]".'
 
 
 def can_run() -> bool:
@@ -39,10 +49,7 @@ def can_run() -> bool:
 
 def require_torch() -> None:
     if not can_run():
-        raise VocabMoveError(
-            "Running a model needs torch and transformers. "
-            'Install the `models` extra: pip install "vocabmove[models]".'
-        )
+        raise VocabMoveError(f"Running a model needs torch and transformers. {INSTALL}")
 
 
 @contextmanager
@@ -61,53 +68,88 @@ def quiet() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
+@contextmanager
+def within_memory() -> Iterator[None]:
+    import torch
+
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise VocabMoveError(
+            "The model does not fit on its device. Try dtype='bfloat16' or another device=."
+        ) from error
+
+
 def task_of(source: Checkpoint) -> str | None:
     """A classifier's task, as in `TASKS`, or None for any other model."""
-    ending = _task_ending(source)
-    return TASKS[ending] if ending else None
-
-
-def _task_ending(source: Checkpoint) -> str | None:
     names = source.config.get("architectures") or []
-    return next((ending for ending in TASKS for name in names if ending in name), None)
+    return next((task for ending, task in TASKS.items() for name in names if ending in name), None)
 
 
 def _loader(source: Checkpoint) -> str:
     names = source.config.get("architectures") or []
     if source.kind in ("sentence", "encoder") and any(name.endswith("T5EncoderModel") for name in names):
         return "AutoModelForTextEncoding"  # AutoModel would add a decoder
-    if source.kind in LOADERS:
-        return LOADERS[source.kind]
-    if ending := _task_ending(source):
-        return f"AutoModelFor{ending}"
+    loaders = LOADERS | {task: f"AutoModelFor{ending}" for ending, task in TASKS.items()}
+    if loader := loaders.get(task_of(source) or source.kind):
+        return loader
     raise VocabMoveError(f"A {names[0]} does not read text alone, so it cannot be run here.")
 
 
-def load_network(source: Checkpoint, device: Any, dtype: Any) -> Any:
-    import torch
+def load_network(source: Checkpoint, dtype: Any) -> Any:
+    """The transformers model, on the CPU."""
     import transformers
 
     loader = getattr(transformers, _loader(source))
-    try:
-        with quiet():
-            network, report = loader.from_pretrained(
-                source.files.folder,
-                dtype=dtype,
-                use_safetensors=True,
-                trust_remote_code=False,
-                output_loading_info=True,
-            )
-    except (OSError, ValueError, RuntimeError, KeyError) as error:
-        raise VocabMoveError(f"transformers cannot load this model with its own code: {error}") from error
-    if missing := sorted(name for name in report["missing_keys"] if "pooler" not in name):
+    with _loading("transformers"):
+        network, report = loader.from_pretrained(
+            source.files.folder,
+            dtype=dtype,
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    uses_pooler = task_of(source) in ("sequence", "choice")
+    if missing := sorted(name for name in report["missing_keys"] if uses_pooler or "pooler" not in name):
         raise VocabMoveError(f"The checkpoint lacks {missing[0]}, so it would run with random weights there.")
     network.config.use_cache = False
+    if network.can_generate():
+        kept = {name: getattr(network.generation_config, name, None) for name in TOKEN_SETTINGS}
+        network.generation_config = transformers.GenerationConfig(**kept)
+    return network
+
+
+def load_sentence_transformer(source: Checkpoint, dtype: Any) -> Any:
+    """On the CPU. Opening the checkpoint has already refused any module whose weights are a pickle."""
     try:
-        return network.to(device).eval().requires_grad_(False)
-    except torch.OutOfMemoryError as error:
+        from sentence_transformers import SentenceTransformer
+    except ImportError:
+        raise VocabMoveError(f"Running this model needs sentence-transformers. {INSTALL}") from None
+
+    load_network(source, dtype)  # sentence-transformers does not say when weights are missing
+    with _loading("sentence-transformers"):
+        model = SentenceTransformer(
+            str(source.files.folder),
+            device="cpu",
+            local_files_only=True,
+            trust_remote_code=False,
+            model_kwargs={"dtype": dtype, "use_safetensors": True},
+        )
+    if not source.has_own_tokenizer and len(model.tokenizer) != len(source.vocabulary):
         raise VocabMoveError(
-            f"The model does not fit on {device}. Try dtype='bfloat16' or another device=."
-        ) from error
+            "sentence-transformers reads the tokenizer beside the weights, which is not the one in "
+            f"tokenizer=. Save yours in {source.files.name}."
+        )
+    return model
+
+
+@contextmanager
+def _loading(library: str) -> Iterator[None]:
+    try:
+        with quiet():
+            yield
+    except (OSError, ValueError, RuntimeError, KeyError, TypeError, ImportError) as error:
+        raise VocabMoveError(f"{library} cannot load this model with its own code: {error}") from error
 
 
 def choose_device(name: str | None) -> Any:

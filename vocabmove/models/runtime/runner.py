@@ -10,14 +10,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoint import record
 from vocabmove.models.checkpoint.architecture import PREDICTS_TOKENS
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
-from vocabmove.models.runtime.load import choose_device, choose_dtype, load_network, require_torch, task_of
-from vocabmove.models.runtime.pooling import pooling_of
-from vocabmove.models.runtime.windows import UNSCORED, Scored, batches
+from vocabmove.models.runtime.load import (
+    choose_device,
+    choose_dtype,
+    load_network,
+    load_sentence_transformer,
+    require_torch,
+    task_of,
+    within_memory,
+)
+from vocabmove.models.runtime.windows import UNSCORED, Scored, Window, batches
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -25,18 +31,13 @@ if TYPE_CHECKING:
     Hook = Callable[[Tensor], Tensor]
 
 LONGEST_WINDOW = 1024
+LOGITS_AT_ONCE = 2**25  # 134 MB in float32
+NO_LIMIT = 10**9  # a tokenizer with no limit on length states a huge one
 
 
-def open_runner(
-    model: ModelSource,
-    *,
-    tokenizer: VocabularySource | None = None,
-    revision: str | None = None,
-    device: str | None = None,
-    dtype: str | None = None,
-) -> Runner:
+def open_runner(model: ModelSource, *, device: str | None = None, dtype: str | None = None) -> Runner:
     require_torch()
-    return Runner(open_checkpoint(model, tokenizer=tokenizer, revision=revision), device, dtype)
+    return Runner(open_checkpoint(model), device, dtype)
 
 
 class Runner:
@@ -45,7 +46,11 @@ class Runner:
     Its `kind` is causal, masked, sentence, classification or seq2seq, and a classifier has a `task` too.
     `body` is the stack of layers that reads the text, which in an encoder-decoder is the encoder.
     `embedding` is the body's embedding layer, and `head` the LM head of a model that predicts tokens.
+    A folder of sentence-transformers is run by that library, as `sentence_transformer`.
     Whatever its `dtype`, it returns float32.
+
+    Of its lengths in tokens, `positions` is the most that it can read, `max_length` is where its users
+    truncate a text, and `context` is the size of the windows that a longer text is cut into.
     """
 
     def __init__(self, source: Checkpoint, device: str | None = None, dtype: str | None = None) -> None:
@@ -54,14 +59,32 @@ class Runner:
         self.task = task_of(source)
         self.device = choose_device(device)
         self.dtype = choose_dtype(source, dtype, self.device)
-        self.network = load_network(source, self.device, self.dtype)
+        is_sentence = source.kind == "sentence"
+        model = (load_sentence_transformer if is_sentence else load_network)(source, self.dtype)
+        with within_memory():
+            model.to(self.device).eval().requires_grad_(False)
+        self.sentence_transformer: Any = model if is_sentence else None
+        self.network = model.transformers_model if is_sentence else model
         self.body = _body(self.network)
         self.embedding = self.body.get_input_embeddings()
         self.head = self.network.get_output_embeddings() if self.kind in PREDICTS_TOKENS else None
         self.size = len(self.vocabulary)  # of the embeddings in use, without padding rows
-        self.positions = _positions(source, self.network)
-        self.context = min(self.positions, LONGEST_WINDOW)
-        self.pool = pooling_of(source)
+        stated = self.vocabulary.backend.settings.get("model_max_length")
+        limits = [_positions(self.network), model.max_seq_length if is_sentence else stated]
+        known = [int(limit) for limit in limits if limit and limit < NO_LIMIT]
+        self.positions = limits[0] or LONGEST_WINDOW
+        self.max_length = min(known, default=LONGEST_WINDOW)
+        self.context = min(self.max_length if is_sentence else self.positions, LONGEST_WINDOW)
+        if is_sentence and known:
+            model.max_seq_length = self.max_length
+
+    def set_window(self, window: int) -> None:
+        """Read at most so many tokens at once."""
+        if window > self.positions:
+            raise VocabMoveError(f"window={window} is more than this model's {self.positions} positions.")
+        self.context = self.max_length = window
+        if self.sentence_transformer:
+            self.sentence_transformer.max_seq_length = window
 
     @property
     def decoder_start(self) -> int:
@@ -118,9 +141,30 @@ class Runner:
 
     def losses(self, windows: Sequence[Scored]) -> Tensor:
         """The loss in nats at each scored position, window after window."""
-        from torch.nn.functional import cross_entropy
+        import torch
 
-        return cross_entropy(*self.logits(windows), reduction="none")
+        targets = self.padded([[id for window in windows for id in window.targets if id != UNSCORED]], 0)[0]
+        found = []
+        for logits in self.logit_chunks(windows):
+            found.append(torch.nn.functional.cross_entropy(logits, targets[: len(logits)], reduction="none"))
+            targets = targets[len(logits) :]
+        return torch.cat(found)
+
+    def logit_chunks(self, windows: Sequence[Scored]) -> Iterator[Tensor]:
+        """The logits of the scored positions, a few positions at a time."""
+        waiting: list[Tensor] = []
+
+        def next_chunk(states: Tensor) -> Tensor:
+            if not waiting:
+                waiting.extend(states.split(max(LOGITS_AT_ONCE // self.size, 1)))
+            return waiting.pop(0)
+
+        yield self.logits(windows, next_chunk)[0]
+        # A network may scale or cap what its head returns, so each later chunk goes through it too,
+        # in place of the states of a one-token text.
+        token = windows[0].ids[:1]
+        while waiting:
+            yield self.logits([Window(token, token, token)], next_chunk)[0]
 
     def logits(
         self, windows: Sequence[Scored], before_head: Hook = lambda states: states
@@ -174,12 +218,41 @@ class Runner:
             yield
 
     def embed(self, texts: Sequence[Sequence[int]]) -> Tensor:
-        """A unit vector for each text, pooled as the model's own files say."""
+        """A unit vector for each text. Unlike sentence-transformers' `encode`, it passes gradients."""
         import torch
 
-        states = self.body(**self.inputs(texts)).last_hidden_state.float()
-        pooled = torch.stack([self.pool(row[: len(ids)]) for row, ids in zip(states, texts, strict=True)])
-        return torch.nn.functional.normalize(pooled, dim=1)
+        inputs: dict[str, Any] = self.inputs(texts)
+        if self.sentence_transformer:
+            # Some poolings leave the prompt out. Its last token may have joined the text's first.
+            if (prompt := self._prompt_ids) and all(ids[: len(prompt) - 1] == prompt[:-1] for ids in texts):
+                inputs["prompt_length"] = len(prompt)
+            vectors = self.sentence_transformer(inputs)["sentence_embedding"]
+            vectors = vectors[:, : self.sentence_transformer.truncate_dim].float()
+        else:
+            states = self.body(**inputs).last_hidden_state.float()
+            vectors = torch.stack(
+                [self.pool(row[: len(ids)]) for row, ids in zip(states, texts, strict=True)]
+            )
+        return torch.nn.functional.normalize(vectors, dim=1)
+
+    def pool(self, states: Tensor) -> Tensor:
+        """One text's vector from its top hidden states, by the model's own modules or else by the mean."""
+        if not (model := self.sentence_transformer):
+            return states.mean(0)
+        features = {"token_embeddings": states[None].to(self.dtype)}
+        for module in list(model)[1:]:
+            features = module(features)
+        return features["sentence_embedding"][0, : model.truncate_dim].float()
+
+    def preprocess(self, text: str) -> dict[str, Any]:
+        """What sentence-transformers makes of a text, after the model's default prompt."""
+        model = self.sentence_transformer
+        return model.preprocess([text], prompt=model.prompts.get(model.default_prompt_name))
+
+    @cached_property
+    def _prompt_ids(self) -> list[int]:
+        features = self.preprocess("")
+        return features["input_ids"][0, : features.get("prompt_length", 0)].tolist()
 
     def inputs(self, texts: Sequence[Sequence[int]]) -> dict[str, Tensor]:
         """The ids, padded on the right, and their mask: the arguments of `network` or of `body`."""
@@ -208,31 +281,29 @@ def _body(network: Any) -> Any:
     return base.encoder if hasattr(base, "encoder") and not hasattr(base, "embeddings") else base
 
 
-def _positions(source: Checkpoint, network: Any) -> int:
-    positions = getattr(network.config, "max_position_embeddings", None) or LONGEST_WINDOW
+def _positions(network: Any) -> int | None:
+    """None for a model whose positions are relative, and have no limit."""
+    positions = getattr(network.config, "max_position_embeddings", None) or 0
     with suppress(AttributeError, TypeError):  # RoBERTa's positions begin after its padding id
         positions -= network.base_model.embeddings.position_embeddings.padding_idx + 1
-    stated = source.files.optional_json("sentence_bert_config.json") if source.kind == "sentence" else None
-    return min(positions, (stated or {}).get("max_seq_length") or positions)
+    return positions if positions > 0 else None
+
+
+def original_of(source: Checkpoint, original: ModelSource | None) -> Checkpoint:
+    """The encoder that a moved one should agree with: `original`, or else the one in its record."""
+    if original is not None:
+        return open_checkpoint(original)
+    published = record.hub_original(source.files)
+    if published is None:
+        raise VocabMoveError(
+            "A sentence encoder is judged by its agreement with the model that it was moved from. "
+            "Pass that model as original=."
+        )
+    return open_checkpoint(published.name, revision=published.revision)
 
 
 def open_original(runner: Runner, original: ModelSource | None) -> Runner:
-    """The encoder that a moved one should agree with."""
-    where = {"device": runner.device, "dtype": runner.dtype}
-    if original is None:
-        published = record.hub_original(runner.source.files)
-        if published is None:
-            raise VocabMoveError(
-                "A sentence encoder is judged by its agreement with the model that it was moved from. "
-                "Pass that model as original=."
-            )
-        teacher = open_runner(published.name, revision=published.revision, **where)
-    else:
-        teacher = open_runner(original, **where)
-    require_alike(teacher.kind, runner)
-    return teacher
-
-
-def require_alike(kind: str, other: Runner) -> None:
-    if kind != other.kind:
-        raise VocabMoveError(f"A {other.kind} model cannot be compared with a {kind} one.")
+    source = original_of(runner.source, original)
+    if (kind := runtime_kind(source)) != runner.kind:
+        raise VocabMoveError(f"A {runner.kind} model cannot be compared with a {kind} one.")
+    return Runner(source, runner.device, runner.dtype)

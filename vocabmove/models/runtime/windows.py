@@ -57,10 +57,11 @@ def batches(windows: Sequence[S], tokens: int = BATCH_TOKENS) -> list[list[S]]:
     groups: list[list[S]] = []
     width = 0
     for window in windows:
-        width = max(width, len(window.ids))
+        length = max(len(window.ids), len(window.encoder_ids or ()))
+        width = max(width, length)
         if not groups or width * (len(groups[-1]) + 1) > tokens:
             groups.append([])
-            width = len(window.ids)
+            width = length
         groups[-1].append(window)
     return groups
 
@@ -77,7 +78,5 @@ def start_id(vocabulary: Vocabulary) -> int:
 
 def framing(vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
     """The special tokens that go before and after a text."""
-    probe = vocabulary.tokens[
-        min(vocabulary.roles.values(), default=0)
-    ]  # a text that is sure to give a token
-    return vocabulary.backend.engine.special_ids_around(probe)
+    sure_to_give_a_token = vocabulary.tokens[min(vocabulary.roles.values(), default=0)]
+    return vocabulary.backend.engine.special_ids_around(sure_to_give_a_token)
