@@ -10,6 +10,8 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
+from vocabmove.models.checkpoint.architecture import ARCHITECTURES
+
 OLD_TEXT = "the report was late and the team read the report again before the long meeting on the budget"
 NEW_TEXT = "the baker folds the butter into the dough and the dough rests before the baker rolls the pastry"
 LETTERS = string.ascii_letters + string.digits + string.punctuation
@@ -187,6 +189,16 @@ QUIRKS = {
     "t5": {"decoder_start_token_id": 0},
     "mt5": {"decoder_start_token_id": 0},
 }
+
+
+def usual(model_type):
+    """The auto class and the style of tokenizer that a tested type comes with."""
+    found = ARCHITECTURES[model_type]
+    if found.kind == "causal":
+        return "AutoModelForCausalLM", "chat"
+    if found.kind == "masked":
+        return "AutoModelForMaskedLM", "roberta" if found.padding_id else "bert"
+    return "AutoModelForSeq2SeqLM", "roberta" if model_type == "bart" else "t5"
 
 
 def save_model(folder, model_type, auto, style, *, spare=0, **options):

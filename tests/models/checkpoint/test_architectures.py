@@ -16,6 +16,7 @@ from tiny_models import (
     read_tensors,
     save_model,
     shuffled_tokenizer,
+    usual,
     write_json,
 )
 
@@ -33,16 +34,6 @@ CAUSAL, MASKED, SEQ2SEQ = "AutoModelForCausalLM", "AutoModelForMaskedLM", "AutoM
 CLASSIFIER = "AutoModelForSequenceClassification"
 ONE_OF_EACH_CLASS = {name: model_type for model_type, name in reversed(CLASS_OF.items())}.values()
 TEXTS = [OLD_TEXT, "the team was late"]
-
-
-def usual(model_type):
-    """The auto class and the style of tokenizer that a type comes with."""
-    found = ARCHITECTURES[model_type]
-    if found.kind == "causal":
-        return CAUSAL, "chat"
-    if found.kind == "masked":
-        return MASKED, "roberta" if found.padding_id else "bert"
-    return SEQ2SEQ, "roberta" if model_type == "bart" else "t5"
 
 
 def outputs(folder, auto, texts=TEXTS):

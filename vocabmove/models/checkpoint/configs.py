@@ -5,24 +5,17 @@ from collections.abc import Collection
 from typing import Any
 
 from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.checkpoint.token_ids import Config, Remapper, stored_ids
-
-# A model without generation_config.json keeps these in config.json, and stops reading them once it has one.
-GENERATION_KEYS = (
-    "do_sample early_stopping length_penalty max_length min_length no_repeat_ngram_size num_beams "
-    "repetition_penalty temperature top_k top_p"
-)
+from vocabmove.models.checkpoint.token_ids import SINGLES, Config, Remapper, stored_ids
+from vocabmove.tokenizer.hub import without_library_warnings
 
 
 def model_config(source: Checkpoint, remapper: Remapper, height: int) -> Config:
     config: Config = remapper.remap(source.config) | {"vocab_size": height}
     if remapper.old.tokens != remapper.new.tokens:
-        # A key left unsaid brings back its class's default, which is an id of the old vocabulary.
-        for role in ("bos", "eos", "pad"):
-            old_id = None if (role, source.kind) == ("pad", "causal") else source.vocabulary.roles.get(role)
-            config.setdefault(f"{role}_token_id", None if old_id is None else remapper.ids.get(old_id))
-    config |= _reassigned(remapper, config)
+        config |= {key: id for key, id in _unsaid_ids(source, remapper).items() if key not in config}
+    config |= _reassigned(remapper)
     config.pop("_name_or_path", None)
+    config.pop("transformers_weights", None)  # the weights are written under their usual name
     if "auto_map" in config and not source.files.is_local:
         config["auto_map"] = {
             auto: f"{source.files.name}--{name}" if isinstance(name, str) and "--" not in name else name
@@ -37,12 +30,13 @@ def generation_config(
     if source.generation_config is not None:
         generation = remapper.remap(source.generation_config)
     elif source.kind in ("causal", "seq2seq"):
-        keys = {key for key, _ in stored_ids(config)} | set(GENERATION_KEYS.split())
+        # transformers reads these from config.json only as long as there is no generation_config.json.
+        keys = _generation_keys() & source.config.keys()
         generation = {key: value for key, value in config.items() if key in keys}
     else:
         return None
     stops = _stops(remapper, generation)
-    generation |= _reassigned(remapper, generation)
+    generation |= _reassigned(remapper)
     if len(stops) > 1:
         generation["eos_token_id"] = stops
     if suppressed := {*(generation.pop("suppress_tokens", None) or ()), *suppress}:
@@ -54,13 +48,39 @@ def as_json(contents: Any) -> str:
     return json.dumps(contents, indent=2, ensure_ascii=False) + "\n"
 
 
-def _reassigned(remapper: Remapper, config: Config) -> Config:
+def _generation_keys() -> set[str]:
+    with without_library_warnings():
+        from transformers import GenerationConfig
+
+        return GenerationConfig().to_dict().keys() - {"transformers_version"}
+
+
+def _unsaid_ids(source: Checkpoint, remapper: Remapper) -> Config:
+    """A key left unsaid brings back its class's default, which is an id of the old vocabulary."""
+    with without_library_warnings():
+        from transformers import CONFIG_MAPPING
+
+        model_type = source.config.get("model_type")
+        known = CONFIG_MAPPING[model_type] if model_type in CONFIG_MAPPING else None  # noqa: SIM401 (lazy)
+    defaults = {key: getattr(known, key) for key in dir(known) if SINGLES.search(key)}
+    old = source.vocabulary
+    # A default that is no special token was meant for another vocabulary, so the tokenizer's role stands in.
+    found = {
+        key: old.roles.get(key.removesuffix("_token_id")) for key, id in defaults.items() if id is not None
+    }
+    if known is None:
+        found = {f"{role}_token_id": old.roles.get(role) for role in ("bos", "eos", "pad")}
+    found |= {key: id for key, id in defaults.items() if type(id) is int and id in old.fixed_ids}
+    return {key: None if id is None else remapper.ids.get(id) for key, id in found.items()}
+
+
+def _reassigned(remapper: Remapper) -> Config:
     """The ids of the roles that the new tokenizer gave to other tokens."""
     found = {}
     for role in {"bos", "eos", "pad"} & remapper.new.roles.keys():
         key, old_id, new_id = f"{role}_token_id", remapper.old.roles.get(role), remapper.new.roles[role]
-        is_first_pad = role == "pad" and config.get(key) is None
-        if is_first_pad if old_id is None else remapper.ids.get(old_id) != new_id:
+        # A classifier finds a text's last token by the config's padding id, so a first one counts too.
+        if role == "pad" if old_id is None else remapper.ids.get(old_id) != new_id:
             found[key] = new_id
     return dict(sorted(found.items()))
 

@@ -37,11 +37,21 @@ class ModelFiles(Repo):
                 "files, and then the adapter with models.move_adapter."
             )
 
-    def shards(self) -> dict[str, dict[str, Stored]]:
-        """The tensors of each weights file."""
-        if path := self.find(WEIGHTS):
+    def shards(self, named: str | None = None) -> dict[str, dict[str, Stored]]:
+        """The tensors of each weights file, by the name to write it under.
+
+        `named` is the config's `transformers_weights`: the file or index that from_pretrained loads instead.
+        """
+        if named is not None and not (
+            str(named).endswith((".safetensors", ".index.json")) and self.find(named)
+        ):
+            raise VocabMoveError(
+                f"config.json of {self.name} says that its weights are in {named!r}, and there is no such "
+                "safetensors file. Correct or remove its transformers_weights."
+            )
+        if (named or WEIGHTS).endswith(".safetensors") and (path := self.find(named or WEIGHTS)):
             return {WEIGHTS: read_header(path)}
-        index = self.optional_json(INDEX)
+        index = self.optional_json(named or INDEX)
         if index is None:
             self._refuse_adapter()
             raise VocabMoveError(
@@ -52,7 +62,7 @@ class ModelFiles(Repo):
         places = index.get("weight_map")
         if not isinstance(places, dict) or not all(isinstance(file, str) for file in places.values()):
             raise VocabMoveError(
-                f"{INDEX} of {self.name} has no valid weight_map. Download or save it again."
+                f"{named or INDEX} of {self.name} has no valid weight_map. Download or save it again."
             )
         shards = {file: self._read_shard(file) for file in sorted(set(places.values()))}
         for name, file in places.items():
@@ -65,7 +75,8 @@ class ModelFiles(Repo):
     def companions(self, config: dict[str, Any]) -> dict[str, Path]:
         """The other files that the model runs with. Anything else may describe the old vocabulary."""
         has_code = self.is_local and "auto_map" in config
-        return self._found([*self._sentence_files(), *(self.glob("*.py") if has_code else ())])
+        others = self.glob("*processor_config.json", *["*.py"] * has_code)
+        return self._found([*self._sentence_files(), *others])
 
     def licences(self) -> dict[str, Path]:
         return self._found(["LICENSE", "NOTICE"])
@@ -82,7 +93,7 @@ class ModelFiles(Repo):
             return []
         if not all(isinstance(module, dict) for module in modules):
             raise VocabMoveError(f"modules.json of {self.name} is damaged. Download or save it again.")
-        names = ["modules.json", "config_sentence_transformers.json", "sentence_bert_config.json"]
+        names = ["modules.json", "config_sentence_transformers.json", *self.glob("sentence_*_config.json")]
         for module in modules:
             kind, path = str(module.get("type")).rpartition(".")[2], module.get("path")
             if kind == "Transformer" and not path:

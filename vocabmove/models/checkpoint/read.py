@@ -54,7 +54,7 @@ class Checkpoint:
         self.config: dict[str, Any] = files.optional_json("config.json")
         self.architecture = architecture_of(self.config)
         _require_movable(self.config, self.architecture)
-        self.shards = files.shards()
+        self.shards = files.shards(self.config.get("transformers_weights"))
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
         _require_unquantised(self.stored)
         self.tensor_names = tuple(self.stored)

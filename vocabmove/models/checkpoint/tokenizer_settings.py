@@ -17,6 +17,7 @@ from vocabmove.tokenizer.settings import (
     is_of_the_tokens,
     with_specials_spelled,
 )
+from vocabmove.tokenizer.spec import unknown_of
 from vocabmove.tokenizer.terms import other_added_tokens
 
 # What the model was trained with. Any other setting of the new tokenizer's holds.
@@ -64,6 +65,12 @@ class SettingsMerger:
     def settings(self, spellings: Mapping[str, str], fixed_roles: Collection[str]) -> Settings:
         """`spellings` has the new spelling of each old special token. `fixed_roles` cannot change hands."""
         asked = {key: value for key, value in self.new.backend.settings.items() if key != GUESSED}
+        # A role that was only told from a spelling is not given to a token that the model has without it.
+        familiar = {self.new.tokens[id] for id in self.known.values()} - {unknown_of(self.new.backend.spec)}
+        guessed = self.new.backend.settings.get(GUESSED, {})
+        asked = {
+            key: value for key, value in asked.items() if guessed.get(key) not in familiar & {str(value)}
+        }
         own = with_specials_spelled(self.old.backend.settings, spellings.get)
         own = {key: value for key, value in own.items() if not is_of_the_tokens(key)}
         if self.old.markers != self.new.markers and CLEAN_UP not in asked and own.pop(CLEAN_UP, None):
