@@ -155,3 +155,25 @@ def test_other_architectures(model_type, auto, style, length, tmp_path):
     runner = open_runner(tmp_path / "encoder")
     found = runner.embed([window.ids for window in truncated_windows(runner, texts)]).numpy()
     assert found == pytest.approx(model.encode(texts, normalize_embeddings=True), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "inputs", [list(zip(TEXTS, TEXTS[::-1], strict=True)), TEXTS], ids=["pairs", "texts"]
+)
+def test_a_cross_encoder_scores_with_its_prompt_and_length(inputs, tmp_path):
+    from sentence_transformers import CrossEncoder
+    from torch.nn import Identity
+
+    auto, folder = "AutoModelForSequenceClassification", tmp_path / "encoder"
+    body = save_model(tmp_path / "body", "bert", auto, "bert", num_labels=1, initializer_range=0.5)
+    settings = {"prompts": PROMPTS, "default_prompt_name": "other", "max_length": 20}
+    model = CrossEncoder(str(body), device="cpu", local_files_only=True, **settings)
+    model.save(str(folder), create_model_card=False)
+    worst = models.verdict(folder, extended(folder), inputs, general=TEXTS[:1]).worst
+    if inputs is TEXTS:  # `predict` would take two strings for one pair
+        wanted = (
+            model.eval()(model.preprocess(TEXTS, prompt=PROMPTS["other"]))["scores"].detach().numpy().ravel()
+        )
+    else:
+        wanted = model.predict(inputs, activation_fn=Identity())
+    assert len(worst) > 2 and worst.before.tolist() == pytest.approx(wanted[worst.index], abs=1e-4)

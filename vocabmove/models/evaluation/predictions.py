@@ -26,8 +26,12 @@ OUTPUT_TOKENS = 48
 
 def label_logits(runner: Runner, examples: Examples) -> np.ndarray:
     """A row of logits for each text or pair."""
-    outputs = _classify(runner, examples.classifier_inputs)
-    return np.array([to_numpy(output.logits[0]) for _, output in outputs], float)
+    rows = examples.classifier_inputs
+    if runner.sentence_transformer:
+        logits = [_cross_encode(runner, row) for row in track(rows, "Predicting", unit="text")]
+    else:
+        logits = [output.logits for _, output in _classify(runner, rows)]
+    return np.array([to_numpy(row).reshape(-1) for row in logits], float)
 
 
 def answer_spans(runner: Runner, examples: Examples) -> list[str] | None:
@@ -79,6 +83,13 @@ def greedy_outputs(runner: Runner, examples: Examples) -> list[str]:
     groups = track(batches(truncated_windows(runner, examples.texts)), "Generating", unit="batch")
     written = (greedy_ids(runner, [window.ids for window in batch], OUTPUT_TOKENS) for batch in groups)
     return [runner.vocabulary.decode(ids).strip() for rows in written for ids in rows]
+
+
+def _cross_encode(runner: Runner, row: Sequence[str]) -> Any:
+    from sentence_transformers.util import batch_to_device
+
+    features = runner.preprocess(row if len(row) == 2 else row[0])
+    return runner.sentence_transformer(batch_to_device(features, runner.device))["scores"]
 
 
 def _classify(runner: Runner, rows: Sequence[Sequence[str]]) -> Iterator[tuple[Any, Any]]:

@@ -122,13 +122,13 @@ def load_network(source: Checkpoint, dtype: Any) -> Any:
 def load_sentence_transformer(source: Checkpoint, dtype: Any) -> Any:
     """On the CPU. Opening the checkpoint has already refused any module whose weights are a pickle."""
     try:
-        from sentence_transformers import SentenceTransformer
+        from sentence_transformers import CrossEncoder, SentenceTransformer
     except ImportError:
         raise VocabMoveError(f"Running this model needs sentence-transformers. {INSTALL}") from None
 
     load_network(source, dtype)  # sentence-transformers does not say when weights are missing
     with _loading("sentence-transformers"):
-        model = SentenceTransformer(
+        model = (CrossEncoder if task_of(source) else SentenceTransformer)(
             str(source.files.folder),
             device="cpu",
             local_files_only=True,

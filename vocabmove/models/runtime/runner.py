@@ -46,7 +46,7 @@ class Runner:
     Its `kind` is causal, masked, sentence, classification or seq2seq, and a classifier has a `task` too.
     `body` is the stack of layers that reads the text, which in an encoder-decoder is the encoder.
     `embedding` is the body's embedding layer, and `head` the LM head of a model that predicts tokens.
-    A folder of sentence-transformers is run by that library, as `sentence_transformer`.
+    An encoder or cross-encoder of sentence-transformers is run by that library, as `sentence_transformer`.
     Whatever its `dtype`, it returns float32.
 
     Of its lengths in tokens, `positions` is the most that it can read, `max_length` is where its users
@@ -59,23 +59,23 @@ class Runner:
         self.task = task_of(source)
         self.device = choose_device(device)
         self.dtype = choose_dtype(source, dtype, self.device)
-        is_sentence = source.kind == "sentence"
-        model = (load_sentence_transformer if is_sentence else load_network)(source, self.dtype)
+        has_modules = "modules.json" in source.companions and self.task in (None, "sequence")
+        model = (load_sentence_transformer if has_modules else load_network)(source, self.dtype)
         with within_memory():
             model.to(self.device).eval().requires_grad_(False)
-        self.sentence_transformer: Any = model if is_sentence else None
-        self.network = model.transformers_model if is_sentence else model
+        self.sentence_transformer: Any = model if has_modules else None
+        self.network = model.transformers_model if has_modules else model
         self.body = _body(self.network)
         self.embedding = self.body.get_input_embeddings()
         self.head = self.network.get_output_embeddings() if self.kind in PREDICTS_TOKENS else None
         self.size = len(self.vocabulary)  # of the embeddings in use, without padding rows
         stated = self.vocabulary.backend.settings.get("model_max_length")
-        limits = [_positions(self.network), model.max_seq_length if is_sentence else stated]
+        limits = [_positions(self.network), model.max_seq_length if has_modules else stated]
         known = [int(limit) for limit in limits if limit and limit < NO_LIMIT]
         self.positions = limits[0] or LONGEST_WINDOW
         self.max_length = min(known, default=LONGEST_WINDOW)
-        self.context = min(self.max_length if is_sentence else self.positions, LONGEST_WINDOW)
-        if is_sentence and known:
+        self.context = min(self.max_length if has_modules else self.positions, LONGEST_WINDOW)
+        if has_modules and known:
             model.max_seq_length = self.max_length
 
     def set_window(self, window: int) -> None:
@@ -244,8 +244,8 @@ class Runner:
             features = module(features)
         return features["sentence_embedding"][0, : model.truncate_dim].float()
 
-    def preprocess(self, text: str) -> dict[str, Any]:
-        """What sentence-transformers makes of a text, after the model's default prompt."""
+    def preprocess(self, text: str | Sequence[str]) -> dict[str, Any]:
+        """What sentence-transformers makes of a text or a pair, after the model's default prompt."""
         model = self.sentence_transformer
         return model.preprocess([text], prompt=model.prompts.get(model.default_prompt_name))
 
