@@ -1,6 +1,7 @@
 """GGUF files built with the gguf package as llama.cpp's converter builds them, and llama.cpp's programs."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -75,7 +76,8 @@ def _add_tokenizer(writer, folder, height, pre):
     if spec["model"]["type"] == "WordPiece":
         tokens = [t if at in added else t[2:] if t[:2] == "##" else f"▁{t}" for at, t in enumerate(tokens)]
     writer.add_tokenizer_model("bert" if spec["model"]["type"] == "WordPiece" else "gpt2")
-    writer.add_tokenizer_pre(pre)
+    if pre:
+        writer.add_tokenizer_pre(pre)
     writer.add_token_list(tokens)
     writer.add_token_types([3 if index in added else 1 if index in known else 5 for index in range(height)])
     gguf.SpecialVocab(folder, load_merges="merges" in spec["model"]).add_to_gguf(writer, quiet=True)
@@ -105,8 +107,8 @@ def read_gguf(path):
     return metadata, {tensor.name: tensor for tensor in reader.tensors}
 
 
-def llama(program, *arguments):
-    """What one of llama.cpp's programs prints."""
+def llama(program, *arguments, log=False):
+    """What one of llama.cpp's programs prints, or logs."""
     found = shutil.which(f"llama-{program}")
     if found is None:
         pytest.skip("needs llama.cpp's programs on the PATH")
@@ -114,7 +116,30 @@ def llama(program, *arguments):
         [found, *map(str, arguments)], stdin=subprocess.DEVNULL, capture_output=True, timeout=300
     )
     assert run.returncode == 0, run.stderr.decode(errors="replace")[-2000:]
-    return run.stdout.decode(errors="replace")
+    return (run.stderr if log else run.stdout).decode(errors="replace")
+
+
+def llama_settings(path):
+    """What llama.cpp says that it has read from a file, defaults included. A token is given by its text."""
+    log = llama(
+        "completion",
+        "--model",
+        path,
+        "--prompt",
+        "a",
+        "--predict",
+        0,
+        "--no-warmup",
+        "-no-cnv",
+        "--threads",
+        1,
+        "--verbose",
+        log=True,
+    )
+    found = {}
+    for name, value in re.findall(r"print_info: (.+?) *= (.*)", log):
+        found.setdefault(name, set()).add(re.sub(r"^\d+ (?=')", "", value))
+    return found
 
 
 def llama_ids(path, text, tmp_path):
@@ -123,7 +148,7 @@ def llama_ids(path, text, tmp_path):
     return json.loads(llama("tokenize", "--model", path, "--file", tmp_path / "prompt.txt", *options))
 
 
-def llama_continuation(path, prompt, tokens):
+def llama_continuation(path, prompt, tokens, *more):
     options = [
         "--threads",
         1,
@@ -135,4 +160,4 @@ def llama_continuation(path, prompt, tokens):
         "--no-display-prompt",
         "-no-cnv",
     ]
-    return llama("completion", "--model", path, "--prompt", prompt, "--predict", tokens, *options)
+    return llama("completion", "--model", path, "--prompt", prompt, "--predict", tokens, *options, *more)

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tiny_ggufs import add_weights, convert, llama, llama_continuation, llama_ids, read_gguf
+from safetensors.numpy import save_file
+from tiny_ggufs import add_weights, convert, llama, llama_continuation, llama_ids, llama_settings, read_gguf
 from tiny_models import NEW_TEXT, OLD_TEXT, read_json, read_tensors, save_tokenizer, write_json
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer
 
 import vocabmove as vm
 from vocabmove import models
@@ -206,6 +207,210 @@ def test_a_new_end_of_turn_stops_llama_cpp(source, original, tmp_path):
     metadata, done = read_gguf(result)[0], moved.vocabulary.ids["<|done|>"]
     assert metadata["tokenizer.ggml.eos_token_id"] == done
     assert llama_ids(result, "a<|done|>", tmp_path) == [moved.vocabulary.ids["a"], done]
+
+
+VOCABULARY_KEYS = {f"tokenizer.ggml.{key}" for key in ("tokens", "token_type", "merges")}
+VOCABULARY_KEYS |= {"llama.vocab_size", "vocabmove.checksum", "GGUF.kv_count"}
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(
+    job=st.sampled_from(["trim", "extend", "fit", "special"]), count=st.integers(1, 20), alias=st.booleans()
+)
+def test_llama_cpp_reads_the_same_from_both_files_but_for_the_vocabulary(source, root, job, count, alias):
+    old = vm.load(source)
+
+    def more(writer):
+        writer.add_name("tiny")
+        writer.add_license("mit")
+        writer.add_add_bos_token(True)
+        writer.add_eot_token_id(old.ids["<|endoftext|>"])
+        writer.add_uint32("tokenizer.ggml.fim_mid_token_id", old.ids["~"])
+        writer.add_string("tokenizer.chat_template.tool_use", "{{ tools }}<|im_end|>")
+        writer.add_array("general.tags", ["a", "b"])
+
+    file = convert(source, root / "property.gguf", pre="olmo" if alias else "gpt-2", more=more)
+    new = {
+        "trim": lambda: vm.trim(old, ["the team"], size=len(old) - count),
+        "extend": lambda: vm.extend(old, PROSE, add=count),
+        "fit": lambda: vm.fit(PROSE, like=old, size=270 + count),
+        "special": lambda: vm.extend(old, special=[f"<|tool{at}|>" for at in range(count)]),
+    }[job]()
+    moved = models.move_model(source, new, root / "property", method="mean", overwrite=True)
+    result = models.move_gguf(file, moved, root / "moved.gguf", overwrite=True)
+
+    def contents(path):
+        metadata, tensors = read_gguf(path)
+        tokens = metadata["tokenizer.ggml.tokens"]
+        found = {
+            key: tokens[value] if key.endswith("_token_id") else value
+            for key, value in metadata.items()
+            if key not in VOCABULARY_KEYS
+        }
+        found |= {name: tensor.data.tobytes() for name, tensor in tensors.items() if name != EMBEDDING}
+        for id, (token, kind) in enumerate(zip(tokens, metadata["tokenizer.ggml.token_type"], strict=True)):
+            if token in old.ids and token in new.ids:
+                found["token", token] = kind, tensors[EMBEDDING].data[id].tobytes()
+        return found
+
+    assert contents(result) == contents(file)
+    before, after = llama_settings(file), llama_settings(result)
+    assert after["n_vocab"] == {str(len(new))} and "'<|im_end|>'" in after["EOG token"]
+    sizes = {"n_vocab", "n_merges", "file size", "model params", "max token length"}
+    assert {key for key in before | after if before.get(key) != after.get(key)} <= sizes
+
+
+def test_a_token_with_the_ends_row_is_suppressed_and_ends_a_text(tmp_path):
+    folder = tmp_path / "source"
+    size, ids = save_tokenizer(folder, "gpt")
+    tensors = read_tensors(add_weights(folder, size, tied=False, **ids))
+    tensors["model.embed_tokens.weight"][:, 0] = 50  # a model that always ends its text
+    tensors["lm_head.weight"][ids["eos_token_id"], 0] = 10
+    save_file(tensors, folder / "model.safetensors")
+    save_tokenizer(tmp_path / "new", "roberta", NEW_TEXT)
+    moved = models.move_model(folder, tmp_path / "new", tmp_path / "moved", method="mean")
+    result = models.move_gguf(convert(folder, tmp_path / "original.gguf"), moved, tmp_path / "out.gguf")
+    twins = read_json(moved.folder / "generation_config.json")["suppress_tokens"]
+    assert read_gguf(result)[0]["tokenizer.ggml.suppress_tokens"] == twins == [moved.vocabulary.ids["<s>"]]
+    assert llama_settings(result)["EOG token"] == {"'<s>'", "'</s>'"}
+    assert "[end of text]" in llama_continuation(result, "the dough", 3)
+
+
+def test_a_new_padding_token_is_named(tmp_path):
+    folder = tmp_path / "source"
+    size, ids = save_tokenizer(folder, "gpt")
+    file = convert(add_weights(folder, size, **ids), tmp_path / "original.gguf")
+    new = vm.extend(folder, special=["<|fill|>"], roles={"pad": "<|fill|>"})
+    moved = models.move_model(folder, new, tmp_path / "moved", method="mean")
+    assert llama_settings(models.move_gguf(file, moved, tmp_path / "out.gguf"))["PAD token"] == {"'<|fill|>'"}
+
+
+def test_no_chat_template_keeps_a_renamed_token(source, tmp_path):
+    def more(writer):
+        writer.add_string("tokenizer.chat_template.tool_use", "{{ tools }}<|endoftext|>")
+
+    file = convert(source, tmp_path / "original.gguf", more=more)
+    for token in ("<|endoftext|>", "<|im_start|>"):
+        new = vm.extend(source, rename={token: "<|turn|>"})
+        moved = models.move_model(source, new, tmp_path / "moved", method="mean", overwrite=True)
+        metadata, _ = read_gguf(models.move_gguf(file, moved, tmp_path / "out.gguf", overwrite=True))
+        templates = [text for key, text in metadata.items() if "chat_template" in key]
+        assert templates == [moved.vocabulary.to_transformers().chat_template]
+
+
+def test_a_file_named_phi3_takes_only_special_tokens_that_strip_spaces(tmp_path):
+    folder, text = tmp_path / "source", "<|tool|>\n the dough"
+    save_tokenizer(folder, "roberta")
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    tokenizer.add_special_tokens(["<|endoftext|>", AddedToken("<|spare|>", rstrip=True, normalized=False)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    add_weights(folder, tokenizer.get_vocab_size())
+    file = convert(folder, tmp_path / "original.gguf", more=lambda writer: writer.add_name("Phi 3, or Phi3"))
+
+    def move(new):
+        return models.move_model(folder, new, tmp_path / "moved", method="mean", overwrite=True)
+
+    refused(file, move(vm.extend(folder, special=["<|tool|>"])), "named Phi-3.*rstrip=True", tmp_path)
+    refused(file, move(vm.extend(folder, rename={"<|endoftext|>": "<|tool|>"})), "cannot load", tmp_path)
+    tokenizer.add_special_tokens([AddedToken("<|tool|>", rstrip=True, normalized=False)])
+    for new in (tokenizer, vm.extend(folder, rename={"<|spare|>": "<|tool|>"})):
+        moved = move(new)
+        result = models.move_gguf(file, moved, tmp_path / "out.gguf", overwrite=True)
+        assert llama_ids(result, text, tmp_path) == folder_ids(moved, text)
+
+
+MIXED = "It's 2024: we'LL pay $12345.50 (déjà-vu).\n\n  x_1 = f(y)\n"
+
+
+def with_pre_tokenizer(source, folder, steps, *, ignore_merges=False):
+    spec = read_json(shutil.copytree(source, folder) / "tokenizer.json")
+    spec["model"]["ignore_merges"] = ignore_merges
+    write_json(
+        folder / "tokenizer.json", spec | {"pre_tokenizer": {"type": "Sequence", "pretokenizers": steps}}
+    )
+    return folder
+
+
+def test_llama_cpp_runs_each_named_pre_tokenizer_as_the_table_says(source, tmp_path):
+    from vocabmove.models.export.gguf.pre_tokenizers import BY_NAME
+
+    # These merges cross every boundary, and only a look-up of the whole word finds the last token.
+    whole = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False, "use_regex": False}
+    learned = vm.extend(with_pre_tokenizer(source, tmp_path / "whole", [whole]), [MIXED] * 20, add=30)
+    learned.with_tokens([*learned.tokens, "Ġzz"], merges=learned.merges).save(tmp_path / "learned")
+    add_weights(tmp_path / "learned", len(learned) + 1)
+    for name, built_in in BY_NAME.items():
+        ignores = name in built_in.ignoring_merges.split()
+        folder = with_pre_tokenizer(
+            tmp_path / "learned", tmp_path / name, built_in.steps, ignore_merges=ignores
+        )
+        wanted = Tokenizer.from_file(str(folder / "tokenizer.json")).encode(f"{MIXED}a zz").ids
+        assert (
+            llama_ids(convert(folder, tmp_path / "file.gguf", pre=name), f"{MIXED}a zz", tmp_path) == wanted
+        ), name
+
+
+@pytest.mark.parametrize("pre", ["smollm", "tekken", None])
+def test_a_pre_tokenizer_that_was_not_the_models_is_replaced_once_it_matters(source, trimmed, pre, tmp_path):
+    file = convert(source, tmp_path / "original.gguf", pre=pre)
+    assert (
+        read_gguf(models.move_gguf(file, trimmed, tmp_path / "trim.gguf"))[0].get("tokenizer.ggml.pre") == pre
+    )
+    moved = models.move_model(
+        source, vm.extend(source, [MIXED] * 20, add=20), tmp_path / "moved", method="mean"
+    )
+    assert llama_ids(models.move_gguf(file, moved, tmp_path / "out.gguf"), MIXED, tmp_path) == folder_ids(
+        moved, MIXED
+    )
+
+
+def test_a_new_vocabulary_may_have_any_pre_tokenizer_that_llama_cpp_is_known_to(source, original, tmp_path):
+    new = vm.fit([MIXED] * 20, scheme="byte-bpe", pattern="llama3", size=280)
+    moved = models.move_model(source, new, tmp_path / "moved", method="mean")
+    result = models.move_gguf(original, moved, tmp_path / "out.gguf")
+    assert llama_ids(result, MIXED, tmp_path) == folder_ids(moved, MIXED)
+
+
+def test_a_token_that_the_files_pre_tokenizer_splits_is_refused_if_no_other_fits(source, tmp_path):
+    steps = [
+        {"type": "Punctuation", "behavior": "Isolated"},
+        read_json(source / "tokenizer.json")["pre_tokenizer"],
+    ]
+    folder = with_pre_tokenizer(source, tmp_path / "source", steps)
+    moved = models.move_model(
+        folder, vm.extend(folder, ["2024"] * 20, add=2), tmp_path / "moved", method="mean"
+    )
+    refused(
+        convert(folder, tmp_path / "original.gguf", pre="smollm"),
+        moved,
+        "'smollm', is not the model's",
+        tmp_path,
+    )
+
+
+@pytest.mark.parametrize("spelling", ["[unused0]", "▁[unused0]"])
+def test_berts_spare_tokens_keep_either_converters_spelling(spelling, tmp_path):
+    folder = tmp_path / "source"
+    size, _ = save_tokenizer(folder, "bert", f"{OLD_TEXT} [unused0]")
+
+    def respell(writer):
+        tokens = writer.kv_data[0]["tokenizer.ggml.tokens"].value
+        tokens[tokens.index("▁[unused0]")] = spelling
+
+    file = convert(add_weights(folder, size), tmp_path / "original.gguf", more=respell)
+    moved = models.move_model(folder, vm.extend(folder, PROSE, add=9), tmp_path / "moved", method="mean")
+    result = models.move_gguf(file, moved, tmp_path / "out.gguf")
+    assert read_gguf(result)[0]["tokenizer.ggml.tokens"][size - 1] == spelling
+    assert llama_ids(result, NEW_TEXT, tmp_path) == folder_ids(moved, NEW_TEXT)
+
+
+@pytest.mark.parametrize("name", ["model.layers.0.self_attn.v_proj.weight", "lm_head.weight"])
+def test_a_copy_with_one_tuned_matrix_is_refused(name, tmp_path):
+    folder = tmp_path / "source"
+    tensors = read_tensors(add_weights(folder, save_tokenizer(folder, "chat")[0], tied=False))
+    moved = models.move_model(folder, vm.trim(folder, ["the team"], size=280), tmp_path / "moved")
+    save_file(tensors | {name: 1.02 * tensors[name]}, folder / "model.safetensors")
+    refused(convert(folder, tmp_path / "tuned.gguf"), moved, "same tokens, but other", tmp_path)
 
 
 def test_a_split_file_and_a_second_move(original, trimmed, tmp_path):

@@ -1,1 +1,1 @@
-"""GGUF files for llama.cpp. Only `carrying` can be imported without the `gguf` extra."""
+"""GGUF files for llama.cpp. Only `move` can be imported without the `gguf` extra."""

@@ -14,14 +14,11 @@ from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.weights import FLOATS
 from vocabmove.models.export.gguf import quants
 from vocabmove.models.export.gguf.files import ARCHITECTURE, EMBEDDING, HEAD, KEYS, GGUFFile, Tensor
-from vocabmove.models.export.gguf.tokenizer import token_text
-from vocabmove.models.export.moved_folder import MovedFolder
-from vocabmove.models.export.notes import Notes
+from vocabmove.models.export.gguf.tokenizer import spellings
+from vocabmove.models.export.moved_folder import ROWS_COMPARED, MovedFolder, mapped
 
-ROWS_COMPARED = 64
-LAYERS_COMPARED = 4
-# The converter reorders queries and keys, and may shorten the position embeddings.
-_REARRANGED = re.compile(r"attn_(q|k)|position|^token_embd|^output\.")
+# The matrices that a converter leaves in their order. It may rearrange others, such as queries and keys.
+_COMPARED = re.compile(r"\.(attn_(v|output|o)|ffn_(up|gate|down)|ssm_in|channel_mix_key)\.weight$")
 _PER_TOKEN = re.compile(r"token_embd|embed_tokens|head|vocab|^output\.|d2t|tid2")
 
 
@@ -56,24 +53,23 @@ def check_shapes(file: GGUFFile, moved: MovedFolder) -> None:
             raise VocabMoveError(f"The GGUF's {name} is a further embedding matrix, which cannot be moved.")
 
 
-def check_weights(file: GGUFFile, moved: MovedFolder, notes: Notes) -> None:
-    """Refuse the GGUF if most of a sample of its weights differ, and caution if only some do."""
+def check_weights(file: GGUFFile, moved: MovedFolder) -> None:
+    """The moved embeddings were made for one body, so even a lightly tuned copy is refused."""
     same = dict(_compare_body(file, moved))
-    different = [name for name in same if not same[name]]
-    if 2 * len(different) > len(same):
+    if different := [name for name in same if not same[name]]:
         raise moved.mismatch(f"it has the same tokens, but other weights, as in {different[0]}")
+    layout, matrices = moved.model.layout, {}
     if moved.used_mean or (not same and moved.method and moved.method.keeps_old):
-        model, embedding = moved.model, file.tensors[EMBEDDING]
-        pairs = [pair for pair in moved.new_ids.items() if pair[0] < len(embedding.data)]
+        matrices[EMBEDDING] = layout.inputs[0]
+    if moved.used_mean and HEAD in file.tensors:  # its rows would be copied too
+        matrices[HEAD] = (layout.outputs or layout.inputs)[0]
+    for name, key in matrices.items():
+        tensor = file.tensors[name]
+        pairs = [pair for pair in moved.new_ids.items() if pair[0] < len(tensor.data)]
         old_ids, new_ids = np.array(pairs[:: max(len(pairs) // 1024, 1)], int).reshape(-1, 2).T
-        rows = Tensor(embedding.type, embedding.data[old_ids])
-        if pairs and not _agrees(rows, model.tensor(model.layout.inputs[0])[new_ids]):
-            raise moved.mismatch("it has the same tokens, but other rows for them")
-    if different:
-        notes.cautions.append(
-            f"{len(different)} of the {len(same)} weights that were compared, such as {different[0]}, differ "
-            "from the moved model's. The GGUF may be of a tuned copy. Its own weights were kept."
-        )
+        rows = mapped(moved.model.stored[key])[new_ids]
+        if pairs and not _agrees(Tensor(tensor.type, tensor.data[old_ids]), rows):
+            raise moved.mismatch(f"it has the same tokens, but other rows for them in {name}")
 
 
 def _first_difference(file: GGUFFile, vocabulary: Vocabulary, encoder: str) -> str | None:
@@ -87,8 +83,10 @@ def _first_difference(file: GGUFFile, vocabulary: Vocabulary, encoder: str) -> s
         elif id not in vocabulary.fixed_ids:
             if id >= len(listed):
                 return f"it has {len(listed):,} tokens, not {len(vocabulary):,}"
-            wanted = (token_text(vocabulary, id, encoder), vocabulary.tokens[id].replace("▁", " "))
-            if listed[id] not in wanted[: 1 + (kind == TokenType.USER_DEFINED)]:
+            wanted = spellings(vocabulary, id, encoder)
+            if kind == TokenType.USER_DEFINED:
+                wanted += (vocabulary.tokens[id].replace("▁", " "),)
+            if listed[id] not in wanted:
                 return f"its token {id} is {listed[id]!r}, not {wanted[0]!r}"
     return None
 
@@ -98,15 +96,15 @@ def _compare_body(file: GGUFFile, moved: MovedFolder) -> Iterator[tuple[str, boo
     if file.architecture is None:
         return
     layers = file.get(file.architecture_key(gguf.Keys.LLM.BLOCK_COUNT), 0)
-    names = gguf.get_tensor_name_map(file.architecture, min(layers, LAYERS_COMPARED))
+    names = gguf.get_tensor_name_map(file.architecture, layers)
     for key, stored in moved.model.stored.items():
-        spellings = (key, key.partition(".")[2], f"transformer.{key}", f"model.{key}")
-        name = next(filter(None, (names.get_name(each, try_suffixes=[".weight"]) for each in spellings)), "")
-        if name not in file.tensors or _REARRANGED.search(name):
+        prefixed = (key, key.partition(".")[2], f"transformer.{key}", f"model.{key}")
+        name = next(filter(None, (names.get_name(each, try_suffixes=[".weight"]) for each in prefixed)), "")
+        if name not in file.tensors or not _COMPARED.search(name):
             continue
         tensor = file.tensors[name]
         if len(stored.shape) == len(tensor.shape) == 2 and stored.dtype in FLOATS:
-            values, sample = stored.read(), Tensor(tensor.type, tensor.data[:ROWS_COMPARED])
+            values, sample = mapped(stored), Tensor(tensor.type, tensor.data[:ROWS_COMPARED])
             # GPT-2 stores its weights the other way round.
             ways = [way[:ROWS_COMPARED] for way in (values, values.T) if way.shape == tensor.shape]
             yield name, any(_agrees(sample, way) for way in ways)
@@ -115,5 +113,7 @@ def _compare_body(file: GGUFFile, moved: MovedFolder) -> Iterator[tuple[str, boo
 def _agrees(tensor: Tensor, values: np.ndarray) -> bool:
     """Whether the tensor is these values, but for the error of its type."""
     values = values.astype(np.float32)
+    if tensor.shape != values.shape:
+        return False
     error = np.linalg.norm(quants.dequantise(tensor.data, tensor.type) - values)
     return bool(error <= min(2.5 * quants.usual_error(tensor.type), 0.9) * np.linalg.norm(values))

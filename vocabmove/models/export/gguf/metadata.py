@@ -12,7 +12,13 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, GGUFFile, Metadata
-from vocabmove.models.export.gguf.tokenizer import SENTENCEPIECE, merge_scores, new_pre_tokenizer, token_text
+from vocabmove.models.export.gguf.tokenizer import (
+    SENTENCEPIECE,
+    merge_scores,
+    new_pre_tokenizer,
+    spellings,
+    token_text,
+)
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
 from vocabmove.tokenizer.spec import post_processor_tokens, scores_of, unknown_of
@@ -27,6 +33,8 @@ ROLES = {
     KEYS.MASK_ID: "mask",
 }
 ENDS = (KEYS.EOS_ID, KEYS.EOT_ID, KEYS.EOM_ID)
+# llama.cpp stops at these too, and gives the first two no other use.
+SPARE_ENDS = (KEYS.EOM_ID, KEYS.FIM_PAD_ID, KEYS.EOT_ID)
 # The ids that llama.cpp assumes where a file names none. They move too, so they must then be named.
 DEFAULT_IDS = {
     "llama": {KEYS.UNK_ID: 0, KEYS.BOS_ID: 1, KEYS.EOS_ID: 2},
@@ -43,7 +51,9 @@ def move_metadata(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
     metadata |= _vocabulary(file, moved)
     metadata |= _suppressed_ids(file, moved)
     metadata |= {key: GGUFValue(id, Value.UINT32) for key, id in _special_ids(file, moved, notes).items()}
-    metadata |= _chat_template(moved, notes)
+    if templates := _chat_templates(file, moved, notes):
+        metadata = {key: field for key, field in metadata.items() if not key.startswith(KEYS.CHAT_TEMPLATE)}
+        metadata |= templates
     if (size := file.architecture_key(gguf.Keys.LLM.VOCAB_SIZE)) in metadata:
         metadata[size] = GGUFValue(len(new), metadata[size].type)
     if KEYS.HF_JSON in metadata:
@@ -52,7 +62,7 @@ def move_metadata(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
 
 
 def _pre_tokenizer(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
-    name, new = new_pre_tokenizer(moved), moved.new
+    name, new = new_pre_tokenizer(file, moved), moved.new
     if name is None:
         return {}
     notes.append(f"llama.cpp now splits text by its rule {name!r}, as the new vocabulary does.")
@@ -78,8 +88,15 @@ def _vocabulary(file: GGUFFile, moved: MovedFolder) -> Metadata:
 
 
 def _suppressed_ids(file: GGUFFile, moved: MovedFolder) -> Metadata:
-    ids = [moved.new_ids[id] for id in file.get(SUPPRESSED, ()) if id in moved.new_ids]
-    return {SUPPRESSED: GGUFValue(ids, Value.ARRAY, Value.INT32)}
+    ids = {moved.new_ids[id] for id in file.get(SUPPRESSED, ()) if id in moved.new_ids}
+    return {SUPPRESSED: GGUFValue(sorted(ids.union(_newly_suppressed(moved))), Value.ARRAY, Value.INT32)}
+
+
+def _newly_suppressed(moved: MovedFolder) -> list[int]:
+    """The tokens that the move keeps the model from generating."""
+    listed = (moved.model.generation_config or {}).get("suppress_tokens") or ()
+    is_old = {now for was, now in moved.new_ids.items() if moved.old.tokens[was] == moved.new.tokens[now]}
+    return [id for id in listed if id < len(moved.new) and id not in is_old]
 
 
 def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], list[int]]:
@@ -89,10 +106,13 @@ def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], li
     tokens, types = [], []
     for id, token in enumerate(new.tokens):
         spelling, kind, was = token_text(new, id, encoder), _type(new, id), old.ids.get(token)
-        if was is not None and was < len(listed_types) and kind == _type(old, was):
-            is_there = listed[was] == spelling or listed_types[was] == TokenType.USER_DEFINED
-            if is_there:
-                spelling, kind = listed[was], listed_types[was]
+        if (
+            was is not None
+            and was < len(listed_types)
+            and kind == _type(old, was)
+            and (listed[was] in spellings(new, id, encoder) or listed_types[was] == TokenType.USER_DEFINED)
+        ):
+            spelling, kind = listed[was], listed_types[was]
         tokens.append(spelling)
         types.append(int(kind))
     [(commonest, count)] = Counter(tokens).most_common(1)
@@ -132,13 +152,20 @@ def _special_ids(file: GGUFFile, moved: MovedFolder, notes: Notes) -> dict[str, 
             ids[key] = new_ids[id]
         elif key in stated:
             notes.append(f"Dropped {key}, whose token is gone.")
+    for key, role in ROLES.items():  # a role that the move gave out, such as a first padding token
+        if role in new.roles and new_ids.get(old.roles.get(role, -1)) != new.roles[role]:
+            ids.setdefault(key, new.roles[role])
 
-    for id in _stop_ids(moved, new_ids.get(file.get(KEYS.EOS_ID, defaults.get(KEYS.EOS_ID)))):
-        if id not in map(ids.get, ENDS):
-            spare = next((key for key in ENDS if key not in ids), None)
+    stops = _stop_ids(moved, new_ids.get(file.get(KEYS.EOS_ID, defaults.get(KEYS.EOS_ID))))
+    # Not every llama.cpp reads the list of suppressed tokens, so one that has the end's row must end a text.
+    twins = [id for id in _newly_suppressed(moved) if moved.move.sources[id] == (old.roles.get("eos"),)]
+    for id, keys in [*((id, (*ENDS, *SPARE_ENDS)) for id in stops), *((id, SPARE_ENDS) for id in twins)]:
+        if id not in map(ids.get, (*ENDS, *SPARE_ENDS)):
+            spare = next((key for key in keys if key not in ids), None)
             if spare is None:
                 raise VocabMoveError(
-                    f"llama.cpp could not stop at `{new.tokens[id]}`: a GGUF names at most three ends."
+                    f"llama.cpp could not stop at `{new.tokens[id]}`: a GGUF names at most four ends. Use "
+                    "fewer tokens that end a text, or that start from the embedding of one that does."
                 )
             ids[spare] = id
             notes.append(f"llama.cpp also stops at `{new.tokens[id]}`.")
@@ -153,10 +180,17 @@ def _stop_ids(moved: MovedFolder, old_end: int | None) -> list[int]:
     return sorted(id for id in ends if id == old_end or new.tokens[id] not in old.ids)
 
 
-def _chat_template(moved: MovedFolder, notes: Notes) -> Metadata:
-    """The file's own chat template stays, unless the move changed the model's."""
+def _chat_templates(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
+    """The file's own chat templates stay, unless the move changed the model's or a token that they use."""
     before, after = (side.backend.settings.get("chat_template") for side in (moved.old, moved.new))
-    if not after or after == before:
+    own = [str(file.get(key)) for key in file.metadata if key.startswith(KEYS.CHAT_TEMPLATE)]
+    gone = [token for token in moved.lost_special_tokens if any(token in text for text in own)]
+    if gone and not after:
+        raise VocabMoveError(
+            f"The GGUF's chat template uses {gone[0]!r}, which the moved model lacks. Keep that token, or "
+            "give the new vocabulary a chat template of its own."
+        )
+    if not after or (after == before and not gone):
         return {}
     writer = gguf.GGUFWriter(None, "")
     named = (

@@ -67,7 +67,7 @@ def move_gguf(
     path = check_file(output, overwrite=overwrite, kind=KIND, is_ours=files.is_ours)
     checks.check_tokens(source, target)
     checks.check_shapes(source, target)
-    checks.check_weights(source, target, notes)
+    checks.check_weights(source, target)
     tokenizer.check_tokenizer(source, target)
 
     new_tensors = tensors.move_tensors(source, target, notes)

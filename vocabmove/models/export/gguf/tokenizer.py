@@ -10,20 +10,24 @@ import re
 from collections.abc import Collection
 from typing import Any
 
+import gguf
+
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.export.gguf.files import KEYS, GGUFFile
+from vocabmove.models.export.gguf.pre_tokenizers import BY_NAME, PRE_TOKENIZERS
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.tokenizer.merges import replay_merges
-from vocabmove.tokenizer.spec import SPLIT_BEFORE_SPACES, steps
-from vocabmove.tokenizer.terms import other_added_tokens, term_ids, without_term_matching
+from vocabmove.tokenizer.spec import SPLIT_BEFORE_SPACES, Spec, steps
+from vocabmove.tokenizer.terms import other_added_tokens, plain_pipeline, term_ids, without_term_matching
 
 # llama.cpp's name for each of its encoders, and the scheme that it runs.
 SCHEMES = {"gpt2": "byte-bpe", "llama": "bpe", "t5": "unigram", "bert": "wordpiece"}
 SENTENCEPIECE = ("llama", "t5")
 LIKE = "Make the vocabulary with trim, extend(add=) or fit(like=) from the model's own."
 _OPTIONS = ("continuing_subword_prefix", "end_of_word_suffix", "byte_fallback", "ignore_merges", "dropout")
-_GPT2_PIPELINE = {"pre_tokenizer": [{"type": "ByteLevel", "use_regex": True}]}
+# In a file whose name says Phi-3, every special token but these takes the white space after it.
+_PHI3, _PHI3_KEEP_SPACES = re.compile("phi-?3", re.IGNORECASE), ("<unk>", "<s>", "<|endoftext|>")
 
 
 def check_tokenizer(file: GGUFFile, moved: MovedFolder) -> None:
@@ -35,20 +39,34 @@ def check_tokenizer(file: GGUFFile, moved: MovedFolder) -> None:
     if new.scheme != SCHEMES[encoder]:
         raise _differs(f"it runs this file's as {SCHEMES[encoder]}, and the new one is {new.scheme}")
     _check_terms(old, new)
-    _check_added_tokens(old, new, encoder)
+    _check_added_tokens(file, old, new)
     if encoder == "gpt2" and not new.merges:
         raise VocabMoveError("llama.cpp cannot load a vocabulary with no merges. Keep a few more tokens.")
     if encoder in SENTENCEPIECE:
         _check_spaces(old, new)
     before, after = _pipeline(old), _pipeline(new)
-    if after not in (before, _GPT2_PIPELINE):
-        changed = next(key for key in (*before, *after) if before.get(key) != after.get(key))
-        raise _differs(f"it has the old vocabulary's rules built in, and the new one has another {changed}")
+    if encoder == "gpt2" and _built_in_name(new):  # then the file can name it, and needs no more of the old
+        before = {key: rule for key, rule in before.items() if key in after}
+        before |= {key: after[key] for key in ("pre_tokenizer", "ignore_merges") if key in after}
+    if changed := [key for key in (*before, *after) if before.get(key) != after.get(key)]:
+        raise _differs(
+            f"it has the old vocabulary's rules built in, and the new one has another {changed[0]}"
+        )
+    if encoder == "gpt2" and not _built_in_name(new):
+        _check_splits(file.get(KEYS.PRE) or "default", old, new)
 
 
-def new_pre_tokenizer(moved: MovedFolder) -> str | None:
-    """llama.cpp's name for the new vocabulary's pre-tokenizer, if that is no longer the file's."""
-    return "gpt-2" if _pipeline(moved.old) != _pipeline(moved.new) == _GPT2_PIPELINE else None
+def new_pre_tokenizer(file: GGUFFile, moved: MovedFolder) -> str | None:
+    """llama.cpp's name for the new vocabulary's pre-tokenizer, if the file's would not do.
+
+    The file's may never have been the old vocabulary's. That starts to matter once tokens are added.
+    """
+    old, new = moved.old, moved.new
+    if file.get(KEYS.MODEL) != "gpt2" or not (name := _built_in_name(new)):
+        return None
+    if _pipeline(old) != _pipeline(new):
+        return name
+    return name if _learned_ids(old, new) and BY_NAME.get(file.get(KEYS.PRE)) != BY_NAME[name] else None
 
 
 def token_text(vocabulary: Vocabulary, id: int, encoder: str) -> str:
@@ -57,6 +75,12 @@ def token_text(vocabulary: Vocabulary, id: int, encoder: str) -> str:
     if encoder != "bert" or id in vocabulary.fixed_ids:
         return token
     return token.removeprefix(inner) if inner and token.startswith(inner) else f"▁{token}"
+
+
+def spellings(vocabulary: Vocabulary, id: int, encoder: str) -> tuple[str, ...]:
+    """How a converter may have spelled the token. Some leave BERT's `[unused0]` and its like unmarked."""
+    text, token = token_text(vocabulary, id, encoder), vocabulary.tokens[id]
+    return (text, token) if encoder == "bert" and token.startswith("[") and token.endswith("]") else (text,)
 
 
 def merge_scores(vocabulary: Vocabulary, ordinary: Collection[int]) -> dict[int, float]:
@@ -86,20 +110,45 @@ def _check_terms(old: Vocabulary, new: Vocabulary) -> None:
         )
 
 
-def _check_added_tokens(old: Vocabulary, new: Vocabulary, encoder: str) -> None:
+def _check_added_tokens(file: GGUFFile, old: Vocabulary, new: Vocabulary) -> None:
     """llama.cpp finds an added token wherever its exact spelling stands, and reads none of its options."""
+    encoder, is_phi3 = file.get(KEYS.MODEL), _PHI3.search(file.get(gguf.Keys.General.NAME, ""))
+    if is_phi3 and (gone := [token for token in (*_PHI3_KEEP_SPACES, "</s>") if token not in new.ids]):
+        raise VocabMoveError(
+            f"llama.cpp cannot load a file named Phi-3 without {gone[0]!r}. Keep that token."
+        )
     inherited = {entry["content"]: entry | {"id": None} for entry in old.backend.added_tokens}
     changes_text = "normalizer" in _pipeline(new) and encoder != "gpt2"
     for entry in other_added_tokens(new.backend.spec):
         token = entry["content"]
         if inherited.get(token) == entry | {"id": None}:
             continue
+        strips = bool(is_phi3) and token not in _PHI3_KEEP_SPACES
         if entry["single_word"]:
             raise _differs(f"it would also find {token!r} inside longer words")
-        if entry["lstrip"] or entry["rstrip"]:
+        if strips and not entry["rstrip"]:
+            raise _differs(
+                f"in a file named Phi-3, it lets {token!r} take the white space after it",
+                "Use one of the model's placeholders with extend(rename=), or add the token in transformers "
+                "as an AddedToken with rstrip=True.",
+            )
+        if entry["lstrip"] or (entry["rstrip"] and not strips):
             raise _differs(f"it would not let {token!r} take the spaces beside it")
         if not entry["special"] and (encoder in SENTENCEPIECE or (entry["normalized"] and changes_text)):
             raise _differs(f"it would look for {token!r} before the text is normalised")
+
+
+def _check_splits(name: str, old: Vocabulary, new: Vocabulary) -> None:
+    """The file's pre-tokenizer must leave each new token whole. One that is not known here is trusted."""
+    if built_in := BY_NAME.get(name):
+        own = plain_pipeline(new.backend.spec)
+        for id in _learned_ids(old, new):
+            text = new.pieces[id].spaced.decode(errors="ignore")
+            if len(own.split(text)) == 1 and built_in.splits(text):
+                raise _differs(
+                    f"the file's pre-tokenizer, {name!r}, is not the model's, and splits the token {text!r}",
+                    "Convert the original model again, with a current llama.cpp.",
+                )
 
 
 def _check_spaces(old: Vocabulary, new: Vocabulary) -> None:
@@ -111,17 +160,35 @@ def _check_spaces(old: Vocabulary, new: Vocabulary) -> None:
                 raise _differs(f"it would find {token!r} across a space")
 
 
+def _learned_ids(old: Vocabulary, new: Vocabulary) -> list[int]:
+    """The new tokens that the encoder itself has to make."""
+    others = new.fixed_ids | term_ids(new.backend.spec)
+    return [id for id, token in enumerate(new.tokens) if token not in old.ids and id not in others]
+
+
+def _built_in_name(vocabulary: Vocabulary) -> str | None:
+    rules = _pipeline(vocabulary)
+    for built_in in PRE_TOKENIZERS:
+        if _essentials(built_in.steps) == rules.get("pre_tokenizer"):
+            return built_in.name(ignore_merges="ignore_merges" in rules)
+    return None
+
+
 def _pipeline(vocabulary: Vocabulary) -> dict[str, Any]:
-    """All that decides the ids apart from the tokens, without what is switched off or only sets offsets."""
+    """All that decides the ids, apart from the tokens."""
     spec = without_term_matching(vocabulary.backend.spec)
     rules = {option: spec["model"].get(option) for option in _OPTIONS}
-    for stage in ("normalizer", "pre_tokenizer"):
-        rules[stage] = [
-            {key: value for key, value in step.items() if value is not False and key != "trim_offsets"}
-            for step in steps(spec, stage)
-            if step != SPLIT_BEFORE_SPACES
-        ]
+    rules |= {stage: _essentials(steps(spec, stage)) for stage in ("normalizer", "pre_tokenizer")}
     return {name: rule for name, rule in rules.items() if rule}
+
+
+def _essentials(stage: list[Spec]) -> list[Spec]:
+    """The steps without what is switched off or only sets offsets."""
+    return [
+        {key: value for key, value in step.items() if value is not False and key != "trim_offsets"}
+        for step in stage
+        if step != SPLIT_BEFORE_SPACES
+    ]
 
 
 def _differs(reason: str, advice: str = LIKE) -> VocabMoveError:
