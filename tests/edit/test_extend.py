@@ -1,3 +1,7 @@
+import re
+import warnings
+
+import openpyxl
 import pytest
 from edited import DOMAIN, SOURCES, WORDS, reloaded
 from hypothesis import assume, given
@@ -61,15 +65,115 @@ def test_a_long_unspaced_paragraph_gives_reachable_unigram_tokens():
     assert new.encode_batch(new.tokens[1:]) == [[id] for id in range(1, len(new))]
 
 
-def test_words_that_now_take_more_pieces_are_named(tmp_path):
-    letters = sorted(set("remembrance rempli"))[1:]
+@pytest.mark.parametrize(("corpus", "general"), [([], ["remembrance"]), (["remembrance"], None)])
+def test_a_token_that_would_lengthen_a_word_is_passed_over(corpus, general, tmp_path):
+    letters = sorted(set("remembrance"))
     tokens = ["[UNK]", *letters, *(f"##{letter}" for letter in letters), "re", "##membrance"]
     (tmp_path / "vocab.txt").write_text("\n".join(tokens))
-    with pytest.warns(vm.VocabMoveWarning, match=r"general into more pieces than before: 'remembrance'\."):
-        new = vm.extend(tmp_path, ["rem rem"], add=1, general=["remembrance rempli"])
-    assert len(new.encode("remembrance")) > len(vm.load(tmp_path).encode("remembrance"))
-    with pytest.warns(vm.VocabMoveWarning, match=r"the corpus .* 'remembrance'\. .*general="):
-        vm.extend(tmp_path, ["rem rem remembrance"], add=1)
+    texts = ["rem rem rem an an"]
+    assert len(vm.extend(tmp_path, texts, add=1).encode("remembrance")) > 2
+    new = vm.extend(tmp_path, [*texts, *corpus], add=1, general=general)
+    assert (new.tokens[-1], new.tokenize("remembrance")) == ("an", ["re", "##membrance"])
+
+
+def test_a_token_that_would_make_a_word_unknown_is_passed_over(tmp_path):
+    (tmp_path / "vocab.txt").write_text("\n".join(["[UNK]", "a", "b", "##a", "##b", "##bc"]))
+    new = vm.extend(tmp_path, ["ab ab ab ba ba"], add=1, general=["abc"])
+    assert (new.tokens[-1], new.tokenize("abc")) == ("ba", ["a", "##bc"])
+
+
+@pytest.mark.parametrize("scheme", ["wordpiece", "unigram"])
+@given(WORDS, WORDS, st.lists(st.floats(-12, -1), min_size=25, max_size=25))
+def test_no_word_of_the_corpus_gets_longer(scheme, pieces, words, scores):
+    if scheme == "unigram":
+        scored = dict(zip(pieces, scores, strict=False)) | dict.fromkeys("abc", -5.0)
+        old = vm.load(Tokenizer(models.Unigram([("<unk>", 0.0), *scored.items()], unk_id=0)))
+    else:
+        old = vm.fit([*pieces * 2, "abc bca cab"], scheme=scheme)
+    with warnings.catch_warnings(action="ignore"):
+        new = vm.extend(old, words * 2, add=4)
+    assert all(length(new, [word]) <= length(old, [word]) for word in words)
+
+
+def test_a_frequent_unigram_token_leaves_other_words_cut_as_before():
+    scores = {"<unk>": 0.0, "m": -6.0, "i": -6.0, "s": -6.0, "miss": -15.0, "mi": -8.0}
+    old = Tokenizer(models.Unigram(list(scores.items()), unk_id=0))
+    new = vm.extend(old, ["ss"] * 100, add=1)
+    assert (new.tokenize("ss"), new.tokenize("miss")) == (["ss"], ["miss"])
+
+
+def test_a_large_corpus_teaches_no_rare_token_unless_asked():
+    old, rare = vm.fit(["the the"], scheme="byte-bpe"), {"xKqz": 9, "oven": 10}
+
+    def learned(words, **options):
+        with pytest.warns(vm.VocabMoveWarning, match="ran out") as caught:
+            new = vm.extend(old, {"the": words - 19} | rare, add=50, **options)
+        return set(rare).intersection(new.tokens), str(caught[0].message)
+
+    found, message = learned(100_001)
+    assert found == {"oven"} and "10 or more times" in message and "lower min_frequency=" in message
+    assert learned(100_001, min_frequency=9)[0] == set(rare)
+    found, message = learned(100_000)
+    assert found == set(rare) and "min_frequency" not in message
+
+
+@pytest.mark.parametrize("name", ["bpe", "wordpiece", "byte-bpe", "sp-unigram"])
+def test_max_token_length_bounds_what_is_learned(name, source):
+    def longest(**options):
+        pieces = vm.extend(source(name), DOMAIN, add=60, **options).pieces[len(source(name)) :]
+        return max(len(piece.data.decode(errors="replace")) for piece in pieces)
+
+    assert longest(max_token_length=3) == 3 < longest()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"texts": ["a"], "add": 1, "min_frequency": 0},
+        {"texts": ["a"], "add": 1, "max_token_length": 1.5},
+        {"tokens": ["a"], "min_frequency": 3},
+        {"tokens": ["a"], "column": "term"},
+        {"special": ["<a>"], "encoding": "cp1252"},
+    ],
+)
+def test_an_argument_that_cannot_apply_is_named(options):
+    with pytest.raises(vm.VocabMoveError, match=list(options)[-1]):
+        vm.extend(vm.fit(FOUR_WORDS), **options)
+
+
+def test_terms_come_from_the_column_and_the_encoding_that_are_named(source, tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["word", "drug"], ["Ann", "crème"]:
+        book.active.append(row)
+    book.save(tmp_path / "a.xlsx")
+    (tmp_path / "a.txt").write_text("crème\n", encoding="cp1252")
+    old = source("byte-bpe")
+    expected = vm.extend(old, tokens=["crème"])
+    assert vm.extend(old, tokens=tmp_path / "a.xlsx", column="drug") == expected
+    assert vm.extend(old, tokens=tmp_path / "a.txt", encoding="cp1252") == expected
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "cause"),
+    [
+        ("a.txt", "crème\n".encode("cp1252"), "not valid UTF-8"),
+        ("a.txt", "low\nnew\n".encode("utf-16-le"), "a.txt"),
+        ("a.txt", b"Term\nlow\n", "may be a heading"),
+        ("a.csv", b"low,new\nlower,newest\n", "a.csv"),
+        ("a.csv", b"term,term\nlow,newest\n", "a.csv"),
+    ],
+)
+@pytest.mark.parametrize(
+    ("call", "argument"),
+    [("extend", "special"), ("trim", "keep"), ("trim", "drop"), ("trim_curve", "keep"), ("fit", "drop")],
+)
+def test_an_error_advises_no_argument_that_the_call_lacks(call, argument, file, content, cause, tmp_path):
+    (tmp_path / file).write_bytes(content)
+    old, texts = vm.fit(FOUR_WORDS), ["low lower"] * 20
+    given = {"extend": [old], "fit": [texts]}.get(call, [old, texts])
+    with pytest.raises(vm.VocabMoveError, match=f"{cause}.*Pass {argument} a list") as caught:
+        getattr(vm, call)(*given, **{argument: tmp_path / file})
+    assert not re.search("column=|encoding=", str(caught.value))
 
 
 @pytest.mark.parametrize("name", ["bpe", "wordpiece", "byte-bpe", "sp-bpe", "sp-unigram"])

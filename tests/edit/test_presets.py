@@ -56,3 +56,12 @@ def test_a_plain_list_names_the_word_that_it_lacks():
     with pytest.raises(vm.VocabMoveError, match="'bird' is not listed"):
         plain(["cat", "dog"]).encode("dog bird")
     assert vm.extend(plain(["cat", "dog"]), tokens=["bird"]).encode("dog bird") == [1, 2]
+
+
+def test_a_refusal_says_how_to_go_on(tmp_path):
+    (path := tmp_path / "tokens.txt").write_text("crème\nlow\n", encoding="cp1252")
+    for tokens, advice in (path, r"open\(path\)"), (["a", "a"], "dict.fromkeys"), ({"a": 1}, r"list\(tokens"):
+        with pytest.raises(vm.VocabMoveError, match=advice):
+            vm.from_tokens(tokens)
+    with open(path, encoding="utf-8") as file, pytest.raises(vm.VocabMoveError, match="Open it in"):
+        vm.from_tokens(file)

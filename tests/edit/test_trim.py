@@ -261,3 +261,33 @@ def test_warnings_point_at_the_callers_line():
         vm.trim(old, FOUR_WORDS, keep=["zoo"], drop=["wide", "dest</w>"])
         vm.extend(old, tokens=["low"])
     assert [warning.filename for warning in caught] == [__file__] * 4
+
+
+@pytest.mark.parametrize("name", ["bpe", "wordpiece", "byte-bpe", "sp-bpe", "sp-unigram"])
+@pytest.mark.parametrize("add", [12, 40])  # part of the password is learned, or all of it
+@pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
+def test_a_dropped_word_takes_the_tokens_that_only_built_it(name, add, source):
+    secret, others = "xkqzvwpmrtybncldhgfs", ["the oven"] * 20
+    texts = [f"a {secret}"] * 30 + others
+    old = vm.extend(source(name), texts, add=add)
+
+    def pieces(vocabulary):
+        learned = (old.pieces[old.ids[token]] for token in set(vocabulary.tokens) - set(source(name).tokens))
+        return [piece.data for piece in learned if len(piece.data) > 2 and piece.data.decode() in secret]
+
+    assert pieces(old)
+    for corpus in (texts, others):
+        most = vm.trim_curve(old, corpus, drop=[secret], held_out=others)["rows"].max()
+        for size in (None, most):
+            new = vm.trim(old, corpus, drop=[secret], size=size)
+            assert not pieces(new) and new.tokenize(others[0]) == old.tokenize(others[0])
+            assert new.decode(new.encode(secret)) == old.decode(old.encode(secret))
+
+
+@pytest.mark.parametrize("scheme", ["bpe", "wordpiece", "byte-bpe"])
+@given(WORDS)
+@pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
+def test_a_piece_that_another_word_uses_stays(scheme, words):
+    old, word = vm.fit([*words * 2, "abcx abcx"], scheme=scheme), "abcx"
+    new = vm.trim(old, [*words, word], drop=[word])
+    assert [new.tokenize(other) for other in words] == [old.tokenize(other) for other in words]

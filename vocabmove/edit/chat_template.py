@@ -23,11 +23,15 @@ _DATES = [date(2024 + n % 12, (n + 6) % 12 + 1, n + 1) for n in range(31)]  # ev
 _OTHER_ROLES = ("developer", "function", "ipython", "observation")
 _ARGUMENTS = {
     "type": "object",
-    "properties": {"a": {"type": "string", "description": "A."}},
-    "required": ["a"],
+    "properties": {"x": {"type": "string", "description": "X."}},
+    "required": ["x"],
 }
-_TOOL = {"type": "function", "function": {"name": "a", "description": "A.", "parameters": _ARGUMENTS}}
-_CALL = {"type": "function", "id": "a" * 9, "function": {"name": "a", "arguments": {"a": "a", "b": 1}}}
+_TOOL = {"type": "function", "function": {"name": "x", "description": "X.", "parameters": _ARGUMENTS}}
+# What closes a call's JSON depends on its last argument.
+_CALLS = [
+    {"type": "function", "id": "x" * 9, "function": {"name": "x", "arguments": arguments}}
+    for arguments in ({"x": "x"}, {"x": "x", "y": 1}, {"x": 1, "y": ["x"]}, {})
+]
 
 
 def templates_of(settings: Settings) -> list[str]:
@@ -53,7 +57,8 @@ def sample_chats(template: str, settings: Settings) -> list[str]:
             (text,), _ = render_jinja_template(
                 [chat], chat_template=source, add_generation_prompt=answers, **options, **tokens
             )
-            written.append(text)
+            if "{'type': 'text'" not in text:  # it printed a list of parts, having no form for one
+                written.append(text)
     return list(dict.fromkeys(written))
 
 
@@ -84,24 +89,25 @@ def respell_settings(settings: Settings, names: Mapping[str, str]) -> Settings:
 
 
 def _chats(template: str) -> Iterator[tuple[list[dict[str, Any]], dict[str, Any]]]:
-    def turns(*roles: str, content: Any = "A.") -> list[dict[str, Any]]:
+    def turns(*roles: str, content: Any = "X.") -> list[dict[str, Any]]:
         return [{"role": role, "content": content} for role in roles]
 
-    call = {"role": "assistant", "content": "", "tool_calls": [_CALL]}
-    result = {"role": "tool", "name": "a", "tool_call_id": _CALL["id"], "content": "a"}
-    thought = {"role": "assistant", "content": "A.", "reasoning_content": "A."}
+    result = {"role": "tool", "name": "x", "tool_call_id": _CALLS[0]["id"], "content": "x"}
+    thought = {"role": "assistant", "content": "X.", "reasoning_content": "X."}
     for start in ([], turns("system")):
-        for content in ("A.", "a", "A?", [{"type": "text", "text": "A."}] * ("type" in template) or "a"):
+        for content in ("X.", "x", "X?", [{"type": "text", "text": "X."}]):
             yield start + turns("user", content=content), {}
             yield start + turns("user", "assistant", "user", "assistant", content=content), {}
         asked = start + turns("user")
-        yield asked, {"documents": [{"title": "A", "text": "A."}]}
+        yield asked, {"documents": [{"title": "X", "text": "X."}]}
         for thinks in (True, False):
             yield asked, {"enable_thinking": thinks}
             yield [*asked, thought], {"enable_thinking": thinks}
         if "tool" in template:
             yield asked, {"tools": [_TOOL]}
-            yield [*asked, call, result, *turns("assistant")], {"tools": [_TOOL]}
+            for calls in (*([call] for call in _CALLS), _CALLS):
+                call = {"role": "assistant", "content": "", "tool_calls": calls}
+                yield [*asked, call, result, *turns("assistant")], {"tools": [_TOOL]}
     yield turns("user", "assistant", "tool"), {}
     for role in _OTHER_ROLES:
         if re.search(f"""['"]{role}['"]""", template):

@@ -11,8 +11,9 @@ from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus.term_lists import Terms, read_terms
-from vocabmove.edit.learned_tokens import learn_tokens, lengthened_words
+from vocabmove.edit.learned_tokens import default_min_frequency, learn_tokens
 from vocabmove.edit.messages import naming, warn_all
+from vocabmove.edit.prompts import ids_in, prompts_of
 from vocabmove.edit.special_tokens import (
     Seeds,
     add_specials,
@@ -21,11 +22,15 @@ from vocabmove.edit.special_tokens import (
     record_seeds,
     rename_slots,
 )
+from vocabmove.edit.trim_order import built_from, halves_of
 from vocabmove.edit.union import union
+from vocabmove.tokenizer.drop import without_tokens
 from vocabmove.tokenizer.files import read_lines
+from vocabmove.tokenizer.load import refuse_unused
 from vocabmove.tokenizer.terms import add_terms, missing_forms
-from vocabmove.trainers.count import count_for
-from vocabmove.trainers.rules import warn_of_cut_marks
+from vocabmove.trainers.count import count_for, count_words
+from vocabmove.trainers.drop_list import read_list
+from vocabmove.trainers.rules import rules_of, warn_of_cut_marks
 
 
 def extend(
@@ -33,7 +38,11 @@ def extend(
     texts: Texts | None = None,
     *,
     add: int | None = None,
+    min_frequency: int | None = None,
+    max_token_length: int | None = None,
     tokens: Terms | VocabularySource = (),
+    column: str | int | None = None,
+    encoding: str | None = None,
     special: Terms | Seeds = (),
     roles: Mapping[str, str] | None = None,
     rename: Mapping[str, str] | None = None,
@@ -42,21 +51,27 @@ def extend(
 ) -> Vocabulary:
     """The vocabulary with more tokens: those that you name, those learned from texts, or both.
 
-    Every old token keeps its id. Learned tokens come first, then terms, then special tokens.
+    Every old token keeps its id. Learned tokens come first, then terms, then special tokens. No learned
+    token or term changes how the model's chat templates and stored prompts are tokenized.
 
     Args:
         vocabulary: The vocabulary to start from, or anything that `load` takes.
         texts: The strings to learn from, or a mapping of word counts.
         add: How many tokens to learn from the texts.
+        min_frequency: How often the texts must hold a token for it to be learned. By default 10 if they have
+            over 100,000 words, and otherwise 2.
+        max_token_length: The most characters in a learned token.
         tokens: Terms, each to be one token wherever it stands as a whole word: a list, or a file's path.
             Or another vocabulary, whose missing tokens are added.
+        column: Where `tokens` is a table, its column of terms: a heading or, with no header, a number from 1.
+        encoding: The encoding of the `tokens` file, such as "cp1252". By default UTF-8.
         special: New special tokens: a list, or a mapping from each to the old tokens or words whose
             embeddings it starts from.
         roles: The special token for a role, such as {"eos": "<|end_of_turn|>"}. It is added if need be.
         rename: A new name for each reserved slot, such as {"[unused1]": "[DRUG]"}. It keeps its id and
             its embedding.
-        general: Texts of other kinds that the model must still read. A warning names their words that now
-            take more tokens, as learned tokens can cause in WordPiece and Unigram.
+        general: Texts of other kinds that the model must still read. No token is learned that would make one
+            of their words take more tokens, as can happen in WordPiece and Unigram.
         executor: Counts words in parallel, as in `fit`.
 
     >>> words = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
@@ -69,11 +84,17 @@ def extend(
         raise VocabMoveError(
             "To learn tokens, give both texts and add=, their number. To add a list of terms, pass tokens=."
         )
+    if texts is None:
+        refuse_unused(
+            "tokens that are learned from texts",
+            min_frequency=min_frequency,
+            max_token_length=max_token_length,
+        )
     old, roles = load(vocabulary), {} if roles is None else roles
     check_roles(roles)
-    other = load(tokens) if _is_vocabulary(tokens) else None
-    terms = read_terms(tokens, "tokens") if other is None else []  # type: ignore[arg-type]
-    specials = read_terms(special, "special")
+    other = load(tokens) if _is_vocabulary(tokens, column, encoding) else None
+    terms = read_terms(tokens if other is None else (), "tokens", column=column, encoding=encoding)  # type: ignore[arg-type]
+    specials = read_list(special, "special")
     if add is None and other is None and not (terms or specials or roles or rename):
         raise VocabMoveError("There is nothing to add. Give tokens=, special=, or texts with add=.")
     if both := set(terms).intersection(specials):
@@ -81,46 +102,61 @@ def extend(
 
     messages = _already_there(old, terms, specials)
     new = rename_slots(old, {} if rename is None else rename)
+    prompts, spared = prompts_of(new) if add or terms or other is not None else [], []
     if other is not None:
-        new, terms, its_specials, bridges, refused = union(new, other)
+        both_sets, terms, its_specials, bridges, refused = union(new, other)
+        new, spared = _union_sparing(new, both_sets, prompts)
         specials += its_specials
+        bridges = [token for token in bridges if token in new.ids]
         messages += naming("Also added, since merges can reach the other's tokens only through them", bridges)
         messages += naming("Not added, since the normaliser or pre-tokenizer breaks them up", refused)
-    counts: Mapping[str, int] = {}
     if texts is not None and add is not None:
-        _require_learnable(old, add)
+        _require_learnable(old, add, min_frequency)
+        rules = rules_of(old.backend, max_token_length=max_token_length)
         counted, before = count_for(old.backend, texts, executor), len(new)
         warn_of_cut_marks(counted, old.markers)
         counts = counted.as_dict()
-        new = learn_tokens(new, counts, add)
+        least = min_frequency or default_min_frequency(counts)
+        new = learn_tokens(
+            new,
+            counts,
+            add,
+            min_frequency=least,
+            rules=rules,
+            prompt_words=count_words(prompts, new.backend.counting_spec()).as_dict() if prompts else (),
+            general_words=() if general is None else count_for(old.backend, general, executor).as_dict(),
+        )
         if len(new) < before + add:
+            ways = ["more text", *["a lower min_frequency="] * (least > 2)]
+            ways += ["a higher max_token_length="] * (max_token_length is not None)
             messages.append(
-                f"The corpus ran out of things to learn after {len(new) - before:,} of {add:,} new tokens. "
-                "More text would fill the rest."
+                f"The corpus ran out of things to learn after {len(new) - before:,} of {add:,} new tokens: "
+                f"nothing else allowed occurs {least:,} or more times. For more, give {' or '.join(ways)}."
             )
-    # BPE's new merges come after the old ones, so they can only shorten a word.
-    if len(new) > len(old) and old.scheme in {"wordpiece", "unigram"}:
-        messages += _lengthened(old, new, counts, general, executor)
-
-    new = Vocabulary(add_terms(new.backend, terms).spec, new.backend.settings) if terms else new
+    if terms:
+        new, left_out = _with_terms(new, terms, prompts)
+        spared += left_out
+    messages += naming("Not added, since they would recut the model's chat template or prompts", spared)
     new = add_specials(new, [*specials, *roles.values()])
     new = give_roles(record_seeds(new, special if isinstance(special, Mapping) else {}, old), roles, old)
     warn_all(messages, stacklevel=2)
     return new
 
 
-def _is_vocabulary(tokens: object) -> bool:
+def _is_vocabulary(tokens: object, column: object, encoding: object) -> bool:
     """Whether `tokens` is another vocabulary, or its folder or file, and not a list of terms."""
     if isinstance(tokens, str | os.PathLike):
         path = Path(tokens).expanduser()
         if path.name == "vocab.txt" and os.path.isfile(path):
-            return "[UNK]" in read_lines(path)
+            return column is None and encoding is None and "[UNK]" in read_lines(path)
         return os.path.isdir(path) or path.name in {"tokenizer.json", "vocab.json"} or path.suffix == ".model"
     return hasattr(tokens, "encode") and not isinstance(tokens, Iterable)
 
 
-def _require_learnable(old: Vocabulary, add: int) -> None:
+def _require_learnable(old: Vocabulary, add: int, min_frequency: int | None) -> None:
     require_count("add", add)
+    if min_frequency is not None:
+        require_count("min_frequency", min_frequency, 1)
     if old.scheme == "word":
         raise VocabMoveError(
             "A word vocabulary has no pieces to merge. Name the new words with tokens=, or use fit."
@@ -139,17 +175,25 @@ def _already_there(old: Vocabulary, terms: Sequence[str], specials: Sequence[str
     ]
 
 
-def _lengthened(
-    old: Vocabulary,
-    new: Vocabulary,
-    counts: Mapping[str, int],
-    general: Texts | None,
-    executor: Executor | None,
-) -> list[str]:
-    what = "The new tokens split these words of {} into more pieces than before"
-    found = naming(what.format("the corpus"), lengthened_words(old, new, counts))
-    if general is None:
-        advice = " Words of other text, such as English, may be too: give some as general= to see which."
-        return [message + advice for message in found]
-    others = count_for(old.backend, general, executor).as_dict()
-    return found + naming(what.format("general"), lengthened_words(old, new, others))
+def _union_sparing(old: Vocabulary, new: Vocabulary, prompts: Sequence[str]) -> tuple[Vocabulary, list[str]]:
+    """A union without the other vocabulary's tokens that would recut the prompts, and those tokens."""
+    left_out: list[str] = []
+    while prompts and (used := {id for id in ids_in(new, prompts) if id >= len(old)}):
+        gone = [new.tokens[id] for id in sorted(used | built_from(used, halves_of(new))) if id >= len(old)]
+        fewer = without_tokens(new.backend, gone)
+        new, left_out = Vocabulary(fewer.spec, fewer.settings), left_out + gone
+    return new, left_out
+
+
+def _with_terms(
+    old: Vocabulary, terms: Sequence[str], prompts: Sequence[str]
+) -> tuple[Vocabulary, list[str]]:
+    """The vocabulary with these terms, but for those that would recut the prompts, and those terms."""
+    added = add_terms(old.backend, terms)
+    new = Vocabulary(added.spec, added.settings)
+    used = {id for id in ids_in(new, prompts) if id >= len(old)} if prompts else set()
+    forms = new.encode_batch([f"{term} {term}\n{term} ({term}" for term in terms]) if used else []
+    if not (found := {term: None for term, ids in zip(terms, forms, strict=False) if used.intersection(ids)}):
+        return new, []
+    new, more = _with_terms(old, [term for term in terms if term not in found], prompts)
+    return new, [*found, *more]

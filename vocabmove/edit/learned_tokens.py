@@ -1,8 +1,9 @@
 """Learning more tokens: BPE training goes on from the way that a vocabulary tokenizes a corpus."""
 
+import math
 from collections import Counter
-from collections.abc import Mapping
-from itertools import chain, islice
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, chain, islice, pairwise
 
 import numpy as np
 
@@ -10,50 +11,114 @@ from vocabmove._support.memory import collector_paused
 from vocabmove._support.progress import track
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.edit.alphabet import count_letters
-from vocabmove.edit.append import append_tokens
-from vocabmove.tokenizer.spec import listed_symbols
-from vocabmove.trainers.bpe import Words, learn_merges
-from vocabmove.trainers.rules import rules_of, text_of
+from vocabmove.edit.append import _best_score, append_tokens
+from vocabmove.tokenizer.spec import listed_symbols, scores_of
+from vocabmove.trainers.bpe import Merge, Words, learn_merges
+from vocabmove.trainers.rules import Rules
+
+_LARGE_CORPUS = 100_000  # words
+
+Segmented = Mapping[str, list[int]]  # each word's ids
+
+
+def default_min_frequency(counts: Mapping[str, int]) -> int:
+    """In a large corpus a rare token saves nothing, and is how names and passwords get in."""
+    words = sum(count * (word.strip(" ").count(" ") + 1) for word, count in counts.items())
+    return 10 if words > _LARGE_CORPUS else 2
 
 
 @collector_paused()
-def learn_tokens(old: Vocabulary, counts: Mapping[str, int], add: int) -> Vocabulary:
-    """The vocabulary with up to `add` more tokens, learned from these words."""
+def learn_tokens(
+    old: Vocabulary,
+    counts: Mapping[str, int],
+    add: int,
+    *,
+    min_frequency: int,
+    rules: Rules,
+    prompt_words: Collection[str],
+    general_words: Collection[str],
+) -> Vocabulary:
+    """The vocabulary with up to `add` more tokens, learned from these words.
+
+    The prompts' words keep their tokens. Those of the corpus and the general ones take no more than before.
+    """
     # Letters that the corpus repeats and the vocabulary lacks come first: no merge can reach across one.
     seen = count_letters(counts, old.markers)
-    missing = Counter({letter: uses for letter, uses in seen.items() if uses > 1 and letter not in old.ids})
-    letters = dict(missing.most_common(add))
+    missing = {
+        letter: uses for letter, uses in seen.items() if uses >= min_frequency and letter not in old.ids
+    }
+    if old.markers.byte_fallback:  # the model knows these as bytes, as Llama 2 does a line break
+        missing = {letter: uses for letter, uses in missing.items() if letter not in "".join(prompt_words)}
+    letters = dict(Counter(missing).most_common(add))
     total = sum(len(word) * count for word, count in counts.items())
     base = append_tokens(old, letters, [], total) if letters else old
-    joins = rules_of(old.backend).joiner(old.markers)
+
+    joins, prompts = rules.joiner(old.markers), _segment(base, prompt_words)
     fixed = {*(old.tokens[id] for id in old.fixed_ids), *listed_symbols(old.backend.spec)}
+    # Making an old token again could set off old merges, which this training does not replay.
+    banned = set(base.tokens)
+    banned.update(
+        old.markers.glue(base.tokens[a], base.tokens[b]) for ids in prompts.values() for a, b in pairwise(ids)
+    )
 
     def join(left: str, right: str) -> str | None:
         token = joins(left, right)
-        # Making an old token again could set off old merges, which this training does not replay.
-        return None if left in fixed or right in fixed or token in base.ids else token
+        return None if left in fixed or right in fixed or token in banned else token
 
-    words = _tokenize(base, counts)
-    slots = add - len(letters)
-    merges = list(track(islice(learn_merges(words, join), slots), "Merging", total=slots, unit="merge"))
-    learned = {merge.token: merge.count for merge in merges}
-    return append_tokens(
-        base, learned, [(m.left, m.right) for m in merges], int(words.lengths @ words.counts)
-    )
-
-
-def lengthened_words(old: Vocabulary, new: Vocabulary, counts: Mapping[str, int]) -> list[str]:
-    """The words that now take more tokens than they did, the most frequent first."""
-    words, unknown = sorted(counts, key=lambda word: -counts[word]), old.roles.get("unk")
-    before, after = old.backend.engine.segment(words), new.backend.engine.segment(words)
-    return [
-        text_of(word, old.markers).strip()
-        for word, was, now in zip(words, before, after, strict=True)
-        if len(now) > len(was) and unknown not in was
-    ]
+    words, slots = _to_words(base, counts), add - len(letters)
+    # BPE's new merges come after the old ones, so they only join tokens. Other encoders can cut a word anew.
+    can_recut = old.scheme in {"wordpiece", "unigram", "min-token"}
+    guarded = _segment(base, [*counts, *general_words, *prompt_words] if can_recut else [])
+    while True:
+        merges = islice(learn_merges(words, join, min_count=min_frequency), slots)
+        new = _with_merges(base, list(track(merges, "Merging", total=slots, unit="merge")))
+        if not (harmful := _harmful(base, new, guarded, prompts)):
+            return new
+        banned |= harmful
 
 
-def _tokenize(vocabulary: Vocabulary, counts: Mapping[str, int]) -> Words:
+def _with_merges(old: Vocabulary, merges: Sequence[Merge]) -> Vocabulary:
+    """A Unigram token scores only just above its pieces, so that it replaces them and leaves other cuts."""
+    tokens = list(dict.fromkeys(merge.token for merge in merges))
+    if old.scheme != "unigram":
+        return append_tokens(old, dict.fromkeys(tokens, 0), [(m.left, m.right) for m in merges], 0)
+    scores = scores_of(old.backend.spec)
+    in_order = sorted([*scores, *tokens])
+    # Unequal margins leave no tie for a runtime's rounding to settle. The earlier merge wins, as in BPE.
+    margins = {token: 0.01 + 0.2 / math.sqrt(rank) for rank, token in enumerate(tokens, 1)}
+    for token in sorted(tokens, key=len):
+        scores[token] = round(_best_score(token, scores, in_order) + margins[token], 6)
+    return old.with_tokens([*old.tokens, *tokens], scores=scores)
+
+
+def _harmful(old: Vocabulary, new: Vocabulary, guarded: Segmented, prompts: Segmented) -> set[str]:
+    """The new tokens that lengthen a guarded word, make it unknown, or change a prompt's."""
+    unknown, added, found = old.roles.get("unk"), new.tokens[len(old) :], set()
+
+    def ends(ids: list[int]) -> list[int]:
+        return list(accumulate(len(new.markers.read(new.tokens[id]).spaced) for id in ids))
+
+    for word, now in _segment(new, guarded).items():
+        was = guarded[word]
+        if now == was or unknown in was:
+            continue
+        if unknown in now:
+            found.update(token for token in added if token.removeprefix(new.markers.inner) in word)
+        elif len(now) > len(was) or word in prompts:
+            cuts = {0, *ends(was)}
+            spans = {
+                id: span for id, span in zip(now, pairwise([0, *ends(now)]), strict=True) if id >= len(old)
+            }
+            crossing = [id for id, span in spans.items() if not cuts.issuperset(span)]
+            found.update(new.tokens[id] for id in (crossing or list(spans))[:1])
+    return found
+
+
+def _segment(vocabulary: Vocabulary, words: Collection[str]) -> Segmented:
+    return dict(zip(words, vocabulary.backend.engine.segment(list(words)), strict=True)) if words else {}
+
+
+def _to_words(vocabulary: Vocabulary, counts: Mapping[str, int]) -> Words:
     encoded = vocabulary.backend.engine.segment(list(counts))
     return Words(
         symbols=np.fromiter(chain.from_iterable(encoded), np.int32),

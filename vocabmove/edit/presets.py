@@ -46,13 +46,26 @@ def from_tokens(
     """
     if isinstance(tokens, Mapping):
         if set(tokens.values()) != set(range(len(tokens))):
-            raise VocabMoveError("A mapping of tokens must give each of the ids 0, 1, 2, ... exactly once.")
+            raise VocabMoveError(
+                "A mapping of tokens must give each of the ids 0, 1, 2, ... exactly once. "
+                "To number them afresh, pass list(tokens)."
+            )
         tokens = sorted(tokens, key=tokens.__getitem__)
-    if isinstance(tokens, str | set | frozenset) or not isinstance(tokens, Iterable):
+    if (
+        isinstance(tokens, str | bytes | set | frozenset)
+        or not isinstance(tokens, Iterable)
+        or hasattr(tokens, "columns")
+    ):
         raise VocabMoveError(
-            'tokens must be a list, whose order gives the ids. For an alphabet: list("ACGT").'
+            'tokens must be a list, whose order gives the ids. For an alphabet, pass list("ACGT"); for a '
+            "file with a token on each line, open(path); for a table, one column; for a set, sorted(tokens)."
         )
-    listed = without_line_ends(tokens)
+    try:
+        listed = without_line_ends(tokens)
+    except UnicodeDecodeError as error:
+        raise VocabMoveError(
+            f"The file of tokens is not {error.encoding} text. Open it in the encoding that it has."
+        ) from None
     separators = [separators] if isinstance(separators, str) else list(separators)
     require_choice("padding_side", padding_side, ["left", "right"])
     if whole_words is not None:
@@ -62,7 +75,10 @@ def from_tokens(
     }
     for token in (*listed, *separators, *given.values()):
         if not isinstance(token, str) or not token:
-            raise VocabMoveError(f"Tokens and separators must be strings that are not empty, not {token!r}.")
+            raise VocabMoveError(
+                f"Tokens and separators must be strings that are not empty, not {token!r}. "
+                "Remove it, or make it one."
+            )
     listed = list(map(str, listed))  # NumPy has a string type of its own
     roles = _roles(listed, given)
     specials = list(dict.fromkeys(roles.values()))
@@ -93,12 +109,15 @@ def _roles(listed: list[str], given: Mapping[str, str]) -> dict[str, str]:
 
 def _require_reachable(listed: list[str], ordinary: list[str], separators: list[str]) -> None:
     if not ordinary:
-        raise VocabMoveError("The token list is empty.")
+        raise VocabMoveError("The token list is empty. List at least one token that is not special.")
     for token, count in Counter(listed).most_common(1):
         if count > 1:
-            raise VocabMoveError(f"The token {token!r} is listed {count} times.")
+            raise VocabMoveError(
+                f"The token {token!r} is listed {count} times. List it once: list(dict.fromkeys(tokens))."
+            )
     for separator in separators:
         if clash := next((token for token in ordinary if separator in token), None):
             raise VocabMoveError(
-                f"The token {clash!r} holds the separator {separator!r}, so no text reaches it."
+                f"The token {clash!r} holds the separator {separator!r}, so no text reaches it. "
+                "Remove one of the two."
             )

@@ -12,15 +12,17 @@ from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
-from vocabmove.corpus.term_lists import Terms, read_terms
+from vocabmove.corpus.term_lists import Terms
 from vocabmove.edit.alphabet import Alphabet, read_scripts
+from vocabmove.edit.dropped_tokens import dropped_ids, leftover_pieces
 from vocabmove.edit.messages import naming, warn_all
 from vocabmove.edit.mixtures import Corpora, Weights, weigh
-from vocabmove.edit.trim_order import Halves, built_from, drop_order, halves_of, likeliest_first
+from vocabmove.edit.prompts import ids_in, possible_prompts, prompts_of
+from vocabmove.edit.trim_order import drop_order, halves_of, likeliest_first
 from vocabmove.edit.usage import count_usage
 from vocabmove.tokenizer.drop import without_tokens
 from vocabmove.tokenizer.spec import listed_symbols
-from vocabmove.trainers.drop_list import DropList, Unwanted, reserved_advice, warn_of_reserved
+from vocabmove.trainers.drop_list import DropList, Unwanted, read_list, reserved_advice, warn_of_reserved
 from vocabmove.trainers.rules import rules_of, with_rules
 
 
@@ -38,7 +40,8 @@ def trim(
     """The vocabulary cut to the tokens that the texts need most, in their old order.
 
     The tokens that the texts use come first. Any room that is left goes to those that more such text is
-    likeliest to use. A text whose tokens all survive is tokenized exactly as before.
+    likeliest to use. A text whose tokens all survive is tokenized exactly as before, and so are the
+    model's chat templates and stored prompts.
 
     Args:
         vocabulary: The vocabulary to start from, or anything that `load` takes.
@@ -48,6 +51,7 @@ def trim(
             those that the texts are written in, and a list such as ["Latin", "Greek"] those that it names.
         keep: Tokens that must stay, or words that must be tokenized as before: a list, or a file's path.
         drop: Tokens that must go, or words whose tokens must: a list, a file's path, or a compiled regex.
+            Their pieces go too, unless another word or token needs them.
         weights: Each corpus's share, whatever its length, such as {"news": 3, "chat": 1}.
         executor: Counts words in parallel, as in `fit`.
 
@@ -91,8 +95,8 @@ class Ranking(NamedTuple):
         if not self.least <= size <= len(self.ids):
             raise VocabMoveError(
                 f"size={size:,} is out of range. The vocabulary has {len(self.ids):,} tokens"
-                f"{' after drop' * self.has_drops}, and its alphabet, special tokens and kept tokens need "
-                f"{self.least:,} of them.{self.advice if size < self.least else ''}"
+                f"{' after drop' * self.has_drops}, and its alphabet, special tokens, prompts and "
+                f"kept tokens need {self.least:,} of them.{self.advice if size < self.least else ''}"
             )
 
 
@@ -113,11 +117,13 @@ def rank_tokens(
     chosen = read_scripts(scripts)
     with collector_paused():
         halves = halves_of(old)
-    kept = _kept_ids(old, read_terms(keep, "keep"))
-    dropped = _dropped_ids(old, DropList(drop, old.backend), halves)
+    kept = _kept_ids(old, read_list(keep, "keep"))
+    unwanted, in_prompts = DropList(drop, old.backend), ids_in(old, prompts_of(old))
+    dropped = dropped_ids(old, unwanted, halves, in_prompts)
     if clash := sorted(dropped.intersection(kept)):
         raise VocabMoveError(
-            f"keep needs the token {old.tokens[clash[0]]!r} for {kept[clash[0]]!r}, and drop removes it."
+            f"keep needs the token {old.tokens[clash[0]]!r} for {kept[clash[0]]!r}, and drop removes it. "
+            "Take it out of one of them."
         )
     corpora = [count_usage(old, texts, weight, executor, with_repeats=has_size) for texts, weight in mixture]
 
@@ -128,7 +134,9 @@ def rank_tokens(
         required = given.union(alphabet.required())
         rare = alphabet.rare(required - old.fixed_ids)
         uses[rare] += min(scales) / 100  # they count as used, so they go only when the size is too small
-        required = required.difference(rare).union(kept)
+        required = required.difference(rare).union(kept, in_prompts)
+        dropped |= leftover_pieces(old, unwanted, dropped, corpora, required)
+        required |= ids_in(old, possible_prompts(old)) - dropped
         if has_size:
             ties = likeliest_first(old, corpora, alphabet, uses, required)
         else:
@@ -170,17 +178,3 @@ def _kept_ids(old: Vocabulary, names: Sequence[str]) -> dict[int, str]:
     what = "keep names words that the vocabulary cannot spell, and that only extend can add"
     warn_all(naming(what, unknown), stacklevel=4)
     return kept
-
-
-def _dropped_ids(old: Vocabulary, drop: DropList, halves: Halves) -> set[int]:
-    """The tokens that the list names, and those that BPE builds from them."""
-    ids = {id for id, token in enumerate(old.tokens) if token in drop} if drop else set()
-    named = {name for id in ids for name in (old.tokens[id], drop.name_of(old.tokens[id]))}
-    idle = [name for name in drop.names if name not in named]
-    messages = naming("drop names words that are not tokens, and their pieces stay", idle)
-    if not (ids or idle):
-        messages += naming("drop matches no token that can go", [regex.pattern for regex in drop.patterns])
-    built = sorted(built_from(ids, halves) - old.fixed_ids)
-    what = "BPE builds other tokens from those in drop, so they go too"
-    warn_all(messages + naming(what, [old.tokens[id] for id in built]), stacklevel=4)
-    return ids.union(built)

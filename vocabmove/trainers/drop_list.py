@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
+from itertools import takewhile
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.corpus.term_lists import Terms, read_terms
@@ -19,6 +20,19 @@ Unwanted = Terms | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 _MOST_RESERVED = 0.1  # of a vocabulary's tokens
 
 
+def read_list(terms: Terms, name: str) -> list[str]:
+    """`read_terms` for an argument that comes with no `column=` or `encoding=`, so no error advises them."""
+    try:
+        return read_terms(terms, name)
+    except VocabMoveError as error:
+        cause, *rest = re.split(r"(?<=\.) ", str(error))
+        kept = list(takewhile(lambda sentence: not re.search("column=|encoding=", sentence), rest))
+        if kept == rest:
+            raise
+        advice = f"Pass {name} a list, or a UTF-8 text file with one term a line and no heading."
+        raise VocabMoveError(" ".join([cause, *kept, advice])) from None
+
+
 class DropList:
     """The tokens that `drop=` names: by their spelling, as the word that they stand for, or by a regex."""
 
@@ -27,7 +41,7 @@ class DropList:
         mixed = items if isinstance(items, list | tuple | set) else []
         self.patterns = [item for item in mixed if isinstance(item, re.Pattern)]
         listed = [item for item in mixed if item not in self.patterns] if self.patterns else drop
-        self.names = read_terms(listed, "drop")  # type: ignore[arg-type]
+        self.names = read_list(listed, "drop")  # type: ignore[arg-type]
         if any(not isinstance(pattern.pattern, str) for pattern in self.patterns):
             raise VocabMoveError("A regex in drop must be compiled from a string, not from bytes.")
         self._backend, self._markers = backend, markers_of(backend.spec)
@@ -45,12 +59,18 @@ class DropList:
             return False
         reason = self._why_needed(token)
         if reason and name is not None:
-            raise VocabMoveError(f"drop names {name!r}, but the token {token!r} cannot go: {reason}.")
+            raise VocabMoveError(
+                f"drop names {name!r}, but the token {token!r} cannot go: {reason}. Leave it out."
+            )
         return not reason
 
     def name_of(self, token: str) -> str | None:
         """The item of the list that names this token."""
-        return token if token in self._spellings else self._words.get(self._word(token))
+        return token if token in self._spellings else self.words.get(self._word(token))
+
+    def is_in(self, text: str) -> bool:
+        """Whether a normalised text is one of the listed words, or holds one between punctuation."""
+        return text.strip() in self.words or any(word in self.words for word in re.findall(r"\w+", text))
 
     def _matches(self, token: str) -> bool:
         return any(
@@ -66,7 +86,8 @@ class DropList:
         return "" if self._markers.is_fallback(token) else piece.data.decode(errors="surrogateescape")
 
     @cached_property
-    def _words(self) -> dict[str, str]:
+    def words(self) -> dict[str, str]:
+        """The items of the list, under their text as the normaliser leaves it."""
         normalise = plain_pipeline(self._backend.spec).normalise
         unmarked = [name for name in self.names if self._markers.read(name).data == name.encode()]
         # Byte-level spellings such as `é` are also letters of real words.
