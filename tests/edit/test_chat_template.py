@@ -64,7 +64,7 @@ TEMPLATES = {
         "<|im_end|>\n{% endfor %}"
         "{% if add_generation_prompt %}{{ '<|im_start|>' + 'assistant\\n' }}{% endif %}"
     ),
-    "dated": "Written in {{ strftime_now('%B') }}.{% if brief %}\nAnswer briefly.{% endif %}",
+    "dated": "Written in {{ strftime_now('%B') }} today.{% if brief %}\nAnswer briefly.{% endif %}",
 }
 CALL = {"type": "function", "function": {"name": "x", "arguments": {"x": "x"}}}
 TURNS = [{"role": role, "content": "x"} for role in ("user", "assistant", "tool")]
@@ -92,7 +92,10 @@ def fluent(base):
 
 def test_a_trim_keeps_what_every_template_writes(fluent):
     new = vm.trim(fluent, ["x"])
-    texts = [*written(fluent, brief=True), *(f"Written in {month}." for month in calendar.month_name[1:])]
+    texts = [
+        *written(fluent, brief=True),
+        *(f"Written in {month} today." for month in calendar.month_name[1:]),
+    ]
     assert list(map(new.tokenize, texts)) == list(map(fluent.tokenize, texts))
     assert len(new.encode("sourdough")) > len(fluent.encode("sourdough"))
 

@@ -1,7 +1,7 @@
 """Text that a model itself puts round the user's: chat templates and stored prompts. No edit may recut it."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, pairwise
 
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.edit.chat_template import literals, sample_chats, templates_of
@@ -19,8 +19,12 @@ def prompts_of(vocabulary: Vocabulary) -> list[str]:
 
 def possible_prompts(vocabulary: Vocabulary) -> list[str]:
     """The templates' literal text, at each place in a line. It covers branches that no sample chat takes."""
-    texts = chain.from_iterable(map(literals, templates_of(vocabulary.backend.settings)))
-    return [
+    texts = list(chain.from_iterable(map(literals, templates_of(vocabulary.backend.settings))))
+    # transformers drops a line break after a tag.
+    joined = [
+        first + form for first, second in pairwise(texts) for form in {second, second.removeprefix("\n")}
+    ]
+    return joined + [
         before + form + after
         for text in texts
         for form in {text, text.strip()}
