@@ -74,7 +74,8 @@ def test_a_released_model_folder_opens_and_moves_again(tmp_path):
 
 def test_a_released_vocabulary_with_terms_gives_the_same_ids(tmp_path):
     saved, vocabulary = read_json(SAVED / "terms-v1-ids.json"), vm.load(SAVED / "terms-v1")
-    assert list(vocabulary.tokens[256:]) == saved["tokens"]
+    texts = [vocabulary.decode([id]) for id in range(256, len(vocabulary))]
+    assert texts == [token.replace("Ġ", " ").removeprefix("\ufdd5") for token in saved["tokens"]]
     vocabulary.save(tmp_path)
     longer = vm.extend(vocabulary, tokens=["tamoxifen"])
     assert len(longer.encode("HER2 tamoxifen")) == 2

@@ -1,123 +1,30 @@
 import functools
-import io
 import re
 
 import pytest
-import sentencepiece
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from sample_texts import MIXED, SCRIPTS, published
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from term_families import FAMILIES, MAKERS, NEAR_MISSES, TERMS, TEXT, metaspace, pair, texts_of
 
 import vocabmove as vm
-from vocabmove.tokenizer import terms
+from vocabmove.tokenizer import terms, trie
 from vocabmove.tokenizer.spec import steps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Already one token")
 
-# Some overlap, and `self` and `parser` are in the small vocabularies already, at least in one form.
-TERMS = ["HER2", "PD-L1", "L1", "Zürich", "heart attack", "heart", "cardio", "C++", "self", "parser"]
-NEAR_MISSES = ["cardiovascular", "xcardio", "HER25", "Züricher", "cardio_x", "hearts", "the", "of", "2024"]
-GAPS = [" ", "  ", "\n", "\n\n", "\n    ", "\t", ", ", ". ", " (", ") ", '"', "/", "'s "]
-LLAMA_3 = (
-    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}"
-    r"| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+"
-)
-TEXT = [*MIXED[:900], *SCRIPTS, *NEAR_MISSES, *GAPS, "ü"]
-
-
-def trained(model, trainer, normalizer, pre_tokenizer, decoder, **options):
-    tokenizer = Tokenizer(model)
-    tokenizer.normalizer, tokenizer.pre_tokenizer, tokenizer.decoder = normalizer, pre_tokenizer, decoder
-    tokenizer.train_from_iterator(TEXT, trainer(vocab_size=700, show_progress=False, **options))
-    return tokenizer
-
-
-def byte_level(pre_tokenizer):
-    alphabet = pre_tokenizers.ByteLevel.alphabet()
-    return trained(
-        models.BPE(),
-        trainers.BpeTrainer,
-        None,
-        pre_tokenizer,
-        decoders.ByteLevel(),
-        initial_alphabet=alphabet,
-    )
-
-
-def wordpiece(lowercase):
-    stages = (
-        normalizers.BertNormalizer(lowercase=lowercase),
-        pre_tokenizers.BertPreTokenizer(),
-        decoders.WordPiece(),
-    )
-    return trained(models.WordPiece(), trainers.WordPieceTrainer, *stages, special_tokens=["[UNK]"])
-
-
-def metaspace(scheme):
-    stages = (
-        normalizers.NFKC(),
-        pre_tokenizers.Metaspace(prepend_scheme=scheme),
-        decoders.Metaspace(prepend_scheme=scheme),
-    )
-    return trained(models.BPE(), trainers.BpeTrainer, *stages)
-
-
-def piece_model(kind, **options):
-    written = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(TEXT),
-        model_writer=written,
-        model_type=kind,
-        vocab_size=800,
-        byte_fallback=True,
-        hard_vocab_limit=False,
-        num_threads=1,
-        minloglevel=2,
-        **options,
-    )
-    return sentencepiece.SentencePieceProcessor(model_proto=written.getvalue())
-
-
-KEEPS_ALL = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}
-BYTES_ONLY = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
-MAKERS = {
-    "gpt2": lambda: byte_level(pre_tokenizers.ByteLevel(add_prefix_space=False)),
-    "llama3": lambda: byte_level(
-        pre_tokenizers.Sequence([pre_tokenizers.Split(Regex(LLAMA_3), "isolated"), BYTES_ONLY])
-    ),
-    "roberta": lambda: byte_level(pre_tokenizers.ByteLevel(add_prefix_space=True)),
-    "llama2": lambda: piece_model("bpe", **KEEPS_ALL),
-    "gemma": lambda: piece_model("bpe", add_dummy_prefix=False, **KEEPS_ALL),
-    "mistral": lambda: metaspace("first"),
-    "metaspace": lambda: metaspace("always"),
-    "unigram": lambda: piece_model("unigram"),
-    "cased": lambda: wordpiece(False),
-    "uncased": lambda: wordpiece(True),
-}
-PUBLISHED = ["HuggingFaceTB/SmolLM2-135M", "google-t5/t5-small"]
-FAMILIES = [*MAKERS, *(pytest.param(name, marks=pytest.mark.hub) for name in PUBLISHED)]
-
 
 @functools.cache
-def pair(name):
-    old = vm.load(MAKERS[name]()) if name in MAKERS else published(name)
-    return old, vm.extend(old, tokens=TERMS)
+def sources(name):
+    return vm.move(*pair(name)).sources
+
+
+def as_decoded(name, term):
+    return term.lower().replace("ü", "u") if name == "uncased" else term
 
 
 @functools.cache
 def auto_tokenizer(name):
     return pair(name)[1].to_transformers()
-
-
-def texts_of(words):
-    parts = st.lists(st.tuples(st.sampled_from(words), st.sampled_from(GAPS)), min_size=1, max_size=6)
-    return st.builds(
-        lambda first, rest, last: first + "".join(word + gap for word, gap in rest) + last,
-        st.sampled_from(["", *GAPS]),
-        parts,
-        st.sampled_from(["", *words]),
-    )
 
 
 def occurrences(text):
@@ -133,16 +40,26 @@ def test_each_term_is_one_token_that_decodes_to_itself(name, text):
     lacking = [term for term in TERMS if len(old.encode(f"({term}")) > 2 or len(old.encode(term)) > 1]
     said = iter(new.decode([id]).strip() for id in new.encode(text))
     for term in occurrences(text):
-        assert term not in lacking or term in said, new.tokenize(text)
+        assert term not in lacking or as_decoded(name, term) in said, new.tokenize(text)
     if old.markers.space and old.roles.get("unk") not in old.encode(text):
         assert new.decode(new.encode(text)) == old.decode(old.encode(text))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
 @given(texts_of(NEAR_MISSES) | st.text(st.characters(exclude_categories=["Cs", "Cn"])))
+@example('cardio_x, "cardio2\n\n2cardio x_cardio (cardio2 Zürich2')
 def test_no_other_text_is_cut_differently(name, text):
     old, new = pair(name)
-    assert new.encode(text) == old.encode(text) or occurrences(text.upper())
+    ids = new.encode(text)
+    if old.scheme == "unigram":  # inside a word, a term can stand for the very pieces that were there
+        ids = [source for id in ids for source in sources(name)[id]]
+    begins_a_word = old.scheme == "wordpiece" and re.search(r"(?<![^\W_])(cardio|HER2|Zürich|heart)", text)
+    assert ids == old.encode(text) or occurrences(text.upper()) or begins_a_word
+
+
+def test_in_wordpiece_a_term_can_begin_a_longer_word_but_not_go_on_one():
+    old, new = pair("cased")
+    assert new.tokenize("HER25") == ["HER2", "##5"] and new.encode("xHER2") == old.encode("xHER2")
 
 
 @pytest.mark.parametrize("name", [name for name in FAMILIES if name != "llama3"])
@@ -199,13 +116,7 @@ def test_a_term_is_found_in_text_without_spaces(name):
 
 def test_an_uncased_vocabulary_finds_a_term_in_any_case():
     new = pair("uncased")[1]
-    assert new.decode(new.encode("her2 ZURICH")) == "HER2 Zürich"
-
-
-def test_wordpiece_keeps_its_pipeline_unless_terms_overlap():
-    old = pair("cased")[0]
-    new = vm.extend(old, tokens=["HER2", "PD-L1", "heart attack"])
-    assert new.backend.spec | {"added_tokens": []} == old.backend.spec | {"added_tokens": []}
+    assert new.decode(new.encode("her2 ZURICH")) == "her2 zurich"
 
 
 @pytest.mark.parametrize("scheme", ["bpe", "wordpiece", "stream-bpe", "word"])
@@ -247,6 +158,7 @@ def test_runs_of_spaces_that_are_added_tokens_are_read_as_spaces():
         ({"tokens": [" "]}, "blank"),
         ({"tokens": ["x" * 201]}, "limit"),
         ({"tokens": ["a[UNK]b"]}, "cannot be one token"),
+        ({"tokens": ["##qq"]}, "means something else"),
         ({"tokens": ["<a>"], "special": ["<a>"]}, "Choose one"),
     ],
 )
@@ -260,8 +172,110 @@ def test_terms_are_told_apart_whatever_their_storage(name):
     old, new = pair(name)
     spec = vm.extend(new, special=["<|tool|>"]).backend.spec
     assert terms.term_ids(spec) == set(terms.term_pieces(spec)) == set(range(len(old), len(new)))
-    assert {piece.data.decode() for piece in terms.term_pieces(spec).values()} <= set(TERMS)
+    assert {piece.data.decode() for piece in terms.term_pieces(spec).values()} <= {
+        as_decoded(name, t) for t in TERMS
+    }
     others = [token["content"] for token in terms.other_added_tokens(spec)]
     assert others == [*(token["content"] for token in old.backend.added_tokens), "<|tool|>"]
     for stage in ("normalizer", "pre_tokenizer", "decoder"):
         assert steps(terms.without_term_matching(spec), stage) == steps(old.backend.spec, stage)
+
+
+@given(st.sets(st.text("ab (?:|)\\\n.", min_size=1, max_size=4), min_size=1))
+def test_a_trie_matches_its_texts_and_can_be_read_back(texts):
+    regex = trie.trie_of(texts)
+    assert all(re.fullmatch(regex, text) for text in texts)
+    assert sorted(trie.texts_of(regex + ")(?:more)")) == sorted(texts)
+
+
+@pytest.mark.parametrize(
+    ("name", "spellings"),
+    [
+        ("gpt2", ["ĠZÃ¼rich", "ZÃ¼rich", "ĠheartĠattack", "heartĠattack"]),
+        ("llama2", ["▁Zürich", "Zürich", "▁heart▁attack", "heart▁attack"]),
+        ("unigram", ["▁Zürich", "Zürich", "▁heart▁attack", "heart▁attack"]),
+        ("cased", ["Zürich", "heart attack"]),
+    ],
+)
+def test_a_term_is_an_ordinary_token_of_the_model(name, spellings):
+    old = pair(name)[0]
+    new = vm.extend(old, tokens=["Zürich", "heart attack"])
+    assert list(new.tokens[len(old) :]) == spellings and len(new.backend.spec["model"]["vocab"]) == len(new)
+    for part in ("added_tokens", "normalizer"):
+        assert new.backend.spec[part] == old.backend.spec[part]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_terms_offsets_cover_it_and_at_most_its_space(name):
+    old, new = pair(name)
+    text = 'PD-L1 (HER2) "heart attack",\nPD-L1 of HER2'
+    ids, offsets = new.backend.engine.locate(text)
+    spans = [text[start:stop] for id, (start, stop) in zip(ids, offsets, strict=True) if id >= len(old)]
+    assert [span.lstrip() for span in spans] == ["PD-L1", "HER2", "heart attack", "PD-L1", "HER2"]
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_symbols_and_line_breaks_are_found_beside_any_letter(name):
+    new = vm.extend(pair(name)[0], tokens=["⇶", "⇶⇶", "\n", "\n\n\n"])
+    for text, symbol in [("the⇶of", "⇶"), ("the⇶⇶2", "⇶⇶"), ("the\nof", "\n"), ("the\n\n\nof", "\n\n\n")]:
+        assert symbol in [new.decode([id]) for id in new.encode(text)], new.tokenize(text)
+    with pytest.warns(vm.VocabMoveWarning, match="not added again"):
+        assert vm.extend(new, tokens=["⇶", "\n", "\n\n\n"]) == new
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "llama2", "gemma", "mistral"])
+def test_terms_wake_no_token_that_no_merge_reaches(name):
+    old = pair(name)[0]
+    unreached = [old.markers.space + "ofthe", "ofthe", "oftheofthe"]
+    old = old.with_tokens([*old.tokens, *unreached], merges=old.merges)
+    new = vm.extend(old, tokens=["HER2"])
+    for text in ("ofthe", " ofthe", "the ofthe\nofthe", "oftheofthe", "<0x41>", "<unk>", "<s>"):
+        assert new.encode(text) == old.encode(text)
+    assert old.ids[unreached[0]] not in new.encode("HER2 ofthe")
+    named = vm.extend(new, tokens=["ofthe"])
+    assert len(named) == len(new) and named.encode("HER2 ofthe")[1:] == [old.ids[unreached[0]]]
+
+
+def test_a_token_that_would_wake_and_cannot_be_cut_is_refused():
+    old = vm.fit(["low"], scheme="byte-bpe")
+    old = old.with_tokens([*old.tokens, "Ã©"], merges=old.merges)
+    with pytest.raises(vm.VocabMoveError, match=r"No merge reaches.*Ã©"):
+        vm.extend(old, tokens=["HER2"])
+
+
+@pytest.mark.parametrize("name", [*MAKERS, "bpe"])
+def test_terms_stay_whole_words_in_every_later_edit(name):
+    new = pair(name)[1] if name in MAKERS else vm.extend(vm.fit(TEXT, size=500), tokens=TERMS)
+    texts = [*TEXT[:200], *["HER2 HER25 cardiovascular heart attack"] * 9]
+    edits = [vm.extend(new, texts, add=20), vm.trim(new, texts), vm.fit(texts, like=new, size=len(new) - 30)]
+    for edited in edits:
+        assert len(set(edited.tokens)) == len(edited)
+        assert len(edited.encode("HER2 heart attack PD-L1")) == 3
+        assert len(terms.term_ids(edited.backend.spec)) == len(terms.term_ids(new.backend.spec))
+        assert "nothing" not in vm.move(new, edited).routes
+    assert edits[1].tokenize(texts[-1]) == new.tokenize(texts[-1])
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama2", "cased"])
+def test_terms_survive_the_minimum_token_encoder(name, tmp_path):
+    fewest = vm.min_token(pair(name)[1])
+    fewest.save(tmp_path)
+    assert len(vm.load(tmp_path).encode("HER2 heart attack PD-L1")) == 3
+
+
+@pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
+@pytest.mark.parametrize("name", [*MAKERS, "bpe"])
+def test_a_dropped_term_is_in_no_saved_file(name, tmp_path):
+    source = pair(name)[0] if name in MAKERS else vm.fit(TEXT, size=500)
+    old = vm.extend(source, tokens=["zqnightjar", "zqnight-jar", "HER2"])
+    dropped, texts = ["zqnightjar", "zqnight-jar"], TEXT[:200]
+    for new in (vm.trim(old, texts, drop=dropped), vm.fit(texts, like=old, size=len(old) - 30, drop=dropped)):
+        new.save(tmp_path / "new", overwrite=True)
+        move = vm.move(old, new)
+        move.save(tmp_path / "move.json", overwrite=True)
+        for path in tmp_path.rglob("*.json"):
+            assert not re.search("qnight|ightjar|ight-jar", path.read_text("utf-8")), path
+        saved = vm.load_move(tmp_path / "move.json")
+        assert (saved.new, saved.sources, len(saved.old)) == (new, move.sources, len(old))
+        assert saved.starts_from(old) and not saved.starts_from(source)
+        assert len(new.encode("HER2")) == len(saved.old.encode("HER2")) == 1

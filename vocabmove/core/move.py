@@ -24,17 +24,21 @@ from vocabmove.core.combine import Combine, Fill, combine_embeddings
 from vocabmove.core.flaws import Flaws, find_flaws
 from vocabmove.core.pieces import KIN
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
+from vocabmove.tokenizer.drop import HAS_DROPS, with_placeholders
+from vocabmove.tokenizer.drop import SEED_TOKENS as SEED_TOKENS
+from vocabmove.tokenizer.fences import without_fences
 from vocabmove.tokenizer.files import read_json
 from vocabmove.tokenizer.fragments import Fragment, FragmentEncoder
 from vocabmove.tokenizer.search import readable
+from vocabmove.tokenizer.spec import DROPPED
+from vocabmove.tokenizer.terms import term_ids
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ROUTES = ("special", "copied", "reread", "nothing")
-_FORMAT, _VERSION = "vocabmove-move", 1
-# A key of a vocabulary's settings: the old tokens that `extend` was told to start a special token from.
-SEED_TOKENS = "vocabmove_rows"
+_FORMAT = "vocabmove-move"
+_VERSIONS = (1, 2)  # the second has placeholders among its old tokens
 
 Via = Literal["fragment", "text"]
 Overrides = Mapping[str | int, Sequence[str | int]]
@@ -270,8 +274,29 @@ class Move:
             table, self.sources, lengths, combine=combine, fill=fill, counts=counts, seed=seed
         )
 
+    @cached_property
+    def withheld(self) -> frozenset[int]:
+        """The old ids that have a placeholder, since the saved move left their spellings out."""
+        return frozenset(id for id, token in enumerate(self.old.tokens) if DROPPED.fullmatch(token))
+
+    def starts_from(self, vocabulary: Vocabulary) -> bool:
+        """Whether a vocabulary has this move's old tokens, as far as the move knows them.
+
+        Args:
+            vocabulary: The vocabulary of a model that the move might be applied to.
+
+        >>> old = vm.from_tokens(list("AT"))
+        >>> vm.move(old, vm.from_tokens(["T", "AT"])).starts_from(old)
+        True
+        """
+        pairs = enumerate(zip(self.old.tokens, vocabulary.tokens, strict=False))
+        return len(vocabulary) == len(self.old) and all(a == b or id in self.withheld for id, (a, b) in pairs)
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the move, with both vocabularies, as one JSON file that `load_move` reads.
+
+        An old term that the new vocabulary does not use is saved as a placeholder. So is every such old
+        token, if the new vocabulary was made with `drop=`.
 
         Args:
             path: The file to write.
@@ -279,15 +304,17 @@ class Move:
 
         >>> vm.move(vm.from_tokens(list("AT")), vm.from_tokens(["T", "AT"])).save("move.json")
         """
+        ids = _ids_to_withhold(self)
+        old = with_placeholders(self.old.backend, ids) if ids else self.old.backend
         saved = {
             "format": _FORMAT,
-            "version": _VERSION,
+            "version": 2 if ids or self.withheld else 1,
             "via": self.via,
             "routes": self.routes,
             "sources": self.sources,
             "shifted": sorted(self._shifted),
             "overridden": sorted(self.overridden),
-            "old": {"tokenizer": self.old.backend.spec, "config": self.old.backend.settings},
+            "old": {"tokenizer": old.spec, "config": old.settings},
             "new": {"tokenizer": self.new.backend.spec, "config": self.new.backend.settings},
         }
         write_text(path, json.dumps(saved, ensure_ascii=False) + "\n", overwrite=overwrite)
@@ -311,6 +338,24 @@ class Move:
         )
 
 
+def _ids_to_withhold(move: Move) -> list[int]:
+    """The old tokens that the user may have meant to be gone. No embedding comes from them.
+
+    A vocabulary cannot list what `drop=` removed without giving it away, so it only says that something was.
+    """
+    old, new = move.old, move.new
+    ids = range(len(old)) if new.backend.settings.get(HAS_DROPS) else sorted(term_ids(old.backend.spec))
+    used = {id for sources in move.sources for id in sources} if ids else set()
+    return [
+        id
+        for id in ids
+        if id not in used
+        and old.tokens[id] not in new.ids
+        and not old.pieces[id].role
+        and len(old.markers.symbols(old.pieces[id].data)) > 1  # the alphabet stays
+    ]
+
+
 def load_move(path: PathLike) -> Move:
     """Read a move that `Move.save` wrote.
 
@@ -325,12 +370,13 @@ def load_move(path: PathLike) -> Move:
     saved = read_json(Path(path).expanduser())
     if saved.get("format") != _FORMAT:
         raise VocabMoveError(f"{path} is not a saved move.")
-    if saved.get("version") != _VERSION:
+    if saved.get("version") not in _VERSIONS:
         raise VocabMoveError(
             f"{path} has format version {saved.get('version')!r}. Upgrade vocabmove to read it."
         )
     try:
-        old, new = (Vocabulary(saved[side]["tokenizer"], saved[side]["config"]) for side in ("old", "new"))
+        sides = saved["old"], saved["new"]
+        old, new = (Vocabulary(without_fences(side["tokenizer"]), side["config"]) for side in sides)
         sources = tuple(tuple(map(old.check_id, ids)) for ids in saved["sources"])
         routes = tuple(saved["routes"])
         for route in set(routes):

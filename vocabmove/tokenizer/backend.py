@@ -9,6 +9,8 @@ from vocabmove.tokenizer.engine import Engine
 from vocabmove.tokenizer.min_token import min_token_spec, to_stored
 from vocabmove.tokenizer.settings import Settings, with_specials_spelled
 from vocabmove.tokenizer.spec import Pair, Spec, for_counting, with_tokens
+from vocabmove.tokenizer.term_model import stored_terms, with_terms, without_terms
+from vocabmove.tokenizer.term_steps import skipping_terms
 
 _WORDPIECE_MERGES = "wordpiece_merges"  # a key of the settings, because tokenizer.json has no place for them
 
@@ -40,7 +42,7 @@ class Backend:
 
     def counting_spec(self) -> Spec:
         """The pipeline that cuts a text into the words that the model learns from."""
-        spec = for_counting(self.spec)
+        spec = for_counting(skipping_terms(self.spec))
         if self.settings.get("split_special_tokens"):
             return {**spec, "added_tokens": [added for added in self.added_tokens if not added["special"]]}
         return spec
@@ -56,18 +58,21 @@ class Backend:
     def with_tokens(
         self, tokens: Sequence[str], merges: Sequence[Pair], scores: Mapping[str, float] | None
     ) -> tuple[Spec, Settings]:
-        """The same pipeline and special tokens over other tokens."""
+        """The same pipeline and special tokens over other tokens, and those terms that are among them."""
         present = set(tokens)  # transformers would add a special token that is named and gone
         settings = with_specials_spelled(
             self._settings_without_merges(), lambda token: token if token in present else None
         )
         if merges and self.model_type == "WordPiece":
             settings[_WORDPIECE_MERGES] = [list(pair) for pair in merges]
-        return with_tokens(self.spec, tokens, merges=merges, scores=scores), settings
+        spec = with_tokens(without_terms(self.spec), tokens, merges=merges, scores=scores)
+        forms = [form for token, form in stored_terms(self.spec).items() if token in present]
+        return with_terms(spec, forms, rescore=bool(scores)), settings
 
     def with_min_token_encoder(self) -> tuple[Spec, Settings]:
         """The same tokens, under the encoder that uses the fewest of them."""
-        return min_token_spec(self.spec), self._settings_without_merges()
+        spec = min_token_spec(without_terms(self.spec))
+        return with_terms(spec, stored_terms(self.spec).values()), self._settings_without_merges()
 
     def _settings_without_merges(self) -> Settings:
         return {key: value for key, value in self.settings.items() if key != _WORDPIECE_MERGES}

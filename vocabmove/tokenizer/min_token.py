@@ -151,6 +151,8 @@ def _not_text(spec: Spec, tokens: Sequence[str], markers: Markers, space: str) -
     names = {added["content"] for added in spec["added_tokens"] if added["special"] or marked}
     names.update([unknown_of(spec) or ""], FALLBACK_NAMES if markers.byte_fallback else ())
     spaced = {token for token in tokens if marked and space in token} - names
+    if spaced and markers.inner and not markers.byte_level:
+        return names.intersection(tokens)  # only a term holds a space, and it comes as one word
     if spaced and not markers.byte_level:
         raise VocabMoveError(f"min_token cannot serve marked tokens that hold spaces, like {min(spaced)!r}.")
     return names.intersection(tokens) | spaced

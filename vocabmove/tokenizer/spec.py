@@ -15,6 +15,9 @@ Pair = tuple[str, str]
 MIN_TOKEN_SCORE = -1.0  # with one negative score for all, Unigram's best path is the shortest
 # The names that publishers give to rows which they hold free for later use.
 RESERVED = re.compile(r"<unused\d+>|\[unused\d+\]|<\|(?:unused|reserved_special_token)_\d+\|>")
+DROPPED = re.compile(r"<\|dropped_\d+\|>")  # holds the id of a token whose spelling is gone
+# How the regexes of `term_steps.py` begin, and what comes before the source's own regex in one that has it.
+TERM_GROUP, GUARD_END = "(?<term", r"\z)|"
 _STEP_LISTS = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",
@@ -86,6 +89,9 @@ def listed_symbols(spec: Spec) -> list[str]:
     found: list[str] = []
     for step in steps(spec, "pre_tokenizer"):
         regex = step.get("pattern", {}).get("Regex", "") if step.get("behavior") == "Isolated" else ""
+        regex = regex.partition(GUARD_END)[2] if regex.startswith(f"{TERM_GROUP}_in_Split>") else regex
+        if regex.startswith(TERM_GROUP):
+            continue
         escaped = re.findall(r"(?:\\.|[^|\\])+", regex, re.DOTALL)
         names = [re.sub(r"\\(.)", r"\1", name, flags=re.DOTALL) for name in escaped]
         if list(map(re.escape, names)) == escaped:
@@ -106,9 +112,11 @@ def markers_of(spec: Spec) -> Markers:
 
 
 def _own_splitters(spec: Spec) -> list[Spec]:
-    """The splitter without the steps that only serve added terms."""
+    """The pre-tokenizer without the steps that only serve terms."""
     found = steps(spec, "pre_tokenizer")
-    return [step for step in found if not step.get("pattern", {}).get("Regex", "").startswith("(?#terms)")]
+    return [
+        step for step in found if not step.get("pattern", {}).get("Regex", "").startswith(f"{TERM_GROUP}s")
+    ]
 
 
 def _space_of(spec: Spec, splitters: Mapping[str, Spec], byte_level: bool) -> str:
@@ -152,26 +160,26 @@ def with_tokens(
     """The same pipeline over these tokens, with every stored id renumbered.
 
     A Unigram token keeps its score unless `scores` has one. Added tokens go into the model too, since the
-    library ignores their stated ids otherwise. Terms stay out of it as long as they come last: the model
-    would find them inside longer words.
+    library ignores their stated ids otherwise. Those for whole words stay out of it as long as they come
+    last: the model would find them inside longer words.
     """
     ids = {token: id for id, token in enumerate(tokens)}
     model = dict(spec["model"])
     outside = {
         token["content"]: token for token in spec["added_tokens"] if token["id"] >= len(model["vocab"])
     }
-    terms = [content for content, token in outside.items() if token["single_word"]]
+    words = [content for content, token in outside.items() if token["single_word"]]
     inside = list(tokens)
-    while terms and inside and inside[-1] in outside:
+    while words and inside and inside[-1] in outside:
         inside.pop()
     if model["type"] == "Unigram":
         unknown, given = unknown_of(spec), dict(scores or {})
         model["unk_id"] = None if unknown is None else ids[unknown]
         needed = ids.keys() - given
         scores = {token: score for token, score in model["vocab"] if token in needed} | given
-        if terms:
+        if words:
             scores = (
-                dict.fromkeys(terms, min((scores_of(spec) | given).values(), default=MIN_TOKEN_SCORE))
+                dict.fromkeys(words, min((scores_of(spec) | given).values(), default=MIN_TOKEN_SCORE))
                 | scores
             )
         model["vocab"] = [[token, scores.get(token, MIN_TOKEN_SCORE)] for token in inside]

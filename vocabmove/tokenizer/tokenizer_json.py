@@ -2,6 +2,7 @@
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.tokenizer import engine
+from vocabmove.tokenizer.fences import without_fences
 from vocabmove.tokenizer.min_token import from_stored
 from vocabmove.tokenizer.spec import Spec, added_token, ids_of
 
@@ -45,6 +46,5 @@ def canonical(raw: Spec) -> Spec:
         added.append(added_token(token["content"], 0) | token | {"id": ids[token["content"]]})
     if not size:
         raise VocabMoveError("The tokenizer has no tokens.")
-    return engine.with_defaults(
-        {**raw, "model": model, "added_tokens": added, "padding": None, "truncation": None}
-    )
+    spec = {**raw, "model": model, "added_tokens": added, "padding": None, "truncation": None}
+    return without_fences(engine.with_defaults(spec))
