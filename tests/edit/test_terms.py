@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from term_families import FAMILIES, MAKERS, NEAR_MISSES, TERMS, TEXT, metaspace, pair, texts_of
 
 import vocabmove as vm
+from vocabmove.core.move import starts_from
 from vocabmove.tokenizer import terms, trie
 from vocabmove.tokenizer.spec import steps
 
@@ -277,5 +278,5 @@ def test_a_dropped_term_is_in_no_saved_file(name, tmp_path):
             assert not re.search("qnight|ightjar|ight-jar", path.read_text("utf-8")), path
         saved = vm.load_move(tmp_path / "move.json")
         assert (saved.new, saved.sources, len(saved.old)) == (new, move.sources, len(old))
-        assert saved.starts_from(old) and not saved.starts_from(source)
+        assert starts_from(saved, old) and not starts_from(saved, source)
         assert len(new.encode("HER2")) == len(saved.old.encode("HER2")) == 1

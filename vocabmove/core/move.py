@@ -274,24 +274,6 @@ class Move:
             table, self.sources, lengths, combine=combine, fill=fill, counts=counts, seed=seed
         )
 
-    @cached_property
-    def withheld(self) -> frozenset[int]:
-        """The old ids that have a placeholder, since the saved move left their spellings out."""
-        return frozenset(id for id, token in enumerate(self.old.tokens) if DROPPED.fullmatch(token))
-
-    def starts_from(self, vocabulary: Vocabulary) -> bool:
-        """Whether a vocabulary has this move's old tokens, as far as the move knows them.
-
-        Args:
-            vocabulary: The vocabulary of a model that the move might be applied to.
-
-        >>> old = vm.from_tokens(list("AT"))
-        >>> vm.move(old, vm.from_tokens(["T", "AT"])).starts_from(old)
-        True
-        """
-        pairs = enumerate(zip(self.old.tokens, vocabulary.tokens, strict=False))
-        return len(vocabulary) == len(self.old) and all(a == b or id in self.withheld for id, (a, b) in pairs)
-
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write the move, with both vocabularies, as one JSON file that `load_move` reads.
 
@@ -308,7 +290,7 @@ class Move:
         old = with_placeholders(self.old.backend, ids) if ids else self.old.backend
         saved = {
             "format": _FORMAT,
-            "version": 2 if ids or self.withheld else 1,
+            "version": 2 if ids or withheld_ids(self) else 1,
             "via": self.via,
             "routes": self.routes,
             "sources": self.sources,
@@ -336,6 +318,17 @@ class Move:
                 for id, (piece, ids) in enumerate(zip(self.new.pieces, self.sources, strict=True))
             ]
         )
+
+
+def withheld_ids(move: Move) -> set[int]:
+    """The old ids that have a placeholder, since the saved move left their spellings out."""
+    return {id for id, token in enumerate(move.old.tokens) if DROPPED.fullmatch(token)}
+
+
+def starts_from(move: Move, vocabulary: Vocabulary) -> bool:
+    """Whether a vocabulary has the move's old tokens, as far as the move knows them."""
+    pairs = zip(move.old.tokens, vocabulary.tokens, strict=True)
+    return len(vocabulary) == len(move.old) and all(a == b or DROPPED.fullmatch(a) for a, b in pairs)
 
 
 def _ids_to_withhold(move: Move) -> list[int]:

@@ -14,6 +14,7 @@ from vocabmove.core.pieces import BYTE_NAMES, FALLBACK_NAMES, Markers, name_byte
 from vocabmove.tokenizer.pipelines import replace, split
 from vocabmove.tokenizer.spec import (
     MIN_TOKEN_SCORE,
+    TERM_GROUP,
     Spec,
     markers_of,
     scheme_of,
@@ -151,8 +152,9 @@ def _not_text(spec: Spec, tokens: Sequence[str], markers: Markers, space: str) -
     names = {added["content"] for added in spec["added_tokens"] if added["special"] or marked}
     names.update([unknown_of(spec) or ""], FALLBACK_NAMES if markers.byte_fallback else ())
     spaced = {token for token in tokens if marked and space in token} - names
-    if spaced and markers.inner and not markers.byte_level:
-        return names.intersection(tokens)  # only a term holds a space, and it comes as one word
+    regexes = (step.get("pattern", {}).get("Regex", "") for step in steps(spec, "pre_tokenizer"))
+    if markers.inner and any(regex.startswith(TERM_GROUP) for regex in regexes):
+        spaced = set()  # a term comes as one word, with its spaces
     if spaced and not markers.byte_level:
         raise VocabMoveError(f"min_token cannot serve marked tokens that hold spaces, like {min(spaced)!r}.")
     return names.intersection(tokens) | spaced

@@ -16,7 +16,16 @@ from functools import cache
 from vocabmove.tokenizer.engine import pipeline
 from vocabmove.tokenizer.pipelines import PATTERNS, new_spec, replace, split
 from vocabmove.tokenizer.pre_tokenizer import PUNCTUATION, characters_in
-from vocabmove.tokenizer.spec import GUARD_END, TERM_GROUP, Pair, Spec, markers_of, steps, with_steps
+from vocabmove.tokenizer.spec import (
+    GUARD_END,
+    SPLIT_BEFORE_SPACES,
+    TERM_GROUP,
+    Pair,
+    Spec,
+    markers_of,
+    steps,
+    with_steps,
+)
 from vocabmove.tokenizer.trie import escape, texts_of, trie_of
 
 _FINDS = f"{TERM_GROUP}s>"
@@ -42,8 +51,9 @@ _ONE_CHARACTER_EACH = re.compile(r"(?:(?:\[(?:\\.|[^\]\\])+\]\+?|\\s\+|\\?.)(?:\
 _PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False}
 _PLAIN_SPACES = replace(rf"{TERM_GROUP}_spaces>[^\S ])", " ")
 _WORD = rf"\p{{Alphabetic}}\p{{M}}\p{{Nd}}\p{{Pc}}{_JOINERS}"
-# The steps that have no regex of their own: each one, its regex, and whether it drops all between matches.
+# The steps that need a new regex: each one, its regex, and whether it drops all between matches.
 _BUILT_IN: dict[str, tuple[Spec, str, bool]] = {
+    "Spaces": (SPLIT_BEFORE_SPACES, "▁+[^▁]*", False),
     "Digit": ({"type": "Digits", "individual_digits": True}, r"\p{N}", False),
     "Digits": ({"type": "Digits", "individual_digits": False}, r"\p{N}+", False),
     "Punctuation": ({"type": "Punctuation", "behavior": "Isolated"}, f"[{PUNCTUATION}]", False),
@@ -201,7 +211,7 @@ def _sparing(step: Spec, forms: Collection[str], *, needs_split: bool) -> list[S
     cut = [form for form in forms if len(words_of(form)) != 1]
     if step["type"] == "ByteLevel" and (cut or needs_split):
         return [_guarded("ByteLevel", cut, PATTERNS["gpt2"], False), step | {"use_regex": False}]
-    if not cut:
+    if not cut and step != SPLIT_BEFORE_SPACES:  # JavaScript would cut after that step's space too
         return [step]
     for name, (built_in, regex, drops) in _BUILT_IN.items():
         if step == built_in:
