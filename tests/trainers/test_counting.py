@@ -156,6 +156,7 @@ STEPS = [
     *(GPT2, BYTES, p.ByteLevel(add_prefix_space=True), p.Digits(individual_digits=True)),
     *(p.Metaspace(prepend_scheme=how, split=split) for how in ("always", "never") for split in (True, False)),
     *(p.WhitespaceSplit(), p.BertPreTokenizer(), BEFORE_SPACES, p.Split(" ", "merged_with_previous")),
+    *(p.Split(Regex(regex), "isolated") for regex in (r"--|\p{P}", r"(?<!\S)\w+|. ")),
     p.Punctuation(),  # which has no twin
 ]
 FLAGS = st.fixed_dictionaries(dict.fromkeys(["normalized", "lstrip", "rstrip", "single_word"], st.booleans()))
@@ -189,6 +190,46 @@ def test_each_listed_regex_and_its_cuts_on_every_four_kinds_of_character(regex):
     spec = pipeline(None, by_pattern(regex))
     corpus = [*map("".join, product("sA'1. \n\u0301", repeat=4)), "I'LL 'ſ x\t\r\n/ 12345²é\xa0 \x1c"]
     assert count_words(corpus, spec) == by_the_library(corpus, spec)
+
+
+REGEX_PARTS = [
+    *"aas' .|||??**++^$",
+    *(
+        r"\w",
+        r"\W",
+        r"\d",
+        r"\s",
+        r"\S",
+        r"\n",
+        r"\.",
+        r"\\",
+        r"\[",
+        r"\b",
+        r"\h",
+        r"\z",
+        r"\p{L}",
+        r"\P{Ll}",
+    ),
+    *(r"[^\s\]]", r"[\w&&[^a]]", r"[\w]", "[[:alpha:]]", "{1,2}", "{2}", "{0,}", "{,2}", "(?i)", "(a)"),
+    *(r"(?!\S)", r"(?<=\w)", "(?=$)", "(?:a|)", r"(?:\s|as?)", r"(?:.\w)", "(?i:'s|'t|'re|'ve|'m|'ll|'d)"),
+]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(REGEX_PARTS), min_size=1, max_size=6).map("".join))
+def test_any_regex_splits_as_the_library_does(regex):
+    try:
+        spec = pipeline(None, by_pattern(regex))
+    except Exception:  # the library's class for a regex that is not valid
+        return
+    corpus = ["aas as'S 'ſ a.a\n\n ²1٣\\z[a]\r\x1c\u0301 \n", "a", " s", ""]
+    assert count_words(corpus, spec) == by_the_library(corpus, spec)
+
+
+def test_an_ordinary_regex_of_ones_own_needs_no_library(monkeypatch):
+    monkeypatch.delattr(PreTokenizer, "split")
+    spec = pipeline(None, by_pattern(LLAMA_3.replace("{1,3}", "{1,2}")))
+    assert count_words(["in 2024", "in"], spec) == {"in": 2, "Ġ": 1, "20": 1, "24": 1}
 
 
 def test_tiktokens_regexes_are_listed(monkeypatch):

@@ -28,7 +28,8 @@ WAITING_BYTES = 2**27  # of distinct chunks that may wait to be split into words
 SHARD_CHARACTERS = 2**22
 SHARDS_IN_FLIGHT = 64
 
-Shard = tuple[ChunkCounts, ChunkCounts]  # what a worker sends: its words, and the chunks that it left unsplit
+# What a worker sends: its words, the chunks that it left unsplit, and its warnings about the files.
+Shard = tuple[ChunkCounts, ChunkCounts, list[str]]
 
 
 def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) -> WordCounts:
@@ -83,6 +84,10 @@ class _WordCounter:
         if self._pre_tokenizer.has_cuts:
             self._pre_tokenizer.count_chunks(texts, self.chunks)
             self._make_room()
+        elif self._pre_tokenizer.has_twin:
+            require_short(max(texts, key=len))
+            words = self._pre_tokenizer.split(join(BREAK + text for text in texts))
+            self.words.add_words(words, np.ones(len(texts), np.int64))
         else:
             self.add_counted(Counter(texts))
 
@@ -133,7 +138,7 @@ def _count_shard(texts: Iterable[str], spec: Spec) -> Shard:
     counter = _WordCounter(spec)
     for batch in _batches(texts, BATCH_CHARACTERS):
         counter.add(batch)
-    return counter.words.pack(), counter.chunks.pack()
+    return counter.words.pack(), counter.chunks.pack(), getattr(texts, "warnings", [])
 
 
 def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter: _WordCounter) -> None:
@@ -154,7 +159,10 @@ def _count_shards(texts: Iterable[str], spec: Spec, executor: Executor, counter:
                 shard, future = pending[0]
                 if (result := _result(future)) is None:
                     result, recounted = _count_shard(shard, spec), recounted + 1
-                counter.add_shard(*result)
+                words, chunks, messages = result
+                counter.add_shard(words, chunks)
+                for message in messages:
+                    warnings.warn(message, VocabMoveWarning, stacklevel=2)
                 pending.popleft()
                 bar.update()
         finally:

@@ -3,12 +3,14 @@
 The library takes about a second a megabyte, because it tracks where each character came from. But most text
 repeats. So texts are cut into short chunks at places where a word is certain to end, the chunks are counted,
 and each distinct chunk is split only once, by Python's `re`. The library still runs the normaliser, says
-which characters are in each class, and splits any chunk that holds an added token.
+which characters are in each class, and splits any chunk that holds an added token. Under a regex whose cuts
+are not known, each whole text is a chunk.
 """
 
 import re
 from codecs import charmap_decode
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -39,7 +41,7 @@ _O200K = (
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?"
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
-# The regexes that mean the same to `re` as to the library, each with the places where it is certain to cut.
+# Published regexes, each with the places where it is certain to cut. They mean the same to `re`.
 REGEXES: dict[str, list[Cut]] = {
     PATTERNS["gpt2"]: _GPT2_CUTS,
     PATTERNS["marks"]: [*_RUN_CUTS, (r"\S", r"\s")],
@@ -49,7 +51,6 @@ REGEXES: dict[str, list[Cut]] = {
     _R50K: _GPT2_CUTS,  # GPT-2's, as tiktoken writes it
     _CL100K: _RUN_CUTS,  # GPT-4
     _O200K: _SPACE_CUTS,  # GPT-4o, Llama 4
-    r"--|\p{P}": [],  # the word scheme
 }
 # The normalisers that do not look from a word to the blank after it.
 _LOCAL_TYPES = {"NFC", "NFD", "NFKC", "NFKD", "Lowercase", "StripAccents", "Strip"}
@@ -63,7 +64,8 @@ _LOCAL_STEPS = [
     *steps(BLANKS["wordpiece"], "normalizer"),
 ]
 _CONTEXT = "a"  # stands before a chunk from inside a text, or the library would take it for a text's start
-_CLASS = re.compile(r"\[[^\]]+\]|\\p\{\w+\}|\\[sS]")
+_CLASS = re.compile(r"\[(?:\\.|[^\[\]\\])+\]|\\[pP]\{\w+\}|\\[sSdDwWrnt\W]|\.")  # matches one character
+_CONTRACTIONS = ("(?i:'s|'t|'re|'ve|'m|'ll|'d)", "(?i:[sdmt]|ll|ve|re)")
 _PAGE = 2**11  # a class is spelled out for so many code points at a time, as they turn up
 _PAGES_SEEN: set[int] = set()  # they only grow, so that a regex is seldom compiled again
 _BYTE_NAMES = "".join(BYTE_NAMES[:-2]) + BREAK + SEPARATOR
@@ -79,14 +81,13 @@ class Step(NamedTuple):
 
 
 class FastPreTokenizer:
-    """Unless `has_cuts`, the texts cannot be cut into chunks, and only the `library` can split them."""
+    """Without `has_cuts` a text is one chunk, and without `has_twin` only the `library` can split it."""
 
     def __init__(self, spec: Spec) -> None:
         self.library = PreTokenizer(spec)
         self._normalises = bool(steps(spec, "normalizer"))
         listed = list(map(_step, steps(spec, "pre_tokenizer")))
         self._rewrites = [rewrite for step in listed if step for rewrite in step.rewrites]
-        self._knows_all_steps = all(listed)
         self._cuts: list[Cut] = []
         self._space = " "
         for step in listed:
@@ -98,8 +99,9 @@ class FastPreTokenizer:
 
         added = spec.get("added_tokens") or []
         names = [self.library.normalise(t["content"]) if t["normalized"] else t["content"] for t in added]
-        self.has_cuts = bool(self._cuts) and _stays_in_chunks(spec, names)
-        self._added = re.compile(trie_of(names) if names and self.has_cuts else "(?!)")
+        is_local = bool(listed) and _stays_in_chunks(spec, names)
+        self.has_cuts, self.has_twin = is_local and bool(self._cuts), is_local and all(listed)
+        self._added = re.compile(trie_of(names) if names and is_local else "(?!)")
         self._has_added, self._added_ends = bool(names), {name[-1:] for name in names}
         if self.has_cuts:
             blanks = {blank: self._blank_starts(blank) for blank in " \t\n"}
@@ -109,13 +111,13 @@ class FastPreTokenizer:
 
     def count_chunks(self, texts: list[str], counts: ChunkCounts) -> None:
         """A text's first chunk starts with a break. What goes to the library is cut only before blanks."""
-        needs_library = self._normalises or not self._knows_all_steps or self._holds_added("".join(texts))
+        needs_library = self._normalises or not self.has_twin or self._holds_added("".join(texts))
         for spans in (self._at_blanks if needs_library else self._anywhere).spans(texts):
             counts.add(*spans)
 
     def split(self, joined: str) -> str:
         """The joined chunks, with breaks between their words."""
-        if not (self.has_cuts and self._knows_all_steps):
+        if not self.has_twin:
             return join(self._by_library(unjoin(joined)))
         normalised = self._normalise(joined) if self._normalises else joined
         words = normalised
@@ -166,10 +168,11 @@ def _step(step: Spec) -> Step | None:
     """The twin of one of the library's pre-tokenizers, if it has one."""
     match step:
         case {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Isolated", "invert": False}:
-            return Step([partial(_isolate, regex)], REGEXES[regex]) if regex in REGEXES else None
+            is_shared = regex in REGEXES or _means_the_same(regex)
+            return Step([partial(_isolate, regex)], REGEXES.get(regex, ())) if is_shared else None
         case {"type": "Split", "pattern": {"Regex": regex}, "behavior": "Removed", "invert": True}:
-            # Those with cuts match every character, so nothing is removed.
-            return Step([partial(_isolate, regex)], REGEXES[regex]) if REGEXES.get(regex) else None
+            # These match every character, so nothing is removed.
+            return Step([partial(_isolate, regex)], REGEXES[regex]) if regex in REGEXES else None
         case {"type": "ByteLevel", "add_prefix_space": has_prefix}:
             prefix, gpt2 = [partial(_prefix, " ")] * has_prefix, PATTERNS["gpt2"]
             if step.get("use_regex", True):
@@ -193,6 +196,22 @@ def _step(step: Spec) -> Step | None:
         case {"type": "Digits", "individual_digits": True}:
             return Step([partial(_isolate, DIGIT)], is_local=True)
     return None
+
+
+def _means_the_same(regex: str) -> bool:
+    """Whether the regex keeps to the syntax that `re` shares with the library, and never matches nothing.
+
+    That is characters and classes, which may repeat; alternatives; groups, which may be optional; and looks
+    at one neighbour. The two differ on anchors, case, repeated groups and empty matches.
+    """
+    shape = regex
+    for contraction in _CONTRACTIONS:
+        shape = shape.replace(contraction, "(?:a)")
+    shape = re.sub(r"\(\?<?[=!][\w' -]\)", "(?:)", _CLASS.sub("a", shape))
+    shared = r"([^\\\[\](){}|?*+^$]([?*+][?+]?|\{\d(,\d?)?\})?|\(\?:|\)\??|\|)+"
+    with suppress(re.error):
+        return bool(re.fullmatch(shared, shape)) and not re.match(shape, "") and r"\z" not in regex
+    return False
 
 
 def _stays_in_chunks(spec: Spec, names: list[str]) -> bool:

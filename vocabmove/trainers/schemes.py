@@ -17,7 +17,7 @@ from vocabmove.trainers.bpe import Merge, learn_merges
 from vocabmove.trainers.pruning import PRUNERS
 from vocabmove.trainers.rules import with_rules
 from vocabmove.trainers.trainer import Trainer
-from vocabmove.trainers.unigram import CANDIDATES_PER_ROW, learn_unigram
+from vocabmove.trainers.unigram import CANDIDATES_PER_TOKEN, learn_unigram
 from vocabmove.trainers.wordpiece import learn_wordpiece
 
 Scheme = Literal[
@@ -87,7 +87,7 @@ def _whole_words(trainer: Trainer, slots: int | None) -> Learned:
 
 
 def _unigram(trainer: Trainer, slots: int | None) -> Learned:
-    candidates = _bpe(trainer, None if slots is None else int(slots * CANDIDATES_PER_ROW)).tokens
+    candidates = _bpe(trainer, None if slots is None else int(slots * CANDIDATES_PER_TOKEN)).tokens
     slots = len(candidates) if slots is None else slots
     scores = learn_unigram(trainer.parts, trainer.words.names, candidates, slots)
     unseen_letters = dict.fromkeys(trainer.alphabet, min(scores.values()))

@@ -13,7 +13,7 @@ from vocabmove.tokenizer.spec import MIN_TOKEN_SCORE
 from vocabmove.trainers.viterbi import Viterbi
 from vocabmove.trainers.word_counts import WordCounts
 
-CANDIDATES_PER_ROW = 1.25
+CANDIDATES_PER_TOKEN = 1.25
 _ROUNDS = 3
 _SMOOTHING = 0.5  # so that a token no best path uses keeps a finite score
 
