@@ -114,7 +114,7 @@ def test_squad_gives_its_passages(read):
 def test_a_list_of_words_is_one_text_and_a_list_of_ids_is_none(read, suffix):
     tagged = [{"lang": "en", "tokens": text.split(), "tags": ["O", "B-FOOD"]} for text in SAID]
     assert list(read(tagged, suffix)) == SAID
-    with pytest.warns(vm.VocabMoveWarning, match="'lang', which looks like labels"):
+    with pytest.raises(vm.VocabMoveError, match="Say which holds the text"):
         read([{"lang": "en", "tokens": [5, 7]}] * 3, suffix)
 
 

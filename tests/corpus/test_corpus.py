@@ -7,6 +7,7 @@ import lzma
 import os
 import pickle
 import random
+import re
 import tarfile
 import zipfile
 
@@ -197,18 +198,16 @@ def with_labels(texts, labels):
         (with_labels(REVIEWS, "content happy sad content"), REVIEWS),
         (["review,mood", f"{REVIEWS[0]},glad", "", *with_labels(REVIEWS[1:], "content happy sad")], REVIEWS),
         (["review,mood,", *with_labels(REVIEWS, "glad, content, happy, sad,")], REVIEWS),
-        (["Spring report", '""', "Review", *REVIEWS], REVIEWS),
+        (["Spring report", '""', "Text", *REVIEWS], REVIEWS),
         (["code", "def rise():", "    pass"], ["def rise():", "    pass"]),
-        (WORDS, WORDS),
-        ([*WORDS[:5], "", *WORDS[5:]], WORDS),
         ([*REVIEWS, "body", *REVIEWS], [*REVIEWS, "body", *REVIEWS]),
         (CHINESE, CHINESE),
         (CHINESE[::-1], CHINESE[::-1]),
         (with_labels(CHINESE[::-1], "好 中 好"), CHINESE[::-1]),
         (["评论", *CHINESE], CHINESE),
         (["Mix it, then wait.", '"Fold, then rest."', "Shape, slash, bake."], None),
-        (["Well, it rose", '"Fold, then rest."', "Yes, bake it now"], None),
-        (["Well, it rose", "Then, we baked it", "Yes, it was good"], None),
+        (["Well, it rose fast", '"Fold, then rest."', "Yes, bake it now"], None),
+        (["Well, it rose fast", "Then, we baked it", "Yes, it was good"], None),
         (
             ["id,code", "1,def rise():", "2,    return dough", "3,  pass on"],
             ["def rise():", "    return dough", "  pass on"],
@@ -227,14 +226,19 @@ def test_data_is_not_taken_for_a_header_a_title_or_padding(read, lines, texts):
     [
         (["Delicious", *REVIEWS], "Delicious"),
         (["好吃", *CHINESE], "好吃"),
+        (["What did you think of it?", *REVIEWS], "What did you think of it?"),
+        (["Notes from our spring survey", "It rose.", "It fell."], "Notes from our spring survey"),
+        (["Spring report", "Review", *REVIEWS], "Spring report"),
+        (WORDS, "head"),
         (["body", *WORDS[:4]], "body"),
         (["Our best loaf", "text", *REVIEWS], "text"),
         (["page", "text", "word"], "text"),
+        ([*REVIEWS, "text", *REVIEWS], "text"),
         (with_labels(REVIEWS, "glad content happy sad"), REVIEWS[0]),
     ],
 )
 def test_a_row_that_may_be_a_header_or_data_is_settled_by_column(read, lines, heading):
-    with refused("may be a header or data", f"column='{heading}'", "column=1"):
+    with refused("may be a header or data", re.escape(f"column='{heading}'"), "column=1"):
         read("a.csv", "\n".join(lines))
     cells = [line.split(",")[0] for line in lines]
     assert read("a.csv", "\n".join(lines), column=1) == cells
@@ -248,9 +252,20 @@ def test_a_title_that_looks_like_a_header_is_not_taken_for_it(read):
     assert read("a.csv", table, column="text") == TEXTS
 
 
+@pytest.mark.parametrize("title", ["Notes\n", "Notes from our spring survey\n\n"])
+def test_a_title_above_no_header_does_not_hide_the_columns(read, title):
+    with refused("line 1 may be a header"):
+        read("a.csv", title + FORMS["headerless.csv"])
+
+
 def test_a_number_does_not_turn_a_header_into_data(read):
     with refused("no column '2'", "'id', 'text'"):
         read("a.csv", FORMS["a.csv"], column=2)
+
+
+def test_a_cell_of_data_is_not_taken_for_the_asked_heading(read):
+    with refused("no column 'text'", "'id', 'kind', 'review'"):
+        read("a.csv", "id,kind,review\n1,text,A fine loaf\n2,photo,Too dark\n", column="text")
 
 
 def test_a_repeated_heading_hides_no_column(read):
@@ -422,6 +437,12 @@ def test_the_place_of_a_late_fault_is_exact(read):
 
 def test_a_byte_order_mark_overrules_the_encoding(read):
     assert read("a.txt", "café".encode("utf-8-sig"), encoding="cp1252") == ["café"]
+
+
+@pytest.mark.parametrize(("encoding", "above"), [("cp1252", 0), ("latin-1", 60_000), ("cp1251", 1)])
+def test_utf8_is_not_garbled_by_another_encoding(read, encoding, above):
+    with refused("is UTF-8", "without encoding="):
+        read("a.txt", "plain\n" * above + "café", encoding=encoding)
 
 
 def test_accents_follow_the_normaliser(read):

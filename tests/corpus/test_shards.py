@@ -1,7 +1,8 @@
 import gzip
 import json
 import pickle
-from concurrent.futures import ThreadPoolExecutor
+import warnings
+from concurrent.futures import Future
 
 import pandas as pd
 import pytest
@@ -54,6 +55,16 @@ def test_shards_are_few_and_the_last_are_smaller(tmp_path, monkeypatch, sizes):
     assert list(map(len, shards)) == pytest.approx([15_000, 15_000, 5_000, 5_000], abs=2_000)
 
 
+class Elsewhere:
+    """As in another process, a task works on copies, and only its result comes back."""
+
+    def submit(self, task, *arguments):
+        future = Future()
+        with warnings.catch_warnings(action="ignore"):
+            future.set_result(task(*pickle.loads(pickle.dumps(arguments))))
+        return future
+
+
 @pytest.mark.parametrize(
     ("suffix", "column"), [("jsonl", None), ("jsonl", "text"), ("csv", None), ("parquet", None)]
 )
@@ -65,11 +76,10 @@ def test_the_caller_hears_of_records_that_a_worker_would_skip(tmp_path, suffix, 
         else:
             getattr(pd.DataFrame(records), f"to_{suffix}")(path, index=False)
     corpus = vm.read_corpus(tmp_path, column=column)
-    # An error is all that comes back from another process.
-    for shard in pickle.loads(pickle.dumps(corpus.shards())):
-        with pytest.raises(vm.VocabMoveError, match=r"skipped 7 record.*iter\(corpus\)"):
-            list(shard)
-    with ThreadPoolExecutor(2) as executor, pytest.warns(vm.VocabMoveWarning, match="skipped 7 record"):
-        assert "lost</w>" not in vm.fit(iter(corpus), executor=executor).tokens
+    with pytest.warns(vm.VocabMoveWarning) as caught:
+        assert "lost</w>" not in vm.fit(corpus, executor=Elsewhere()).tokens
+    assert [str(warning.message).partition(" record")[0] for warning in caught] == [
+        f"{path}: skipped 7" for path in corpus.files
+    ]
     both = vm.read_corpus(tmp_path, column=["text", "story"])
     assert sum(len(list(shard)) for shard in both.shards()) == 614

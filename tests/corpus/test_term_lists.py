@@ -23,7 +23,6 @@ def table(header, row):
         ("a.txt", LINES.replace("\n", " \r\n\r\n").encode("utf-8-sig")),
         ("a.txt", f"# my terms\n{LINES}PD-L1".encode("utf-16")),
         ("a.txt", LINES.replace("\n", "\t12\r").encode()),
-        ("a.csv", LINES.encode()),
         ("a.csv", f"Term\n{LINES}".encode()),
         ("a.csv", ("drug,uses\n" + LINES.replace("\n", ",3\n")).encode()),
         ("a.csv", ("sep=;\nMy list;\n;\nnote;term\n" + "".join(f'a, b;"{t}"\n' for t in TERMS)).encode()),
@@ -34,6 +33,7 @@ def table(header, row):
         ("a.csv", table("text,keyword", "We saw {0} today,{0}")),
         ("a.csv", table("Vocabulary,\nid,term", "7,{}")),
         ("a.csv", table("term,2023,2024", "{},1,2")),
+        ("a.csv", table("word,2023", "{},1")),
         ("a.csv", table("name,uses", "{},1")),
         ("a.txt", table("term;count", "{};3")),
         ("a.txt", table("Name,Term", "Ada,{}")),
@@ -66,6 +66,8 @@ def test_a_list_is_taken_as_it_is(tmp_path):
         ("a.csv", b"Source term,Target term\nheart,coeur\n", "2 columns.*column="),
         ("a.csv", b"2,4-D\n1,3-butadiene\n", "part of a term"),
         ("a.csv", b"Glossary 2024\n\nDrug\ntamoxifen\n", "header or data"),
+        ("a.csv", b"HER2\ntamoxifen\n\nword\naspirin\n", "header or data"),
+        ("a.csv", b"drug,2023\ntamoxifen,5\n", "header or data"),
         ("a.json", b'{"a": 0, "term": 1}', "column="),
         ("a.csv", b"long term\nshort term\n", "header or data"),
         ("a.json", b'{"HER2": "A receptor", "PD-L1": "A ligand"}', "column="),
@@ -85,7 +87,7 @@ def test_anything_else_is_refused_by_the_arguments_name(given):
         read_terms(given, "keep")
 
 
-@pytest.mark.parametrize(("name", "heading"), [("a.csv", "Drug"), ("a.csv", "begriff"), ("a.txt", "Terms")])
+@pytest.mark.parametrize(("name", "heading"), [("a.csv", "Drug"), ("a.csv", "begriff"), ("a.csv", "ICD10")])
 def test_a_first_line_that_may_be_a_heading_is_settled_by_column(name, heading, tmp_path):
     (tmp_path / name).write_text(f"{heading}\n{LINES}")
     with pytest.raises(vm.VocabMoveError, match=f"column='{heading}'.*column=1"):
@@ -108,9 +110,10 @@ def test_commas_between_digits_stay_in_a_text_file(tmp_path):
     assert read_terms(tmp_path / "a.txt", "tokens") == terms
 
 
-def test_a_term_that_could_be_a_heading_does_not_hide_those_above_it(tmp_path):
-    (tmp_path / "a.csv").write_text("HER2\ntamoxifen\n\nword\naspirin\n")
-    assert read_terms(tmp_path / "a.csv", "tokens") == ["HER2", "tamoxifen", "word", "aspirin"]
+def test_a_text_file_is_its_lines_unless_column_names_a_heading(tmp_path):
+    (tmp_path / "a.txt").write_text(f"search term\n{LINES}")
+    assert read_terms(tmp_path / "a.txt", "tokens") == ["search term", *TERMS]
+    assert read_terms(tmp_path / "a.txt", "tokens", column="Search term") == TERMS
 
 
 def test_a_list_takes_no_column():

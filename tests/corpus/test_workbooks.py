@@ -47,6 +47,7 @@ def test_cells_give_what_was_typed(tmp_path, above, left):
         (7, "000"),
         (2.31e19, "General"),
         ("#NAME?", "General"),
+        ("=UPPER(A2)", "General"),  # which no spreadsheet has calculated
     ],
 )
 def test_a_cell_that_the_spreadsheet_converted_is_refused(tmp_path, value, number_format):

@@ -16,7 +16,10 @@ Texts = Iterable[str] | Mapping[str, int]
 
 @runtime_checkable
 class Sharded(Protocol):
-    """Texts in files, which workers can read for themselves. `read_corpus` gives such texts."""
+    """Texts in files, which workers can read for themselves. `read_corpus` gives such texts.
+
+    Once it has been read, a shard lists what the caller should hear in its `warnings`.
+    """
 
     @property
     def files(self) -> Sequence[Path]: ...

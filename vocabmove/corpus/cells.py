@@ -1,19 +1,15 @@
-"""What a cell holds, and what a column's name says: the evidence for finding a header and a column."""
+"""What a cell holds, and what a heading says."""
 
 import re
 from collections.abc import Iterable, Sequence
 
 TEXT_NAMES = re.compile(r"texts?|contents?|body|sentences?|document")
 CHAT_NAMES = ("messages", "conversation", "conversations", "dialog", "dialogue", "turns", "utterances")
-# In order of preference.
-TERM_NAMES = (
-    re.compile(r"terms?"),
-    re.compile(
-        r"(?!(long|short|mid|full|near) )(\w+[ _]){1,2}terms?|(token|word|phrase|keyword)s?|vocab(ulary)?"
-    ),
+TERM_NAMES = re.compile(
+    r"(?!(long|short|mid|full|near) )(\w+[ _]){0,2}terms?|(token|word|phrase|keyword)s?|vocab(ulary)?"
 )
-
 _NUMBER = re.compile(r"[-+]?\d[\d.,]*%?")
+_UNSPACED = re.compile("[\u0e00-\u10ff\u2e80-\U0010ffff]")  # scripts that are written without spaces
 
 
 class Number(str):
@@ -21,7 +17,7 @@ class Number(str):
 
 
 class Converted(str):
-    """A workbook's date, percentage or error. The workbook does not keep what was typed."""
+    """A workbook's cell that no longer holds what was typed: a date, a percentage, an error or a formula."""
 
 
 def fold(name: str) -> str:
@@ -41,16 +37,11 @@ def are_numbers(cells: Iterable[str]) -> bool:
     return bool(filled) and all(map(is_number, filled))
 
 
-def has_letters(cell: str) -> bool:
-    return any(map(str.isalpha, cell[:200]))
+def word_count(cell: str) -> int:
+    """Of the cell's start. Where a script has no spaces, two characters count as a word."""
+    start = cell[:200]
+    return max(sum(any(map(str.isalpha, word)) for word in start.split()), len(_UNSPACED.findall(start)) // 2)
 
 
 def is_prose(cell: str) -> bool:
-    """Several words, or a stretch of a script that is written without spaces."""
-    start = cell[:200]
-    unspaced = (letter for letter in start if "\u0e00" <= letter < "\u1100" or letter >= "\u2e80")
-    return sum(map(has_letters, start.split())) > 1 or len(list(unspaced)) > 3
-
-
-def mostly_prose(cells: Sequence[str]) -> bool:
-    return 2 * sum(map(is_prose, cells)) > len(cells)
+    return word_count(cell) > 1

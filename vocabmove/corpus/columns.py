@@ -6,12 +6,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.texts import find_surrogate
-from vocabmove.corpus.cells import CHAT_NAMES, Converted, fold, has_letters, is_prose, listed, mostly_prose
+from vocabmove.corpus.cells import CHAT_NAMES, Converted, fold, is_prose, listed, word_count
 from vocabmove.corpus.headers import SAMPLE_ROWS
 from vocabmove.corpus.tables import Table
 
@@ -28,94 +29,80 @@ class Column:
     values: list[str] = field(default_factory=list)
     is_list: bool = False
 
-    @property
+    @cached_property
     def key(self) -> str:
         return fold(self.name)
 
-    @property
+    @cached_property
     def has_letters(self) -> bool:
-        return any(map(has_letters, self.values))
+        return any(map(word_count, self.values))
 
-    @property
+    @cached_property
     def is_prose(self) -> bool:
-        return mostly_prose(self.values) or (self.key in ("sequence", "seq", "smiles") and self.has_letters)
+        is_sequence = self.key in ("sequence", "seq", "smiles") and self.has_letters
+        return is_sequence or 2 * sum(map(is_prose, self.values)) > len(self.values)
 
-    @property
+    @cached_property
     def is_tokens(self) -> bool:
         return self.is_list and self.has_letters and self.key.rpartition(".")[2] in ("tokens", "words")
 
+    @cached_property
+    def is_word_list(self) -> bool:
+        """Whether each of its lists is one text, cut into words."""
+        return self.is_tokens or 10 * sum(map(is_prose, self.values)) < len(self.values)
+
 
 class ColumnReader:
-    """Reads the columns that were asked for, or else those that `guess` picks from the first records.
-
-    Attributes:
-        skipped: How many records lacked the columns, or had only other text than the guessed column's.
-    """
+    """Reads the columns that were asked for, or else those that `guess` picks from the first records."""
 
     def __init__(self, table: Table, guess: Callable[[list[Column]], list[Column]]) -> None:
-        self.table, self.skipped, self.first_skipped = table, 0, 0
-        records = iter(table)
+        self.table, records = table, iter(table)
         sample = list(islice(records, SAMPLE_ROWS))
-        names = {name for _, record in sample if isinstance(record, dict) for name in record}
-        if chats := [name for name in names if fold(name) in CHAT_NAMES]:
-            sample = [(number, _with_chats_parsed(record, chats)) for number, record in sample]
-            records = ((number, _with_chats_parsed(record, chats)) for number, record in records)
         self._records = chain(sample, records)
         self.columns = _columns([record for _, record in sample])
-        self.chosen: list[Column] = []
-        if self.columns and table.wanted.names:
-            found = (column for name in table.wanted.names for column in named(name, self.columns, table))
-            self.chosen = list(dict.fromkeys(found))
-        elif self.columns:
-            self.chosen = guess(self.columns)
-        self.names = [column.name for column in self.chosen]
-        # A list whose items are seldom prose is one text, cut into words.
-        self._word_lists = {
-            c.key
-            for c in self.chosen
-            if not table.wanted.terms and (c.is_tokens or 10 * sum(map(is_prose, c.values)) < len(c.values))
-        }
-        if sample and isinstance(first := sample[0][1], dict):
-            # A column that is empty so far may hold the later records' text.
-            needed = [f"{c.name}." for c in self.columns if c in self.chosen or not c.values]
-            table.needed = [name for name in first if any(each.startswith(f"{name}.") for each in needed)]
+        asked = (column for name in table.wanted.names for column in _named(name, self.columns, table))
+        chosen = self.columns and (list(asked) or guess(self.columns))
+        self._chosen = {column.key: column for column in chosen}
+        self.names = [column.name for column in self._chosen.values()]
+        # A column that is empty so far may hold the later records' text.
+        table.needed = [column.name for column in self.columns if column in chosen or not column.values]
 
-    def __iter__(self) -> Iterator[str]:
+    def texts(self, warn: Callable[[str], None]) -> Iterator[str]:
         """The chosen values that are not empty, in each record's own order."""
-        only = self.names[0] if len(self.names) == 1 else None
-        keys = {column.key for column in self.chosen}
+        only = self.names[0] if len(self.names) == 1 and fold(self.names[0]) not in CHAT_NAMES else None
+        skipped = first_skipped = 0
         for number, record in self._records:
-            value = record.get(only) if type(record) is dict else record
-            if type(value) is str and value:
-                yield value if value.isascii() else self._checked(value, number)
-            elif value != "" or type(record) is dict:
-                yield from self._nested(record, number, keys)
+            text = record.get(only) if type(record) is dict else record
+            if type(text) is str and text:  # a short cut for most records
+                yield text if text.isascii() else self._checked(text, number)
+                continue
+            leaves = [(fold(name), value) for name, value in _leaves(record)]
+            found = [(key, value) for key, value in leaves if key in self._chosen and value not in (None, "")]
+            for key, value in found:
+                items = value if isinstance(value, list) else [value]
+                if items is value and self._chosen[key].is_word_list and not self.table.wanted.terms:
+                    items = [" ".join(items)]
+                yield from (self._checked(item, number) for item in items if item != "")
+            if not found and record is not None and self._may_lose_text(leaves):
+                skipped, first_skipped = skipped + 1, first_skipped or number
+        if skipped:
+            warn(
+                f"skipped {skipped} record(s) without {listed(self.names) or 'text'}, from "
+                f"{self.table.place(first_skipped)}. column= says which to read, and takes a list."
+            )
 
-    def describe_skipped(self) -> str:
-        return (
-            f"skipped {self.skipped} record(s) without {listed(self.names) or 'text'}, from "
-            f"{self.table.place(self.first_skipped)}. column= says which to read, and takes a list."
-        )
-
-    def _nested(self, record: Any, number: int, chosen: set[str]) -> Iterator[str]:
-        leaves = [(fold(name), value) for name, value in _leaves(record)]
-        found = [(key, value) for key, value in leaves if key in chosen and value not in (None, "")]
-        if not found and record is not None:
-            is_present = any(f"{name}.".startswith(f"{key}.") for key, _ in leaves for name in chosen)
-            has_other = any(is_prose(text) for _, value in leaves for text in _strings(value))
-            if not is_present or (has_other and not (self.table.wanted.names or self.table.wanted.terms)):
-                self.skipped, self.first_skipped = self.skipped + 1, self.first_skipped or number
-        for key, value in found:
-            items = value if isinstance(value, list) else [value]
-            for text in [" ".join(value)] if items is value and key in self._word_lists else items:
-                if text != "":
-                    yield self._checked(text, number)
+    def _may_lose_text(self, leaves: list[tuple[str, Any]]) -> bool:
+        """Whether a record lacks the columns, or has prose only outside the guessed one."""
+        if not any(f"{name}.".startswith(f"{key}.") for key, _ in leaves for name in self._chosen):
+            return True
+        is_guess = not (self.table.wanted.names or self.table.wanted.terms)
+        return is_guess and any(is_prose(text) for _, value in leaves for text in _strings(value))
 
     def _checked(self, value: Any, number: int) -> str:
         if isinstance(value, Converted):
             fault = (
-                f"{value!r}, which the spreadsheet made of what was typed. Format the column as text and "
-                "type it again, or save the sheet as CSV"
+                f"{value!r}, a date, formatted number, error or uncalculated formula. Format the column as "
+                "text and type it again, or save the sheet as CSV"
             )
         elif not isinstance(value, str):
             fault = f"a {type(value).__name__} under {listed(self.names)}, not a string. Name another column="
@@ -126,7 +113,7 @@ class ColumnReader:
         raise VocabMoveError(f"{self.table.path}: {self.table.place(number)} holds {fault}.")
 
 
-def named(name: str, columns: list[Column], table: Table) -> list[Column]:
+def _named(name: str, columns: list[Column], table: Table) -> list[Column]:
     """The column of that name, or the text that is nested under it, or the one whose name ends so."""
     found = [column for column in columns if column.key == fold(name)]
     if not found and (under := [c for c in columns if c.key.startswith(f"{fold(name)}.")]):
@@ -173,6 +160,8 @@ def _leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, A
     """Each value under its dotted name. A list of strings stays whole."""
     if depth > MAX_DEPTH:
         yield name, {}
+    elif isinstance(value, str) and fold(name) in CHAT_NAMES and (chat := _parsed_chat(value)):
+        yield from _leaves(chat, name, depth + 1)
     elif isinstance(value, dict):
         for key, item in value.items():
             # A message's content is a string in one turn, and a list of typed parts in the next.
@@ -195,12 +184,9 @@ def _strings(value: Any) -> list[str]:
     return value if isinstance(value, list) else [value] if isinstance(value, str) else []
 
 
-def _with_chats_parsed(record: Any, names: list[str]) -> Any:
+def _parsed_chat(cell: str) -> Any:
     """A table often stores a chat as a string of JSON, or of Python if pandas wrote it."""
-    for name in names if isinstance(record, dict) else ():
-        if isinstance(cell := record.get(name), str) and re.match(r"\[\s*\{", cell):
-            for parse in (json.loads, ast.literal_eval):
-                with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-                    record[name] = parse(cell)
-                    break
-    return record
+    for parse in (json.loads, ast.literal_eval) if re.match(r"\[\s*\{", cell) else ():
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return parse(cell)
+    return None

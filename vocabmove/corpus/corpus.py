@@ -15,21 +15,18 @@ from typing import Literal
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_choice
 from vocabmove.corpus.cells import listed
 from vocabmove.corpus.columns import ColumnReader
-from vocabmove.corpus.files import BinaryFileError, read_blocks, require_encoding, suffixes
-from vocabmove.corpus.headers import Columns, Wanted
+from vocabmove.corpus.files import NotTextError, read_blocks, require_encoding, suffixes
+from vocabmove.corpus.headers import Wanted
 from vocabmove.corpus.plain_text import UNITS, cut_texts
-from vocabmove.corpus.shards import PARTS_PER_SHARD, byte_ranges, in_shards, shard_sizes
+from vocabmove.corpus.shards import PARTS_PER_SHARD, Part, byte_ranges, in_shards, shard_sizes
 from vocabmove.corpus.sources import find_files, is_source_code, why_left_out
-from vocabmove.corpus.tables import READERS, DocumentError, Table, table_format
+from vocabmove.corpus.tables import FORMATS, Table, table_format
 from vocabmove.corpus.text_column import guess_text_column
 
 Source = str | os.PathLike[str]
+Warn = Callable[[str], None]
 
 MOST_SHOWN = 3
-# Why a file was skipped that may hold text. These come with a warning.
-_DOCUMENT = "an archive or document, which is not read"
-_UNKNOWN = "binary, of no known kind"
-_NO_TABLE = "no table of texts"
 
 
 @dataclass(frozen=True)
@@ -42,49 +39,33 @@ class CorpusFile:
     encoding: str | None
     unit: str | None
     byte_range: tuple[int, int] | tuple[()] = ()
-    in_worker: bool = False
 
-    def __iter__(self) -> Iterator[str]:
-        return self._table_texts() if self.format else self._plain_texts()
+    def texts(self, warn: Warn) -> Iterator[str]:
+        def warn_of_file(doubt: str) -> None:
+            warn(f"{self.path}: {doubt}")
 
-    def column_reader(self, warn: Callable[[str], None] = lambda _: None) -> ColumnReader:
+        return self.column_reader(warn_of_file).texts(warn_of_file) if self.format else self._plain_texts()
+
+    def column_reader(self, warn: Warn = lambda _: None) -> ColumnReader:
         table = Table(self.path, str(self.format), self.encoding, self.wanted)
         return ColumnReader(table, lambda columns: guess_text_column(columns, table, warn))
 
     def parts(self, size: int, part_bytes: float) -> list[CorpusFile]:
         """For workers. Only plain UTF-8 that is cut by line can be read from the middle."""
-        whole = replace(self, in_worker=True)
         is_utf8 = codecs.lookup(self.encoding or "utf-8").name == "utf-8"
         if self.format or self.unit not in (None, "line") or not is_utf8 or suffixes(self.path)[1]:
-            return [whole]
-        return [replace(whole, byte_range=each) for each in byte_ranges(self.path, size, part_bytes)] or [
-            whole
-        ]
+            return [self]
+        return [replace(self, byte_range=each) for each in byte_ranges(self.path, size, part_bytes)] or [self]
 
     def _plain_texts(self) -> Iterator[str]:
+        blocks = read_blocks(self.path, self.encoding, *self.byte_range)
         try:
-            yield from cut_texts(
-                read_blocks(self.path, self.encoding, *self.byte_range), self.path, self.unit
-            )
+            yield from cut_texts(blocks, self.path, self.unit)
         except VocabMoveError:
             if self.byte_range:  # only a reading from the start can name the line
                 for _ in read_blocks(self.path, self.encoding):
                     pass
             raise
-
-    def _table_texts(self) -> Iterator[str]:
-        reader = self.column_reader(self._warn)
-        yield from reader
-        if reader.skipped:
-            self._warn(reader.describe_skipped())
-
-    def _warn(self, doubt: str) -> None:
-        if self.in_worker:  # its warnings do not reach the caller, but its errors do
-            raise VocabMoveError(
-                f"{self.path}: a worker {doubt} To accept this, pass iter(corpus) in place of the corpus: "
-                "the files are then read here, with a warning, and the workers only count."
-            )
-        warnings.warn(f"{self.path}: {doubt}", VocabMoveWarning, stacklevel=2)
 
 
 @dataclass(frozen=True, repr=False)
@@ -99,7 +80,7 @@ class Corpus:
     skipped: dict[Path, str] = field(default_factory=dict, compare=False)
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(self._files)
+        return chain.from_iterable(file.texts(_warn) for file in self._files)
 
     def __repr__(self) -> str:
         parts = [f"Corpus of {_count(self.files)}: {_some([path.name for path in self.files])}"]
@@ -120,13 +101,13 @@ class Corpus:
         return {reader.table.path: tuple(reader.names) for reader in self._column_readers()}
 
     def shards(self) -> list[Iterable[str]]:
-        """The texts in order, in shards for workers to read. In a shard, a warning becomes an error."""
+        """The texts in order, in shards for workers to read."""
         sizes = [path.stat().st_size if path.exists() else 0 for path in self.files]
         wanted = shard_sizes(sum(sizes))
-        parts: list[tuple[Iterable[str], float]] = []
+        parts: list[tuple[Part, float]] = []
         for file, size in zip(self._files, sizes, strict=True):
             found = file.parts(size, min(wanted) / PARTS_PER_SHARD)
-            parts += [(part, size / len(found)) for part in found]
+            parts += [(part.texts, size / len(found)) for part in found]
         return in_shards(parts, wanted)
 
     def _column_readers(self) -> Iterator[ColumnReader]:
@@ -137,7 +118,7 @@ class Corpus:
 def read_corpus(
     source: Source | Iterable[Source],
     *,
-    column: Columns = None,
+    column: str | int | Sequence[str | int] | None = None,
     encoding: str | None = None,
     unit: Literal["line", "paragraph", "file"] | None = None,
 ) -> Corpus:
@@ -178,11 +159,6 @@ def read_corpus(
         return CorpusFile(path, format, wanted, encoding, unit)
 
     corpus = _without_strays(paths, {Path(item).expanduser().absolute() for item in sources}, examine)
-    if missed := {
-        path: why for path, why in corpus.skipped.items() if why in (_DOCUMENT, _UNKNOWN, _NO_TABLE)
-    }:
-        message = f"read_corpus {_describe_skipped(missed)}. Pass one by name to see how to read it."
-        warnings.warn(message, VocabMoveWarning, stacklevel=2)
     # A wrong column or encoding should fail on this line, not in the middle of a later fit.
     if not any(text.strip() for text in corpus):
         raise VocabMoveError(
@@ -191,7 +167,7 @@ def read_corpus(
     if wanted.names and not any(file.format for file in corpus._files):
         raise VocabMoveError(
             f"column={column!r} applies to tables, and {corpus.files[0]} is read as plain text. "
-            f"If it is a table, end its name in one of {', '.join(READERS)}."
+            f"If it is a table, end its name in one of {', '.join(FORMATS)}."
         )
     return corpus
 
@@ -200,8 +176,8 @@ def _without_strays(paths: list[Path], named: set[Path], examine: Callable[[Path
     """Without the files that hold no text, unless they were asked for by name or there are no others."""
     skipped = {path: why for path in paths if path not in named and (why := why_left_out(path))}
     found = [path for path in paths if path not in skipped]
-    is_code = sum(map(is_source_code, found)) >= max(1, sum(suffixes(path)[0] in READERS for path in found))
-    files = []
+    is_code = sum(map(is_source_code, found)) >= max(1, sum(suffixes(path)[0] in FORMATS for path in found))
+    files, missed = [], {}
     for path in found:
         file = None
         try:
@@ -211,15 +187,22 @@ def _without_strays(paths: list[Path], named: set[Path], examine: Callable[[Path
                 file.column_reader()
             files.append(file)
         except VocabMoveError as error:
-            is_binary = isinstance(error, BinaryFileError) and suffixes(path)[0] not in (".txt", ".md")
-            if path in named or not (file or is_binary or isinstance(error, DocumentError)):
+            if path in named or not (file or isinstance(error, NotTextError)):
                 raise
-            skipped[path] = _NO_TABLE if file else _UNKNOWN if is_binary else _DOCUMENT
-    return Corpus(tuple(files), skipped) if files else Corpus(tuple(map(examine, paths)))
+            missed[path] = "no table of texts" if file else "an archive, a document or binary"
+    if not files:
+        return Corpus(tuple(map(examine, paths)))
+    if missed:  # these may hold text
+        _warn(f"read_corpus {_describe_skipped(missed)}. Pass one by name to see how to read it.")
+    return Corpus(tuple(files), skipped | missed)
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, VocabMoveWarning, stacklevel=2)
 
 
 def _describe_columns(reader: ColumnReader) -> str:
-    others = [column.name for column in reader.columns if column not in reader.chosen]
+    others = [column.name for column in reader.columns if column.name not in reader.names]
     return f"column {listed(reader.names)}" + f", not {listed(others, 6)}" * bool(others)
 
 

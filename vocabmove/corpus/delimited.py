@@ -2,122 +2,94 @@
 
 import csv
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from itertools import chain, islice, tee
 from pathlib import Path
-from typing import NamedTuple
+from statistics import mode
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.corpus.cells import are_numbers
+from vocabmove.corpus.cells import is_number
 from vocabmove.corpus.files import MAX_TEXT
-from vocabmove.corpus.headers import SAMPLE_ROWS, Evidence, Row, Wanted, find_header, usual_width
+from vocabmove.corpus.headers import SAMPLE_ROWS, Row, Wanted, find_header
 
 ONE_COLUMN = "\0"  # a delimiter that no text file holds
-
-
-class Dialect(NamedTuple):
-    delimiter: str
-    padded: bool = False  # a space follows each delimiter
 
 
 def read_rows(lines: Iterator[str], path: Path, wanted: Wanted) -> Iterator[Row]:
     head = list(islice(lines, 5 * SAMPLE_ROWS))
     if head and (hint := re.fullmatch(r'"?sep=(.)"?\s*', head[0], re.IGNORECASE)):  # Excel's own
-        dialect, head[0] = Dialect(hint[1]), "\n"
+        delimiter, head[0] = hint[1], "\n"
+    elif wanted.terms:  # a stray delimiter may part two terms, so it must be an error
+        delimiter = find_delimiter(head, wanted) or (
+            "\t" if any("\t" in line.strip() for line in head) else ","
+        )
     else:
-        # A line of a corpus may hold commas without quotes. In a term list they may part two terms.
-        dialect = find_dialect(head, wanted) or Dialect("," if wanted.terms else ONE_COLUMN)
-    return _rows(chain(head, lines), path, dialect)
+        delimiter = find_delimiter(head, wanted) or ONE_COLUMN
+    return _rows(chain(head, lines), path, delimiter)
 
 
-def find_dialect(lines: list[str], wanted: Wanted, *, may_be_plain: bool = False) -> Dialect | None:
-    """The delimiter that makes several columns of these lines. It takes more proof if they may be prose."""
+def find_delimiter(lines: list[str], wanted: Wanted, *, may_be_prose: bool = False) -> str | None:
+    """What makes several columns of these lines, with the space that follows it, if one always does."""
     scores = {}
     for delimiter in filter("".join(lines).__contains__, "\t,;|"):
-        if not (sample := _sample(lines, Dialect(delimiter))):
+        sample = _sample(lines, delimiter)
+        if not sample or (may_be_prose and 2 * sum(len(cells) > 1 for _, cells in sample) < len(sample)):
             continue
-        width = usual_width(sample)
-        if may_be_plain and (width == 1 or 2 * sum(len(cells) == width for _, cells in sample) < len(sample)):
-            continue  # most prose is known this cheaply
-        top, evidence = find_header(sample, wanted)
-        first, rows = sample[top][1], [cells for _, cells in sample[top:]]
-        has_header = evidence >= Evidence.HEADER
-        width = len(first) if has_header else usual_width(sample[top:])
-        share = sum(len(row) == width for row in rows) / len(rows)
-        if width == 1:
+        top, kind = find_header(sample, wanted)
+        rows = [cells for _, cells in sample[top:]]
+        if (width := len(rows[0]) if kind == "header" else mode(map(len, rows))) == 1:
             continue
-        widest = next(row for row in rows if len(row) == width)
-        padded = all(re.match(r" \S", cell) for cell in widest[1:])
-        columns = list(zip(*(row for row in rows[has_header:] if len(row) >= width), strict=False))[:width]
-        has_numbers = any(len(cells) > 1 + (delimiter == ",") and are_numbers(cells) for cells in columns)
-        # Commas in sentences can pass for a delimiter, but they do not give names, ids or labels.
-        if may_be_plain:
-            is_tabbed = delimiter == "\t" and any(row[0].strip() for row in rows[1:])
-            is_named = evidence >= Evidence.USUAL_NAME or (has_header and not padded)
-            is_table = (
-                len(rows) > 1 and share >= 0.9 and (is_tabbed or is_named or (has_numbers and not padded))
-            )
+        first, *below = whole = [row for row in rows if len(row) == width]
+        share = len(whole) / len(rows)
+        is_spaced = all(re.match(r" \S", cell) for cell in first[1:])
+        # Punctuation can pass for a delimiter, but it has a space after it, and gives no header or numbers.
+        if not may_be_prose:
+            has_evidence = kind == "header" or any(map(is_number, first))
+            is_table = (kind, top) == ("header", 0) or share >= (0.5 if has_evidence else 0.9)
+            is_table &= has_evidence or not is_spaced
+        elif delimiter == "\t":
+            is_table = share >= 0.9 and any(row[0].strip() for row in below)  # and not just indentation
         else:
-            has_labels = any(2 * len(set(cells)) <= len(cells) for cells in columns)
-            are_names = top == 0 and all(cell.strip().isidentifier() for cell in first)
-            is_table = has_header or has_numbers or are_names or (share >= 0.9 and (has_labels or not padded))
-        if is_table and (top == 0 or share >= 0.5):
-            scores[Dialect(delimiter, padded)] = (has_header, evidence >= Evidence.USUAL_NAME, share)
-    best = max(scores, key=scores.__getitem__, default=None)
-    if best and not scores[best][0] and (sample := _sample(lines, Dialect(ONE_COLUMN))):
-        # A heading of its own outweighs the commas below it.
-        return None if find_header(sample, wanted)[1] >= Evidence.HEADER and not may_be_plain else best
-    return best
+            has_ids = any(all(map(is_number, cells)) for cells in zip(*whole, strict=True))
+            has_ids &= bool(re.search(rf"\D[{delimiter}]|[{delimiter}]\D", "".join(lines)))  # unlike 2,4-D
+            is_table = share >= 0.9 and bool(below) and not is_spaced and (kind == "header" or has_ids)
+        if is_table:
+            scores[delimiter + " " * is_spaced] = (kind == "header", share)
+    return max(scores, key=scores.__getitem__, default=None)
 
 
-def _sample(lines: list[str], dialect: Dialect) -> list[Row]:
+def _sample(lines: list[str], delimiter: str) -> list[Row]:
     sample: list[Row] = []
     with suppress(VocabMoveError):  # reading the file proper reports it
-        sample.extend(islice(_rows(lines, Path(), dialect), SAMPLE_ROWS))
+        sample.extend(islice(_rows(lines, Path(), delimiter), SAMPLE_ROWS))
     return sample
 
 
-def _rows(lines: Iterable[str], path: Path, dialect: Dialect) -> Iterator[Row]:
+def _rows(lines: Iterable[str], path: Path, delimiter: str) -> Iterator[Row]:
     """Each row that is not blank, with the line on which it starts."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_TEXT))
-    source, line, delimiter = iter(lines), 1, dialect.delimiter
-    taken: list[str] = []
-    again: deque[str] = deque()
-
-    def feed() -> Iterator[str]:
-        while text := again.popleft() if again else next(source, ""):
-            taken.append(text)
-            yield text
-
-    def start() -> Iterator[list[str]]:
-        return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=dialect.padded)
-
-    reader = start()
-    while True:
+    dialect = csv.reader([], delimiter=delimiter[0], skipinitialspace=len(delimiter) > 1, strict=True).dialect
+    (source,), number = tee(lines, 1), 1
+    for line in source:
+        reader = csv.reader(chain([line], tee(source)[1]), dialect)  # reads ahead, and uses nothing up
         try:
-            cells = next(reader)
-            if delimiter == "\t" and _swallows_rows(cells, taken):
+            cells, more = next(reader), reader.line_num - 1
+            if more and delimiter == "\t" and _swallows_rows(cells, [line, *islice(tee(source)[1], more)]):
                 raise csv.Error
-        except StopIteration:
-            return
         except csv.Error as error:
             if delimiter not in ("\t", ONE_COLUMN):
                 raise VocabMoveError(
-                    f"{path}: the row at line {line} is not valid CSV ({error}). "
+                    f"{path}: the row at line {number} is not valid CSV ({error}). "
                     'Close its quotes, and write a quote inside a cell as "".'
                 ) from None
             # Such files are often written with no quoting at all, and then a quote is just a character.
-            again.extendleft(reversed(taken[1:]))
-            del taken[1:]
-            cells, reader = taken[0].removesuffix("\n").split(delimiter), start()
+            cells, more = line.removesuffix("\n").split(delimiter), 0
         if any(map(str.strip, cells)):
-            yield line, cells
-        line += len(taken)
-        taken.clear()
+            yield number, cells
+        number += 1 + len(list(islice(source, more)))
 
 
 def _swallows_rows(cells: list[str], lines: list[str]) -> bool:
     """Whether two stray quotes have made one cell of lines that are each a whole row."""
-    return len(lines) > 1 and "\t" in "".join(cells) and len({line.count("\t") for line in lines}) == 1
+    return "\t" in "".join(cells) and len({line.count("\t") for line in lines}) == 1

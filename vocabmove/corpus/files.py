@@ -3,9 +3,8 @@
 import codecs
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import cache, partial
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,8 @@ BLOCK_BYTES = 2**18
 MAX_TEXT = 2**27  # characters that are held at once: a line, a record, a paragraph or a whole JSON file
 
 
-class BinaryFileError(VocabMoveError):
-    """The file holds zero bytes, which text does not."""
+class NotTextError(VocabMoveError):
+    """The file is an archive, a document or binary. In a folder it is skipped, with a warning."""
 
 
 def require_encoding(encoding: str | None) -> None:
@@ -40,19 +39,14 @@ def suffixes(path: Path) -> tuple[str, str | None]:
     return (Path(path.stem) if compression else path).suffix.lower(), compression
 
 
-@cache
-def _opener() -> Callable[[str], Any]:
-    """fsspec.open, but for local files alone: that function would take some names for URLs or globs."""
-    import fsspec
-
-    return partial(fsspec.core.OpenFile, fsspec.filesystem("file"), compression="infer")
-
-
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Any]:
     """The decompressed file. Whatever goes wrong while it is read becomes an error that names it."""
+    from fsspec import core, filesystem
+
     try:
-        with _opener()(str(path.absolute())) as stream:
+        # fsspec.open would take some names for URLs or globs.
+        with core.OpenFile(filesystem("file"), str(path.absolute()), compression="infer") as stream:
             yield stream
     except (VocabMoveError, MemoryError):
         raise
@@ -70,7 +64,9 @@ def read_blocks(path: Path, encoding: str | None, start: int = 0, stop: int = 2*
     held: list[str] = []  # the line that the last block left unfinished
     with open_bytes(path) as stream:
         stream.seek(start)
-        chunks = iter(lambda: stream.read(min(BLOCK_BYTES, stop - stream.tell())), b"")
+        chunks: Iterator[bytes] = iter(lambda: stream.read(min(BLOCK_BYTES, stop - stream.tell())), b"")
+        if not codec.name.startswith("utf"):
+            chunks = _unless_utf8(chunks, path, codec.name)
         try:
             decoded, _ = webencodings.iter_decode(chunks, webencodings.Encoding(codec.name, codec), "strict")
             for text in map(newlines.decode, decoded):
@@ -122,13 +118,25 @@ def require_short(length: int, path: Path, what: str, advice: str = "Break it in
         raise VocabMoveError(f"{path}: {what} is longer than the limit of {MAX_TEXT:,} characters. {advice}")
 
 
+def _unless_utf8(chunks: Iterator[bytes], path: Path, encoding: str) -> Iterator[bytes]:
+    """Almost any bytes are valid in an old encoding, so a wrong one would garble UTF-8 with no error."""
+    for chunk in chunks:
+        with suppress(UnicodeDecodeError):
+            if not chunk.startswith(codecs.BOM_UTF8) and not codecs.utf_8_decode(chunk)[0].isascii():
+                raise VocabMoveError(f"{path} is UTF-8, not {encoding}. Read it without encoding=.")
+        yield chunk
+        if not chunk.isascii():
+            yield from chunks
+
+
 def _without_marks(lines: str) -> str:
     """Files that were joined end to end carry a byte-order mark at each seam."""
     return re.sub("(?m)^\ufeff+", "", lines) if "\ufeff" in lines else lines
 
 
-def _binary(path: Path, line: int) -> BinaryFileError:
-    return BinaryFileError(
+def _binary(path: Path, line: int) -> VocabMoveError:
+    error = VocabMoveError if suffixes(path)[0] in (".txt", ".md") else NotTextError
+    return error(
         f"{path} is a binary file, not text: it holds zero bytes (line {line}). If it is compressed, end its "
         "name in .gz, .bz2, .xz or .zst. If it is UTF-16 with no byte-order mark, pass "
         'encoding="utf-16-le" or "utf-16-be". If it is UTF-32, save it as UTF-8. Otherwise remove them.'

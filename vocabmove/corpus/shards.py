@@ -4,8 +4,8 @@ import math
 import os
 import re
 from bisect import bisect
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
@@ -19,12 +19,18 @@ _WINDOW = 2**20  # bytes in which a part's first line must begin
 _TEXT_START = re.compile(rb"\n(?=[!-~\xc3-\xe0\xe4-\xed\xf0]|\xe3[^\x80])")
 
 
+Part = Callable[[Callable[[str], None]], Iterator[str]]  # gives its texts, and calls back with any warning
+
+
 @dataclass(frozen=True)
 class Shard:
-    parts: Sequence[Iterable[str]]
+    """A worker's warnings would not reach the caller, so a shard keeps them, to be sent back."""
+
+    parts: Sequence[Part]
+    warnings: list[str] = field(default_factory=list)
 
     def __iter__(self) -> Iterator[str]:
-        return chain.from_iterable(self.parts)
+        return chain.from_iterable(part(self.warnings.append) for part in self.parts)
 
 
 def shard_sizes(size: int) -> list[float]:
@@ -54,9 +60,9 @@ def byte_ranges(path: Path, size: int, part_bytes: float) -> list[tuple[int, int
     return list(pairwise([*starts, size]))
 
 
-def in_shards(parts: Sequence[tuple[Iterable[str], float]], sizes: Sequence[float]) -> list[Iterable[str]]:
+def in_shards(parts: Sequence[tuple[Part, float]], sizes: Sequence[float]) -> list[Iterable[str]]:
     """Runs of the parts, which come with their sizes. Each part joins the run at its middle."""
-    runs: dict[int, list[Iterable[str]]] = {}
+    runs: dict[int, list[Part]] = {}
     stops, before = list(accumulate(sizes)), 0.0
     for part, size in parts:
         runs.setdefault(bisect(stops, before + size / 2), []).append(part)

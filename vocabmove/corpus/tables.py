@@ -2,7 +2,6 @@
 
 import json
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,24 +10,28 @@ from pathlib import Path
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.corpus.cells import Converted, Number, fold, listed
-from vocabmove.corpus.delimited import find_dialect, read_rows
-from vocabmove.corpus.files import join_blocks, open_bytes, read_blocks, read_lines, split_lines, suffixes
-from vocabmove.corpus.headers import SAMPLE_ROWS, Evidence, Row, Wanted, find_header, rows_as_records
+from vocabmove.corpus.cells import Number, fold
+from vocabmove.corpus.delimited import find_delimiter, read_rows
+from vocabmove.corpus.files import (
+    NotTextError,
+    join_blocks,
+    open_bytes,
+    read_blocks,
+    read_lines,
+    split_lines,
+    suffixes,
+)
+from vocabmove.corpus.headers import SAMPLE_ROWS, Wanted, rows_as_records
+from vocabmove.corpus.workbooks import read_sheet
 
 Records = Iterator[tuple[int, Any]]  # each with its line, or its number where the format has no lines
 
-BATCH_ROWS = 1024
 COMMENT = re.compile(r"#\s|```\w*\s*$")  # in a term list: a remark, or a fence that was pasted from Markdown
 _VAGUE_SUFFIXES = ("", ".txt", ".text", ".dat", ".data", ".log")  # tables are saved under these too
 _ARCHIVES = re.compile(r"\.(zip|tar|tgz|7z|rar)")
 _DOCUMENTS = re.compile(r"\.(pdf|docx?|rtf|od[tsp]|pptx?|xlsb?|epub|pages|numbers)")
 # NaN is an empty cell.
 _parse = json.JSONDecoder(parse_int=Number, parse_float=Number, parse_constant=lambda _: None).decode
-
-
-class DocumentError(VocabMoveError):
-    """The file may hold text, but in a form that is not read."""
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Table:
         return READERS[self.format](self)
 
     def place(self, number: int) -> str:
-        return f"{'line' if self.format in ('.csv', '.tsv', '.tab', '.jsonl', '.ndjson') else 'row'} {number}"
+        return f"{'line' if self.format in ('.csv', '.jsonl') else 'row'} {number}"
 
 
 def table_format(path: Path, encoding: str | None, wanted: Wanted, *, by_content: bool = True) -> str | None:
@@ -53,12 +56,12 @@ def table_format(path: Path, encoding: str | None, wanted: Wanted, *, by_content
         if path.stat().st_size < 200 and path.read_bytes().startswith(b"version https://git-lfs"):
             raise VocabMoveError(f"{path} is a Git LFS pointer, not the file itself. Run `git lfs pull`.")
     suffix, _ = suffixes(path)
-    if suffix in READERS:
-        return suffix
+    if suffix in FORMATS:
+        return FORMATS[suffix]
     if _ARCHIVES.fullmatch(suffix):
-        raise DocumentError(f"{path} is an archive. Unpack it, and read its files.")
+        raise NotTextError(f"{path} is an archive. Unpack it, and read its files.")
     if _DOCUMENTS.fullmatch(suffix):
-        raise DocumentError(f"{path} is a PDF or an Office file. Save it as text, CSV or .xlsx.")
+        raise NotTextError(f"{path} is a PDF or an Office file. Save it as text, CSV or .xlsx.")
     start = next(read_blocks(path, encoding), "")
     if not by_content or (suffix not in _VAGUE_SUFFIXES and not wanted.terms):
         return None
@@ -69,7 +72,7 @@ def table_format(path: Path, encoding: str | None, wanted: Wanted, *, by_content
             return ".jsonl"
         if _is_json(start, or_its_start=True):
             return ".json"
-    return ".csv" if find_dialect(head, wanted, may_be_plain=True) else None
+    return ".csv" if find_delimiter(head, wanted, may_be_prose=True) else None
 
 
 def _without_comments(lines: Iterator[str], wanted: Wanted) -> Iterator[str]:
@@ -79,49 +82,6 @@ def _without_comments(lines: Iterator[str], wanted: Wanted) -> Iterator[str]:
 def _read_csv(table: Table) -> Records:
     lines = _without_comments(read_lines(table.path, table.encoding), table.wanted)
     return rows_as_records(read_rows(lines, table.path, table.wanted), table.path, table.wanted)
-
-
-def _read_workbook(table: Table) -> Records:
-    """The only sheet that holds anything, or else the only one that names the column."""
-    import openpyxl
-
-    with open_bytes(table.path) as stream:
-        with warnings.catch_warnings(action="ignore"):  # of styles and extensions that it would not save
-            book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        samples = {
-            sheet: rows for sheet in visible if (rows := list(islice(_sheet_rows(sheet), SAMPLE_ROWS)))
-        }
-        named = Evidence.ASKED_NAME if table.wanted.names else Evidence.USUAL_NAME
-        sheets = [sheet for sheet, rows in samples.items() if find_header(rows, table.wanted)[1] >= named]
-        if len(sheets := sheets or list(samples)) > 1:
-            raise VocabMoveError(
-                f"{table.path} has the sheets {listed([sheet.title for sheet in sheets])}. Save the one that "
-                "you mean as a file of its own, or name a column= that only it has."
-            )
-        for sheet in sheets:
-            width = max(len(cells) for _, cells in samples[sheet])
-            padded = ((line, (cells + [""] * width)[:width]) for line, cells in _sheet_rows(sheet))
-            yield from rows_as_records(padded, table.path, table.wanted)
-
-
-def _sheet_rows(sheet: Any) -> Iterator[Row]:
-    sheet.reset_dimensions()  # some programs store a wrong size, which would cut the sheet short
-    rows = ((line, list(map(_typed_text, row))) for line, row in enumerate(sheet.iter_rows(), 1))
-    return (row for row in rows if any(map(str.strip, row[1])))
-
-
-def _typed_text(cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
-
-    value = cell.value
-    if value is None or isinstance(value, bool):
-        return "" if value is None else str(value).upper()
-    if isinstance(value, str) and cell.data_type != "e":
-        return re.sub(r"\r\n?", "\n", unescape(value))
-    # Excel keeps 15 digits, and writes a number in full only if it is neither huge nor tiny.
-    is_plain = cell.data_type == "n" and cell.number_format in ("General", "@", "0" * (value == int(value)))
-    return f"{value:.15g}" if is_plain and "e" not in f"{value:.15g}" else Converted(value)
 
 
 def _read_json(table: Table) -> Records:
@@ -169,20 +129,18 @@ def _unwrap(document: Any, asked: tuple[str, ...]) -> list[Any]:
         return [
             dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in lists["data"]
         ]
-    strings = {fold(name): len(value) for name, value in document.items() if isinstance(value, str)}
-    if "text" in strings or 0 < sum(len(str(value[:SAMPLE_ROWS])) for value in lists.values()) < sum(
-        strings.values()
-    ):
-        return [document]  # one record, whose lists are its tags or the like
-    tables = [name for name, value in lists.items() if value and isinstance(value[0], dict)]
-    if len(tables) == 1:
-        return [document] if tables[0] in (name.partition(".")[0] for name in asked) else lists[tables[0]]
-    if len(set(map(len, lists.values()))) == 1:
-        return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
     if values and all(isinstance(value, dict) for value in values):
         if all(map(str.isdigit, values[0])):
             return [{name: cells.get(key) for name, cells in document.items()} for key in values[0]]
         return values
+    # One list of records in a wrapper, unless the wrapper holds more text than they do.
+    tables = [name for name, value in lists.items() if value and isinstance(value[0], dict)]
+    if len(tables) == 1 and tables[0] not in (name.partition(".")[0] for name in asked):
+        records, beside = lists[tables[0]], sum(len(value) for value in values if isinstance(value, str))
+        if "text" not in map(fold, document) and len(str(records[:SAMPLE_ROWS])) > beside:
+            return records
+    elif len(lists) == len(values) and len(set(map(len, values))) == 1:
+        return [dict(zip(lists, row, strict=True)) for row in zip(*values, strict=True)]
     return values if all(map(str.isdigit, document)) else [document]
 
 
@@ -192,9 +150,9 @@ def _read_parquet(table: Table) -> Records:
     with open_bytes(table.path) as stream:
         # Without these two options, whole row groups are read ahead and memory follows the file.
         file = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-        yield from enumerate(islice(_batch_rows(file.iter_batches(SAMPLE_ROWS), table), SAMPLE_ROWS), 1)
-        rows = _batch_rows(file.iter_batches(BATCH_ROWS, columns=table.needed), table)
-        yield from islice(enumerate(rows, 1), SAMPLE_ROWS, None)
+        yield from islice(_batch_rows(file.iter_batches(SAMPLE_ROWS), table), SAMPLE_ROWS)
+        batches = file.iter_batches(5 * SAMPLE_ROWS, columns=_needed(file.schema_arrow.names, table))
+        yield from islice(_batch_rows(batches, table), SAMPLE_ROWS, None)
 
 
 def _read_arrow(table: Table) -> Records:
@@ -208,19 +166,29 @@ def _read_arrow(table: Table) -> Records:
         except pyarrow.ArrowInvalid:
             stream.seek(0)
             batches = pyarrow.ipc.open_stream(stream)
-        yield from enumerate(_batch_rows(batches, table), 1)
+        yield from _batch_rows(batches, table)
 
 
-def _batch_rows(batches: Any, table: Table) -> Iterator[Any]:
-    for batch in batches:
-        for start in range(0, len(batch), SAMPLE_ROWS):
-            yield from batch.select(table.needed or batch.schema.names).slice(start, SAMPLE_ROWS).to_pylist()
+def _batch_rows(batches: Any, table: Table) -> Records:
+    parts = (batch.slice(at, SAMPLE_ROWS) for batch in batches for at in range(0, len(batch), SAMPLE_ROWS))
+    rows = (part.select(_needed(part.schema.names, table)).to_pylist() for part in parts)
+    return enumerate(chain.from_iterable(rows), 1)
+
+
+def _needed(names: list[str], table: Table) -> list[str]:
+    return [
+        name for name in names if any(f"{each}.".startswith(f"{name}.") for each in table.needed or names)
+    ]
 
 
 READERS: dict[str, Callable[[Table], Records]] = {
-    **dict.fromkeys([".csv", ".tsv", ".tab"], _read_csv),
-    **dict.fromkeys([".xlsx", ".xlsm"], _read_workbook),
-    **dict.fromkeys([".json", ".jsonl", ".ndjson"], _read_json),
-    **dict.fromkeys([".parquet", ".pq"], _read_parquet),
-    **dict.fromkeys([".arrow", ".feather"], _read_arrow),
+    ".csv": _read_csv,
+    ".xlsx": lambda table: rows_as_records(read_sheet(table.path, table.wanted), table.path, table.wanted),
+    ".json": _read_json,
+    ".jsonl": _read_json,
+    ".parquet": _read_parquet,
+    ".arrow": _read_arrow,
 }
+FORMATS = {suffix: suffix for suffix in READERS}  # by suffix
+FORMATS |= {".tsv": ".csv", ".tab": ".csv", ".xlsm": ".xlsx", ".ndjson": ".jsonl"}
+FORMATS |= {".pq": ".parquet", ".feather": ".arrow"}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove._support.texts import find_surrogate
-from vocabmove.corpus.cells import TERM_NAMES, are_numbers, fold, listed
+from vocabmove.corpus.cells import TERM_NAMES, are_numbers, listed
 from vocabmove.corpus.columns import Column, ColumnReader
 from vocabmove.corpus.files import join_blocks, read_blocks, require_encoding
 from vocabmove.corpus.headers import Wanted
@@ -20,7 +20,6 @@ Terms = Iterable[str] | str | os.PathLike[str]
 # What pasting from a page leaves behind, unseen: no-break spaces and soft hyphens, and marks at the ends.
 _PASTED = str.maketrans({"\xa0": " ", "\u202f": " ", "\n": " ", "\xad": None})
 _ENDS = re.compile(r"^[\s\u200b\u200e\u200f\u2060\ufeff]+|[\s\u200b\u200e\u200f\u2060\ufeff]+$")
-_DELIMITER = re.compile(r'(?<!\d),|,(?!\d)|[;|\t"]')  # any but a comma between digits, as in 2,4-D
 
 
 def read_terms(
@@ -70,65 +69,58 @@ def without_line_ends(given: Iterable[str]) -> list[str]:
 
 def _read_file(path: Path, wanted: Wanted, encoding: str | None) -> list[str]:
     format = table_format(path, encoding, wanted)
-    if format not in (None, ".csv", ".tsv", ".tab"):
-        terms = _read_table(Table(path, str(format), encoding, wanted))
-        # JSON and Parquet are written by programs, so their spaces are meant.
-        return _tidy(terms) if format in (".xlsx", ".xlsm") else terms
-    text = join_blocks(read_blocks(path, encoding), path, "Is it a list of terms?")
-    lines = _tidy(line for line in text.split("\n") if not COMMENT.match(line))
-    if not lines:
-        return []
-    if len(lines) == 1 and not wanted.names and re.search(r"(?<!\d)[,;].|[,;]\D", lines[0]):
+    if format in (None, ".csv"):
+        text = join_blocks(read_blocks(path, encoding), path, "Is it a list of terms?")
+        if not (lines := _tidy(line for line in text.split("\n") if not COMMENT.match(line))):
+            return []
+        if not wanted.names:
+            _refuse_unclear_commas(lines, path, is_table=bool(format))
+        if not format and not any("\t" in line for line in lines):
+            return _below_heading(lines, path, wanted)
+    table = Table(path, format or ".csv", encoding, wanted)
+    reader = ColumnReader(table, lambda columns: _guess_term_column(columns, path))
+    terms = list(
+        reader.texts(lambda doubt: warnings.warn(f"{path}: {doubt}", VocabMoveWarning, stacklevel=2))
+    )
+    # JSON and Parquet are written by programs, so their spaces are meant.
+    return _tidy(terms) if table.format in (".csv", ".xlsx") else terms
+
+
+def _refuse_unclear_commas(lines: list[str], path: Path, *, is_table: bool) -> None:
+    if len(lines) == 1 and re.search(r"(?<!\d)[,;].|[,;]\D", lines[0]):
         raise VocabMoveError(
             f"{path} has one line, which looks like several terms or a header. Give a term a line."
         )
-    if format and "," in lines[0] and not any(map(_DELIMITER.search, lines)):
-        if ".csv" in path.name.lower() and not wanted.names:
-            raise VocabMoveError(
-                f"{path}: the comma in {lines[0]!r:.60} may be part of a term, or may end a column. Put the "
-                "terms in quotes or in a .txt file, or give their column's number, as in column=2."
-            )
-        format = format if wanted.names else None
-    if format or any("\t" in line for line in lines):
-        return _tidy(_read_table(Table(path, ".csv", encoding, wanted)))
-    return _below_heading(lines, path, wanted)
+    if is_table and re.fullmatch(r'[^,;|\t"]*(\d,\d[^,;|\t"]*)+', lines[0][:200]):  # as in 2,4-D
+        raise VocabMoveError(
+            f"{path}: the comma in {lines[0]!r:.60} may be part of a term, or may end a column. Put the "
+            "terms in quotes or in a .txt file, or give their column's number, as in column=2."
+        )
 
 
 def _below_heading(lines: list[str], path: Path, wanted: Wanted) -> list[str]:
-    """In a text file every line is a term, unless `column=` names the heading."""
+    """In a text file every line is a term, unless `column=` names a heading."""
     if wanted.names in ((), ("1",)):
-        heading = next((line for line in lines[:2] if wanted.is_usual(line) and "term" in fold(line)), None)
-        if heading and not wanted.names:
-            raise VocabMoveError(
-                f"{path} starts with {heading!r}, which may be a heading or a term. If it is a heading, "
-                f"remove it or pass column={heading!r}. If it is a term, move it down or pass column=1."
-            )
         return lines
     for at, line in enumerate(lines):
-        if wanted.is_asked(line):
+        if wanted.is_asked_in([line]):
             return lines[at + 1 :]
     raise VocabMoveError(f"{path} has no column {listed(wanted.names)}. It is read as a term a line.")
 
 
-def _read_table(table: Table) -> list[str]:
-    reader = ColumnReader(table, lambda columns: _guess_term_column(columns, table))
-    terms = list(reader)
-    if terms and reader.skipped:
-        warnings.warn(f"{table.path}: {reader.describe_skipped()}", VocabMoveWarning, stacklevel=2)
-    return terms
-
-
-def _guess_term_column(columns: list[Column], table: Table) -> list[Column]:
+def _guess_term_column(columns: list[Column], path: Path) -> list[Column]:
     """The column under a heading such as `term`, or else the only one that holds more than numbers."""
-    tiers = [[column for column in columns if names.fullmatch(column.key)] for names in TERM_NAMES]
-    worded = [column for column in columns if column.values and not are_numbers(column.values)]
-    found = next(filter(None, tiers), None) or worded or columns
-    if len(columns) > 1 and found[0] not in worded and found[0].values:  # such as a mapping of tokens to ids
-        found = columns
+    worded = [c for c in columns if not are_numbers(c.values)]
+    found = (
+        [c for c in worded if c.key in ("term", "terms")]
+        or [c for c in worded if TERM_NAMES.fullmatch(c.key)]
+        or [c for c in worded if c.values and not any(TERM_NAMES.fullmatch(c.key) for c in columns)]
+        or columns
+    )
     if len(found) > 1:
         raise VocabMoveError(
-            f"{table.path} has {len(found)} columns that may hold the terms: "
-            f"{listed([column.name for column in found])}. Say which with column=, or head it `term`."
+            f"{path} has {len(found)} columns that may hold the terms: "
+            f"{listed([c.name for c in found])}. Say which with column=, or head it `term`."
         )
     return found
 
