@@ -8,6 +8,8 @@ from sample_texts import CODE, FOUR_WORDS, SCRIPTS, train_sentencepiece
 from tokenizers import AddedToken, Tokenizer, models, normalizers
 
 import vocabmove as vm
+from vocabmove.tokenizer.backend import Backend
+from vocabmove.trainers.rules import rules_of
 
 TEXTS = [*CODE[:300], *SCRIPTS[:4] * 3, *["in 1984 it cost 250 coins"] * 9]
 HINDI = [" किताबें पानी दुनिया"] * 50
@@ -175,3 +177,16 @@ def test_a_word_keeps_the_last_space_of_a_run_and_every_digit_keeps_its_row():
 def test_bad_controls_are_named(options, message):
     with pytest.raises(vm.VocabMoveError, match=message):
         vm.fit(FOUR_WORDS, **options)
+
+
+def test_terms_do_not_change_the_rules_that_the_tokens_show():
+    old = vm.fit(TEXTS, byte_fallback=True, split_digits=True)
+    new = vm.extend(old, tokens=["1984", "heart attack"])
+    before, after = (rules_of(Backend(each.backend.spec, {})) for each in (old, new))
+    assert before.split_digits and after == before
+
+
+def test_terms_are_not_taken_for_a_pruners_gaps():
+    old = vm.min_token(vm.fit(TEXTS, scheme="byte-bpe", size=300))
+    with warnings.catch_warnings(action="error"):
+        assert len(vm.fit(TEXTS, like=vm.extend(old, tokens=["tamoxifen", "HER2"]), size=300)) == 300

@@ -17,6 +17,7 @@ from vocabmove._support.scripts import INHERITED, script_of
 from vocabmove.core.pieces import FALLBACK_NAMES, Markers
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.spec import RESERVED, listed_symbols, markers_of, tokens_of, unknown_of
+from vocabmove.tokenizer.terms import stored_terms
 from vocabmove.trainers.bpe import Join
 from vocabmove.trainers.word_counts import WordCounts
 
@@ -141,7 +142,7 @@ def warn_of_cut_marks(counts: WordCounts, markers: Markers, *, stacklevel: int =
 def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
-    given.update(FALLBACK_NAMES if markers.byte_fallback else ())
+    given.update(stored_terms(spec), FALLBACK_NAMES if markers.byte_fallback else ())
     tokens = [token for token in tokens_of(spec) if token not in given]
     learned = [
         token for token in tokens if len(token) > 1 and not (token[0] in "<[" and RESERVED.fullmatch(token))

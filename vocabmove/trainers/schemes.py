@@ -13,6 +13,7 @@ from vocabmove._support.memory import collector_paused
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.pipelines import BLANKS
 from vocabmove.tokenizer.spec import Pair, Spec, markers_of, scheme_of, tokens_of
+from vocabmove.tokenizer.terms import stored_terms
 from vocabmove.trainers.bpe import Merge, learn_merges
 from vocabmove.trainers.pruning import PRUNERS
 from vocabmove.trainers.rules import with_rules
@@ -178,7 +179,7 @@ def _recorded_pruner(like: Backend, has_size: bool) -> tuple[str | None, dict[st
 def _has_gaps(backend: Backend) -> bool:
     """Whether many tokens are not two others joined, as all of BPE's are."""
     tokens = set(tokens_of(backend.spec)) - {added["content"] for added in backend.added_tokens}
-    learned = [token for token in tokens if len(token) > 1]
+    learned = [token for token in tokens.difference(stored_terms(backend.spec)) if len(token) > 1]
     joined = sum(any(t[:cut] in tokens and t[cut:] in tokens for cut in range(1, len(t))) for t in learned)
     return joined < 0.99 * len(learned)
 
