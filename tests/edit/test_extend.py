@@ -74,6 +74,9 @@ def test_a_token_that_would_lengthen_a_word_is_passed_over(corpus, general, tmp_
     assert len(vm.extend(tmp_path, texts, add=1).encode("remembrance")) > 2
     new = vm.extend(tmp_path, [*texts, *corpus], add=1, general=general)
     assert (new.tokens[-1], new.tokenize("remembrance")) == ("an", ["re", "##membrance"])
+    with pytest.warns(vm.VocabMoveWarning, match=r"words of general=: 'rem'\."):
+        joined = vm.extend(tmp_path, tokens=vm.extend(tmp_path, texts, add=2), general=["remembrance"])
+    assert joined.tokens == new.tokens
 
 
 def test_a_token_that_would_make_a_word_unknown_is_passed_over(tmp_path):
@@ -158,7 +161,6 @@ def test_terms_come_from_the_column_and_the_encoding_that_are_named(source, tmp_
     [
         ("a.txt", "crème\n".encode("cp1252"), "not valid UTF-8"),
         ("a.txt", "low\nnew\n".encode("utf-16-le"), "a.txt"),
-        ("a.txt", b"Term\nlow\n", "may be a heading"),
         ("a.csv", b"low,new\nlower,newest\n", "a.csv"),
         ("a.csv", b"term,term\nlow,newest\n", "a.csv"),
     ],

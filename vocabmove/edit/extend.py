@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus.term_lists import Terms, read_terms
-from vocabmove.edit.learned_tokens import default_min_frequency, learn_tokens
+from vocabmove.edit.learned_tokens import default_min_frequency, learn_tokens, lengthening
 from vocabmove.edit.messages import naming, warn_all
 from vocabmove.edit.prompts import ids_in, prompts_of
 from vocabmove.edit.special_tokens import (
@@ -62,7 +62,7 @@ def extend(
             over 100,000 words, and otherwise 2.
         max_token_length: The most characters in a learned token.
         tokens: Terms, each to be one token wherever it stands as a whole word: a list, or a file's path.
-            Or another vocabulary, whose missing tokens are added.
+            A symbol or a line break can be a term. Or another vocabulary, whose missing tokens are added.
         column: Where `tokens` is a table, its column of terms: a heading or, with no header, a number from 1.
         encoding: The encoding of the `tokens` file, such as "cp1252". By default UTF-8.
         special: New special tokens: a list, or a mapping from each to the old tokens or words whose
@@ -70,7 +70,7 @@ def extend(
         roles: The special token for a role, such as {"eos": "<|end_of_turn|>"}. It is added if need be.
         rename: A new name for each reserved slot, such as {"[unused1]": "[DRUG]"}. It keeps its id and
             its embedding.
-        general: Texts of other kinds that the model must still read. No token is learned that would make one
+        general: Texts of other kinds that the model must still read. No subword is added that would make one
             of their words take more tokens, as can happen in WordPiece and Unigram.
         executor: Counts words in parallel, as in `fit`.
 
@@ -78,7 +78,7 @@ def extend(
     >>> vm.extend(vm.fit(words, merges=3), words, add=2).tokens[-2:]
     ('ew', 'ewest</w>')
     >>> vm.extend(vm.fit(words, scheme="byte-bpe"), tokens=["PD-L1"]).tokenize("low PD-L1")
-    ['low', ' PD-L1']
+    ['low', 'ĠPD-L1']
     """
     if (texts is None) != (add is None):
         raise VocabMoveError(
@@ -102,10 +102,12 @@ def extend(
 
     messages = _already_there(old, terms, specials)
     new = rename_slots(old, {} if rename is None else rename)
-    prompts, spared = prompts_of(new) if add or terms or other is not None else [], []
+    prompts = prompts_of(new) if add or terms or other is not None else []
+    general_words = {} if general is None else count_for(old.backend, general, executor).as_dict()
     if other is not None:
-        both_sets, terms, its_specials, bridges, refused = union(new, other)
-        new, spared = _union_sparing(new, both_sets, prompts)
+        joined, terms, its_specials, bridges, refused = union(new, other)
+        new, harmful = _without_harmful(new, joined, prompts, general_words)
+        messages += naming("Not added, since they would recut prompts, or words of general=", harmful)
         specials += its_specials
         bridges = [token for token in bridges if token in new.ids]
         messages += naming("Also added, since merges can reach the other's tokens only through them", bridges)
@@ -124,7 +126,7 @@ def extend(
             min_frequency=least,
             rules=rules,
             prompt_words=count_words(prompts, new.backend.counting_spec()).as_dict() if prompts else (),
-            general_words=() if general is None else count_for(old.backend, general, executor).as_dict(),
+            general_words=general_words,
         )
         if len(new) < before + add:
             ways = ["more text", *["a lower min_frequency="] * (least > 2)]
@@ -135,8 +137,7 @@ def extend(
             )
     if terms:
         new, left_out = _with_terms(new, terms, prompts)
-        spared += left_out
-    messages += naming("Not added, since they would recut the model's chat template or prompts", spared)
+        messages += naming("Not added, since they would recut the model's chat template or prompts", left_out)
     new = add_specials(new, [*specials, *roles.values()])
     new = give_roles(record_seeds(new, special if isinstance(special, Mapping) else {}, old), roles, old)
     warn_all(messages, stacklevel=2)
@@ -166,7 +167,9 @@ def _require_learnable(old: Vocabulary, add: int, min_frequency: int | None) -> 
 def _already_there(old: Vocabulary, terms: Sequence[str], specials: Sequence[str]) -> list[str]:
     forms = missing_forms(old.backend, terms)
     whole = [term.text for term in forms if not (term.spaced or term.bare)]
-    half = [term.text for term in forms if old.markers.space and term.spaced != term.bare]
+    half = [
+        term.text for term in forms if old.markers.space and term.spaced != term.bare and term.text.strip()
+    ]
     return [
         *naming("Already one token, so not added again", [*whole, *filter(old.ids.__contains__, specials)]),
         *naming(
@@ -175,14 +178,19 @@ def _already_there(old: Vocabulary, terms: Sequence[str], specials: Sequence[str
     ]
 
 
-def _union_sparing(old: Vocabulary, new: Vocabulary, prompts: Sequence[str]) -> tuple[Vocabulary, list[str]]:
-    """A union without the other vocabulary's tokens that would recut the prompts, and those tokens."""
+def _without_harmful(
+    old: Vocabulary, new: Vocabulary, prompts: Sequence[str], general_words: Collection[str]
+) -> tuple[Vocabulary, list[str]]:
+    """A union without the tokens that would recut the prompts or lengthen these words, and those tokens."""
     left_out: list[str] = []
-    while prompts and (used := {id for id in ids_in(new, prompts) if id >= len(old)}):
-        gone = [new.tokens[id] for id in sorted(used | built_from(used, halves_of(new))) if id >= len(old)]
+    while True:
+        found = {id for id in ids_in(new, prompts) if id >= len(old)}
+        found.update(new.ids[token] for token in lengthening(old, new, general_words))
+        if not found:
+            return new, left_out
+        gone = [new.tokens[id] for id in sorted(found | built_from(found, halves_of(new))) if id >= len(old)]
         fewer = without_tokens(new.backend, gone)
         new, left_out = Vocabulary(fewer.spec, fewer.settings), left_out + gone
-    return new, left_out
 
 
 def _with_terms(

@@ -77,6 +77,11 @@ def learn_tokens(
         banned |= harmful
 
 
+def lengthening(old: Vocabulary, new: Vocabulary, words: Collection[str]) -> set[str]:
+    """New tokens that make these words take more tokens than they did: the first such in each word."""
+    return _harmful(old, new, _segment(old, words), {})
+
+
 def _with_merges(old: Vocabulary, merges: Sequence[Merge]) -> Vocabulary:
     """A Unigram token scores only just above its pieces, so that it replaces them and leaves other cuts."""
     tokens = list(dict.fromkeys(merge.token for merge in merges))
