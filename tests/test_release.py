@@ -1,5 +1,6 @@
 """What a release saved still opens, and results have the attributes and columns that the manual names."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ import vocabmove as vm
 from vocabmove import batches, models
 
 SAVED = Path(__file__).parent / "saved"
+FENCED = SAVED / "fenced-v1"
 FLAWS = {"false_marker", "reaches_unknown", "only_unknown", "no_rows", "other_position", "lost_bytes"}
 ROUTES = {"special", "copied", "reread", "nothing"}
 
@@ -82,6 +84,29 @@ def test_a_released_vocabulary_with_terms_gives_the_same_ids(tmp_path):
     for reader in (vocabulary, vm.load(tmp_path), longer):
         for text, ids in saved["ids"].items():
             assert reader.encode(text) == ids and reader.decode(ids) == text
+
+
+@pytest.mark.parametrize("family", read_json(FENCED / "ids.json"))
+def test_a_vocabulary_saved_with_fences_opens_with_its_ids_and_can_be_edited(family, tmp_path):
+    saved, opened = read_json(FENCED / "ids.json")[family], vm.load(FENCED / family)
+    texts = list(saved["ids"])
+    assert len(set(opened.tokens)) == len(opened) == saved["size"]
+    opened.save(tmp_path)
+    assert not re.search("[\ufdd3-\ufdd5]|#terms", (tmp_path / "tokenizer.json").read_text("utf-8"))
+    longer = vm.extend(opened, tokens=["tamoxifen"])
+    for reader in (opened, vm.load(tmp_path), longer):
+        assert dict(zip(texts, reader.encode_batch(texts), strict=True)) == saved["ids"]
+    assert len(longer.encode("tamoxifen")) == 1 and "<|é|>" in opened.decode(saved["ids"][texts[-1]])
+    trimmed = vm.trim(opened, texts)
+    sources = vm.move(opened, trimmed).sources
+    for text, ids in saved["ids"].items():
+        assert [source for id in trimmed.encode(text) for source in sources[id]] == ids
+
+
+def test_a_move_saved_with_fences_opens_whole():
+    move, saved = vm.load_move(FENCED / "move.json"), read_json(FENCED / "move.json")
+    assert move.old == vm.load(FENCED / "unigram") and list(map(list, move.sources)) == saved["sources"]
+    assert move.new == vm.extend(move.old, tokens=["tamoxifen"])
 
 
 @pytest.mark.models
