@@ -1,4 +1,5 @@
 import functools
+import itertools
 import re
 
 import pytest
@@ -48,7 +49,7 @@ def test_each_term_is_one_token_that_decodes_to_itself(name, text):
 
 @pytest.mark.parametrize("name", FAMILIES)
 @given(texts_of(NEAR_MISSES) | st.text(st.characters(exclude_categories=["Cs", "Cn"])))
-@example('cardio_x, "cardio2\n\n2cardio x_cardio (cardio2 Zürich2')
+@example('cardio_x, "cardio2\n\n2cardio x_cardio (cardio2 Zürich2 cardio\u0301')
 def test_no_other_text_is_cut_differently(name, text):
     old, new = pair(name)
     ids = new.encode(text)
@@ -183,6 +184,7 @@ def test_terms_are_told_apart_whatever_their_storage(name):
 
 
 @given(st.sets(st.text("ab (?:|)\\\n.", min_size=1, max_size=4), min_size=1))
+@example({"".join(letters) for letters in itertools.product("ab-]^&\\[~(é ", repeat=3)})
 def test_a_trie_matches_its_texts_and_can_be_read_back(texts):
     regex = trie.trie_of(texts)
     assert all(re.fullmatch(regex, text) for text in texts)
@@ -280,3 +282,10 @@ def test_a_dropped_term_is_in_no_saved_file(name, tmp_path):
         assert (saved.new, saved.sources, len(saved.old)) == (new, move.sources, len(old))
         assert starts_from(saved, old) and not starts_from(saved, source)
         assert len(new.encode("HER2")) == len(saved.old.encode("HER2")) == 1
+
+
+@pytest.mark.parametrize("name", ["gpt2", "llama3", "smollm"])
+def test_a_phrase_that_touches_a_digit_keeps_its_ids(name):
+    old = pair(name)[0]
+    text = "heart attack2, 2heart attack, the heart attack_"
+    assert vm.extend(old, tokens=["heart attack"]).encode(text) == old.encode(text)

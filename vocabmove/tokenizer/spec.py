@@ -17,7 +17,8 @@ MIN_TOKEN_SCORE = -1.0  # with one negative score for all, Unigram's best path i
 RESERVED = re.compile(r"<unused\d+>|\[unused\d+\]|<\|(?:unused|reserved_special_token)_\d+\|>")
 DROPPED = re.compile(r"<\|dropped_\d+\|>")  # holds the id of a token whose spelling is gone
 # How the regexes of `term_steps.py` begin, and what comes before the source's own regex in one that has it.
-TERM_GROUP, GUARD_END = "(?<term", r"\z)|"
+# With `\z` there, tokenizers 1.0 would compile the terms to an automaton, which has a size limit.
+TERM_GROUP, GUARD_END = "(?<term", r"(?![\s\S]))|"
 _STEP_LISTS = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",

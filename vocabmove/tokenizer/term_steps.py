@@ -26,7 +26,7 @@ from vocabmove.tokenizer.spec import (
     steps,
     with_steps,
 )
-from vocabmove.tokenizer.trie import escape, texts_of, trie_of
+from vocabmove.tokenizer.trie import any_character, escape, texts_of, trie_of
 
 _FINDS = f"{TERM_GROUP}s>"
 _FINDS_AND_WAKES = f"{TERM_GROUP}s_by_ignore_merges>"  # the source did not have that option on
@@ -41,11 +41,11 @@ _JOINERS = "\u200c\u200d"
 _LETTER = rf"[\p{{L}}\p{{M}}\p{{N}}\p{{Pc}}{_JOINERS}&&[^{_UNSPACED}]]"
 _STARTS = rf"(?:(?<!{_LETTER})|(?=[{_UNSPACED}]))"
 _ENDS = rf"(?:(?!{_LETTER})|(?<=[{_UNSPACED}]))(?!\p{{M}})"
-# Ends a run of letters under any published regex. It is repeated often, and a Unicode class is large.
-_ENDS_IN_ASCII = r"(?![^\t-\r -@\[-`{-~])"
 # GPT-2's regex gives the last of several line breaks a token of its own, but only if a word follows.
 _LAST_BREAK = r"(?:[^\S ](?=\S))?"
 _AFTER_NO_LONE_SIGN = r"(?:(?<![^\p{N}\r\n])|(?<=[^\t-\r\p{L}\p{M}\p{N}][^\s\p{L}\p{M}\p{N}]))"
+_AFTER_NO_LETTER = r"(?<![\p{L}\p{M} '])"
+_NO_LETTER = r"[\p{M}\p{N}\p{Pc}]"  # but part of a word
 _NOTHING = r"[^\s\S]"
 _ONE_CHARACTER_EACH = re.compile(r"(?:(?:\[(?:\\.|[^\]\\])+\]\+?|\\s\+|\\?.)(?:\||\Z))+", re.DOTALL)
 _PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False}
@@ -85,11 +85,7 @@ def with_term_steps(
     lead = _LAST_BREAK if space and any(step.get("use_regex") for step in listed) else ""
     regex = f"{_FINDS_AND_WAKES if wakes else _FINDS}{lead}(?:{_any_form(forms, space)}))"
     if near_misses:
-        words_of = pipeline(spec).split
-        # Llama 3's regex puts one sign before a word into it, and GPT-4o's the `'s` after it.
-        starts = _AFTER_NO_LONE_SIGN if len(words_of("a(a")) == 2 else r"(?<![\p{L}\p{M} '])"
-        ends = _ENDS_IN_ASCII + "(?!')" * (len(words_of("a's")) == 1)
-        regex += f"{_NEAR_MISSES}{lead}(?:(?= )|{starts}){_first_halves(near_misses, ends)})"
+        regex += f"{_NEAR_MISSES}{_any_near_miss(spec, near_misses, lead)})"
 
     before, after = _round_the_prefix_space(listed)
     if before and before[-1]["type"] == "Metaspace" and (phrases := [f for f in forms if space in f[1:]]):
@@ -105,7 +101,7 @@ def with_term_steps(
     after = [new for step in after for new in _sparing(step, forms, needs_split=bool(unreached))]
     if unreached:
         at = next((at for at, step in enumerate(after) if step["type"] == "ByteLevel"), len(after))
-        halves = _first_halves(unreached, r"\z")
+        halves = _first_halves(unreached, r"(?![\s\S])")
         after.insert(at, split(rf"{_CUTS_UNREACHED}\A{halves})", "Isolated"))
     spec = spec | {"model": model | {"ignore_merges": True}} if wakes else spec
     listed = [*before, split(regex, "Isolated"), *after]
@@ -185,12 +181,35 @@ def _any_form(forms: Collection[str], space: str) -> str:
     return "|".join(branches)
 
 
+def _any_near_miss(spec: Spec, halves: Collection[Pair], lead: str) -> str:
+    """The first half of a form that the source's steps would make a word of, though it is not a whole one."""
+    words_of = pipeline(spec).split
+    # Llama 3's regex puts one sign before a word into it, and GPT-4o's the marks and the `'s` after it.
+    after_lone_sign = len(words_of("a(a")) == 2
+    starts = f"{lead}(?:(?= )|{_AFTER_NO_LONE_SIGN if after_lone_sign else _AFTER_NO_LETTER})"
+    ends = r"(?![\p{L}\p{M}'])" if len(words_of("a's")) == 1 else r"(?!\p{L})"
+    if len(words_of("a\u0301")) == 1:
+        ends += r"(?!\p{M})"
+    branches = []
+    if words := [pair for pair in halves if "".join(pair).lstrip().isalpha()]:
+        touched = rf"(?:(?<={_NO_LETTER})|(?= ?\p{{L}}+{_NO_LETTER}))"  # spares most words the search
+        branches.append(touched + _first_halves(words, ends))
+    splitters = [step for step in steps(spec, "pre_tokenizer") if step.get("use_regex") is not False]
+    phrases = [first + second for first, second in set(halves).difference(words) if first.lstrip().isalpha()]
+    if phrases and len(splitters) > 1:  # one step could cut off the digit, and the next spare the rest
+        branches.append(rf"(?={trie_of(phrases)}{ends}) ?\p{{L}}+")
+    return f"{starts}(?:{'|'.join(branches) or _NOTHING})"
+
+
 def _first_halves(pairs: Iterable[Pair], end: str) -> str:
     """A regex for each pair's first half, where its second half and then `end` follow."""
-    seconds = defaultdict(list)
+    by_length = defaultdict(list)
     for first, second in pairs:
-        seconds[first].append(second)
-    return trie_of(seconds, {first: f"(?={trie_of(rest)}{end})" for first, rest in seconds.items()})
+        by_length[len(first)].append(first + second)
+    branches = (
+        rf"(?={trie_of(texts)}{end})[\s\S]{{{length}}}" for length, texts in sorted(by_length.items())
+    )
+    return f"(?:{'|'.join(branches)})"
 
 
 def _round_the_prefix_space(listed: Sequence[Spec]) -> tuple[list[Spec], list[Spec]]:
@@ -247,4 +266,4 @@ def _guarded(name: str, forms: Collection[str], regex: str, drops: bool) -> Spec
 def _punctuation() -> str:
     r"""The library's own punctuation, for a character class. It is of an older Unicode than `\p{P}`."""
     signs = "".join(sign for sign in map(chr, range(0x20000)) if unicodedata.category(sign)[0] in "PS")
-    return re.sub(r"[-\\\[\]^&]", r"\\\g<0>", characters_in(PUNCTUATION, signs))
+    return any_character(characters_in(PUNCTUATION, signs))

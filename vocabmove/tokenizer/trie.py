@@ -1,5 +1,6 @@
 """A regex for many literal texts that stays quick, because those that begin alike share a branch."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from itertools import groupby
@@ -7,7 +8,9 @@ from os.path import commonprefix
 
 _SYNTAX = r"\^$.|?*+()[]{}"
 _ESCAPES = {ord(letter): "\\" + letter for letter in _SYNTAX}
-_PART = re.compile(r"\(\?:|[|)]|(?:\\.|[^\\(|)])+", re.DOTALL)
+# JavaScript allows some 30,000 look-aheads in a regex, so only the busiest forks get them.
+_MANY_TEXTS, _FEW_BRANCHES = 150, 5
+_PART = re.compile(r"\(\?=\[(?:\\.|[^\\\]])+\]\)|\(\?:|[|)]|(?:\\.|[^\\(|)])+", re.DOTALL)
 
 
 def escape(text: str) -> str:
@@ -15,21 +18,35 @@ def escape(text: str) -> str:
     return text.translate(_ESCAPES)
 
 
-def trie_of(texts: Iterable[str], then: Mapping[str, str] | None = None) -> str:
-    """A regex for any of these texts, which tries the longest first. It can be followed by more.
+def any_character(characters: Iterable[str]) -> str:
+    """The inside of a character class."""
+    return re.sub(r"[-\\\[\]^&~]", r"\\\g<0>", "".join(characters))
 
-    `then` has, for each text, a regex that must match after it.
-    """
 
-    def branch(listed: list[str], start: int) -> str:
+def trie_of(texts: Iterable[str]) -> str:
+    """A regex for any of these texts, which tries the longest first. It can be followed by more."""
+
+    def rests(listed: list[str], start: int) -> str:
         stop = len(commonprefix([listed[0], listed[-1]]))  # noqa: RUF071 (these are not paths)
         shared, ends_here = escape(listed[0][start:stop]), len(listed[0]) == stop
-        last = [then[listed[0]] if then else ""] if ends_here else []
         groups = groupby(listed[ends_here:], key=lambda text: text[stop])
-        branches = [branch(list(group), stop) for _, group in groups] + last
-        return shared + (f"(?:{'|'.join(branches)})" if len(branches) > 1 else branches[0])
+        by_letter = {letter: rests(list(group), stop) for letter, group in groups}
+        branches = _signposted(by_letter) if len(listed) > _MANY_TEXTS else list(by_letter.values())
+        return f"{shared}(?:{'|'.join(branches + [''] * ends_here)})" if branches else shared
 
-    return branch(sorted(set(texts)), 0)
+    return rests(sorted(set(texts)), 0)
+
+
+def _signposted(branches: Mapping[str, str]) -> list[str]:
+    """The branches in groups, each behind a look at its first letters. An engine would try every branch."""
+    if len(branches) <= _FEW_BRANCHES:
+        return list(branches.values())
+    letters, size = list(branches), math.ceil(len(branches) / _FEW_BRANCHES)
+    groups = [letters[at : at + size] for at in range(0, len(letters), size)]
+    return [
+        f"(?=[{any_character(group)}])(?:{'|'.join(_signposted({key: branches[key] for key in group}))})"
+        for group in groups
+    ]
 
 
 def texts_of(regex: str) -> list[str]:
@@ -48,6 +65,6 @@ def texts_of(regex: str) -> list[str]:
             text = stems[-1] if part == "|" else None
             if part == ")":
                 stems.pop()
-        else:
+        elif not part.startswith("(?="):
             text = (text or "") + (re.sub(r"\\(.)", r"\1", part) if "\\" in part else part)
     return texts
