@@ -93,6 +93,8 @@ def _add_sentencepiece(writer, folder):
     writer.add_token_list([piece.piece for piece in model.pieces])
     writer.add_token_scores([piece.score for piece in model.pieces])
     writer.add_token_types([piece.type for piece in model.pieces])
+    if model.normalizer_spec.precompiled_charsmap:
+        writer.add_precompiled_charsmap(model.normalizer_spec.precompiled_charsmap)
     writer.add_add_space_prefix(True)
     writer.add_add_eos_token(False)
     writer.add_remove_extra_whitespaces(not is_bpe)

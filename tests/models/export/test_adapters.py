@@ -361,6 +361,19 @@ def test_an_invocation_that_a_new_token_can_swallow_is_refused(shop, tmp_path):
         models.move_adapter(result, moved, tmp_path / "again")
 
 
+def test_a_move_that_drops_a_term_takes_adapters_that_do_not_need_it(shop, tmp_path):
+    base = shop.base("tied")
+    once = models.move_model(base, vm.extend(base, tokens=["cardio"]), tmp_path / "once", method="mean")
+    twice = models.move_model(once, vm.trim(once, [SHORT], size=280, drop=["cardio"]), tmp_path / "twice")
+    assert "cardio" not in (twice.folder / "vocabmove_move.json").read_text(encoding="utf-8")
+    first = models.move_adapter(shop.adapter("tables"), once, tmp_path / "first")
+    second, tokens = models.move_adapter(first, twice, tmp_path / "second"), twice.vocabulary.tokens
+    wanted = logits(load(once, "tied", first), once, SHORT, tokens)
+    np.testing.assert_allclose(logits(load(twice, "tied", second), twice, SHORT, tokens), wanted, atol=1e-5)
+    with pytest.raises(vm.VocabMoveError, match="dropped its token"):
+        models.move_adapter(activated(once, "the", " cardio"), twice, tmp_path / "out")
+
+
 def test_the_base_is_written_as_it_was_given(shop, tmp_path, monkeypatch):
     import peft
 

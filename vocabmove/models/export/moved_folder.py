@@ -14,6 +14,7 @@ import numpy as np
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike, absolute
 from vocabmove.core.move import move as plan_move
+from vocabmove.core.move import starts_from
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.checkpoint.record import MOVE, RECORD, read_record, saved_move
 from vocabmove.models.checkpoint.weights import FLOATS, Stored
@@ -102,7 +103,7 @@ class MovedFolder:
         inside = Path(hint, self.record.get("subfolder", "")) if hint else ""
         for path in (inside, hint, self.model.files.folder.resolve().parent / self.original_name):
             found = open_if_local(path)
-            if found and found.vocabulary.tokens == self.old.tokens and self._could_be_original(found):
+            if found and starts_from(self.move, found.vocabulary) and self._could_be_original(found):
                 return found
         raise VocabMoveError(
             f"To keep both the {self.subject}'s changes to the embeddings and the move's, the model before "

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.move import starts_from
 from vocabmove.models.export.adapter.files import TRAINABLE_TOKENS, Adapter
 from vocabmove.models.export.adapter.tensors import matrix_name
 from vocabmove.models.export.moved_folder import MovedFolder, open_if_local
@@ -123,7 +124,7 @@ def check_base_model(adapter: Adapter, moved: MovedFolder) -> None:
             f"The adapter was trained on another model: {adapter.base} has other weights than the moved "
             f"model. Move that one, or pass {original!r} as original= to use it anyway."
         )
-    if adapter.depends_on_ids and base.vocabulary.tokens != moved.old.tokens:
+    if adapter.depends_on_ids and not starts_from(moved.move, base.vocabulary):
         if base.vocabulary.tokens == moved.new.tokens:
             raise VocabMoveError("The adapter is for the moved vocabulary already. Load it as it is.")
         raise moved.mismatch(f"its base, {adapter.base}, has other tokens")
@@ -153,7 +154,7 @@ def _cached_folder(adapter: Adapter) -> Path | str:
 
 def check_embeddings(adapter: Adapter, moved: MovedFolder) -> None:
     """Its tensors for the embeddings and the LM head must fit the original's tokens and hidden size."""
-    if adapter.depends_on_ids and adapter.tokenizer and adapter.tokenizer.tokens != moved.old.tokens:
+    if adapter.depends_on_ids and adapter.tokenizer and not starts_from(moved.move, adapter.tokenizer):
         raise moved.mismatch(f"the tokenizer beside the adapter has other tokens. {IF_ADDED}")
     for key, (_, part, matrix) in adapter.keys.items():
         if matrix is None:

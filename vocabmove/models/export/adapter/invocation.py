@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.move import withheld_ids
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.export.moved_folder import MovedFolder
 
@@ -17,6 +18,8 @@ def move_invocation(ids: list[int], moved: MovedFolder) -> list[int]:
     """The ids that the new vocabulary gives to the same part of a prompt."""
     if beyond := [id for id in ids if id not in range(len(moved.old))]:
         raise moved.mismatch(f"it is invoked by the id {beyond[0]}, which was no token before the move")
+    if dropped := set(ids) & set(withheld_ids(moved.move)):  # the folder does not spell these
+        raise _lost(f"the new vocabulary dropped its token {min(dropped)}")
     special = {id for id in ids if moved.old.pieces[id].role}
     runs = [list(run) for _, run in groupby(ids, special.__contains__)]
     found = []

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import gguf
 import numpy as np
 from gguf import TokenType
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.move import withheld_ids
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.weights import FLOATS
 from vocabmove.models.export.gguf import quants
 from vocabmove.models.export.gguf.files import ARCHITECTURE, EMBEDDING, HEAD, KEYS, GGUFFile, Tensor
-from vocabmove.models.export.gguf.tokenizer import spellings
+from vocabmove.models.export.gguf.tokenizer import added_ids, is_spelling, token_texts
 from vocabmove.models.export.moved_folder import ROWS_COMPARED, MovedFolder, mapped
 
 # The matrices that a converter leaves in their order. It may rearrange others, such as queries and keys.
@@ -26,7 +27,7 @@ def check_tokens(file: GGUFFile, moved: MovedFolder) -> None:
     listed, old, encoder = file.get(KEYS.LIST), moved.old, file.get(KEYS.MODEL)
     if not isinstance(listed, list) or not file.get(ARCHITECTURE):
         raise VocabMoveError("The GGUF has no vocabulary. Pass the file of the whole language model.")
-    difference = _first_difference(file, old, encoder)
+    difference = _first_difference(file, old, encoder, withheld_ids(moved.move))
     if difference and not _first_difference(file, moved.new, encoder):
         raise VocabMoveError("The GGUF has the moved vocabulary already. Pass the original model's.")
     if difference:
@@ -72,22 +73,25 @@ def check_weights(file: GGUFFile, moved: MovedFolder) -> None:
             raise moved.mismatch(f"it has the same tokens, but other rows for them in {name}")
 
 
-def _first_difference(file: GGUFFile, vocabulary: Vocabulary, encoder: str) -> str | None:
+def _first_difference(
+    file: GGUFFile, vocabulary: Vocabulary, encoder: str, withheld: Collection[int] = ()
+) -> str | None:
     """Added tokens are not compared, since converters respell them, or leave them out."""
     listed, types = file.get(KEYS.LIST), file.get(KEYS.TOKEN_TYPE, [])
+    texts, added = token_texts(vocabulary, encoder), added_ids(vocabulary)
     for id in range(max(len(listed), len(vocabulary))):
         kind = types[id] if id < len(types) else None
         if id >= len(vocabulary):
             if kind == TokenType.NORMAL:
                 return f"it has {len(listed):,} tokens, not {len(vocabulary):,}"
-        elif id not in vocabulary.fixed_ids:
+        elif id not in added:
             if id >= len(listed):
                 return f"it has {len(listed):,} tokens, not {len(vocabulary):,}"
-            wanted = spellings(vocabulary, id, encoder)
-            if kind == TokenType.USER_DEFINED:
-                wanted += (vocabulary.tokens[id].replace("▁", " "),)
-            if listed[id] not in wanted:
-                return f"its token {id} is {listed[id]!r}, not {wanted[0]!r}"
+            is_plain = kind == TokenType.USER_DEFINED and listed[id] == vocabulary.tokens[id].replace(
+                "▁", " "
+            )
+            if not (is_spelling(listed[id], texts[id], encoder) or is_plain or id in withheld):
+                return f"its token {id} is {listed[id]!r}, not {texts[id]!r}"
     return None
 
 

@@ -11,13 +11,16 @@ from gguf import GGUFValueType as Value
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.token_ids import stored_ids
+from vocabmove.models.export.gguf import terms
 from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, GGUFFile, Metadata
 from vocabmove.models.export.gguf.tokenizer import (
     SENTENCEPIECE,
+    added_ids,
+    ignores_merges,
+    is_spelling,
     merge_scores,
     new_pre_tokenizer,
-    spellings,
-    token_text,
+    token_texts,
 )
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
@@ -49,6 +52,8 @@ def move_metadata(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
     metadata = {key: value for key, value in file.metadata.items() if not key.endswith("_token_id")}
     metadata |= _pre_tokenizer(file, moved, notes)
     metadata |= _vocabulary(file, moved)
+    pre_tokenizer = metadata[KEYS.PRE].value if KEYS.PRE in metadata else None
+    terms.describe(new, file.get(KEYS.MODEL), notes, ignores_merges=ignores_merges(pre_tokenizer, new))
     metadata |= _suppressed_ids(file, moved)
     metadata |= {key: GGUFValue(id, Value.UINT32) for key, id in _special_ids(file, moved, notes).items()}
     if templates := _chat_templates(file, moved, notes):
@@ -103,14 +108,15 @@ def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], li
     """Each token's spelling and type. One that the file already has keeps what its converter gave it."""
     old, new, encoder = moved.old, moved.new, file.get(KEYS.MODEL)
     listed, listed_types = file.get(KEYS.LIST), file.get(KEYS.TOKEN_TYPE, [])
+    old_types, new_types = _types(old), _types(new)
     tokens, types = [], []
-    for id, token in enumerate(new.tokens):
-        spelling, kind, was = token_text(new, id, encoder), _type(new, id), old.ids.get(token)
+    for id, spelling in enumerate(token_texts(new, encoder)):
+        kind, was = new_types[id], old.ids.get(new.tokens[id])
         if (
             was is not None
             and was < len(listed_types)
-            and kind == _type(old, was)
-            and (listed[was] in spellings(new, id, encoder) or listed_types[was] == TokenType.USER_DEFINED)
+            and kind == old_types[was]
+            and (is_spelling(listed[was], spelling, encoder) or listed_types[was] == TokenType.USER_DEFINED)
         ):
             spelling, kind = listed[was], listed_types[was]
         tokens.append(spelling)
@@ -121,13 +127,13 @@ def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], li
     return tokens, types
 
 
-def _type(vocabulary: Vocabulary, id: int) -> TokenType:
-    token = vocabulary.tokens[id]
-    if id not in vocabulary.fixed_ids:
-        return TokenType.BYTE if vocabulary.markers.is_fallback(token) else TokenType.NORMAL
-    if token == unknown_of(vocabulary.backend.spec):
-        return TokenType.UNKNOWN
-    return TokenType.CONTROL if vocabulary.pieces[id].role else TokenType.USER_DEFINED
+def _types(vocabulary: Vocabulary) -> list[TokenType]:
+    is_fallback, unknown = vocabulary.markers.is_fallback, unknown_of(vocabulary.backend.spec)
+    types = [TokenType.BYTE if is_fallback(token) else TokenType.NORMAL for token in vocabulary.tokens]
+    for id in added_ids(vocabulary):
+        named = TokenType.CONTROL if vocabulary.pieces[id].role else TokenType.USER_DEFINED
+        types[id] = TokenType.UNKNOWN if vocabulary.tokens[id] == unknown else named
+    return types
 
 
 def _scores(vocabulary: Vocabulary, types: list[int], encoder: str) -> list[float]:

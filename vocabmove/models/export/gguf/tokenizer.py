@@ -14,6 +14,7 @@ import gguf
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.export.gguf import terms
 from vocabmove.models.export.gguf.files import KEYS, GGUFFile
 from vocabmove.models.export.gguf.pre_tokenizers import BY_NAME, PRE_TOKENIZERS
 from vocabmove.models.export.moved_folder import MovedFolder
@@ -38,7 +39,6 @@ def check_tokenizer(file: GGUFFile, moved: MovedFolder) -> None:
         )
     if new.scheme != SCHEMES[encoder]:
         raise _differs(f"it runs this file's as {SCHEMES[encoder]}, and the new one is {new.scheme}")
-    _check_terms(old, new)
     _check_added_tokens(file, old, new)
     if encoder == "gpt2" and not new.merges:
         raise VocabMoveError("llama.cpp cannot load a vocabulary with no merges. Keep a few more tokens.")
@@ -64,23 +64,44 @@ def new_pre_tokenizer(file: GGUFFile, moved: MovedFolder) -> str | None:
     old, new = moved.old, moved.new
     if file.get(KEYS.MODEL) != "gpt2" or not (name := _built_in_name(new)):
         return None
-    if _pipeline(old) != _pipeline(new):
-        return name
-    return name if _learned_ids(old, new) and BY_NAME.get(file.get(KEYS.PRE)) != BY_NAME[name] else None
+    current = file.get(KEYS.PRE)
+    if _pipeline(old) == _pipeline(new) and (
+        BY_NAME.get(current) == BY_NAME[name] or not _learned_ids(old, new)
+    ):
+        name = current
+    if name in BY_NAME and ignores_merges(name, new) and terms.only_terms_need_look_up(new):
+        name = BY_NAME[name].name(ignore_merges=False)  # or it would find `cardio` in `cardio2`
+    return None if name == current else name
 
 
-def token_text(vocabulary: Vocabulary, id: int, encoder: str) -> str:
-    """llama.cpp marks the start of a WordPiece word where the file marks its continuation."""
-    token, inner = vocabulary.tokens[id], vocabulary.markers.inner
-    if encoder != "bert" or id in vocabulary.fixed_ids:
-        return token
-    return token.removeprefix(inner) if inner and token.startswith(inner) else f"▁{token}"
+def ignores_merges(name: str | None, vocabulary: Vocabulary) -> bool:
+    """Whether llama.cpp looks whole words up. Under a name that is not known here, it does as the model."""
+    if name in BY_NAME:
+        return name in BY_NAME[name].ignoring_merges.split()
+    return "ignore_merges" in _pipeline(vocabulary)
 
 
-def spellings(vocabulary: Vocabulary, id: int, encoder: str) -> tuple[str, ...]:
-    """How a converter may have spelled the token. Some leave BERT's `[unused0]` and its like unmarked."""
-    text, token = token_text(vocabulary, id, encoder), vocabulary.tokens[id]
-    return (text, token) if encoder == "bert" and token.startswith("[") and token.endswith("]") else (text,)
+def added_ids(vocabulary: Vocabulary) -> frozenset[int]:
+    """The tokens that are cut out of a text before it is encoded. A term is not one of them."""
+    return vocabulary.fixed_ids - term_ids(vocabulary.backend.spec)
+
+
+def token_texts(vocabulary: Vocabulary, encoder: str) -> list[str]:
+    """Each token as llama.cpp spells it. It marks a WordPiece word's start, and not its continuation."""
+    texts, inner = list(vocabulary.tokens), vocabulary.markers.inner
+    if encoder == "bert":
+        for id in set(range(len(texts))) - added_ids(vocabulary):
+            texts[id] = (
+                texts[id].removeprefix(inner) if inner and texts[id].startswith(inner) else f"▁{texts[id]}"
+            )
+    for id, text in terms.hidden_spellings(vocabulary, encoder).items():
+        texts[id] = text
+    return texts
+
+
+def is_spelling(listed: str, text: str, encoder: str) -> bool:
+    """Whether a converter may have written this for the text. Some leave BERT's `[unused0]` unmarked."""
+    return listed == text or (encoder == "bert" and text == f"▁{listed}" and listed[:1] + listed[-1:] == "[]")
 
 
 def merge_scores(vocabulary: Vocabulary, ordinary: Collection[int]) -> dict[int, float]:
@@ -90,24 +111,13 @@ def merge_scores(vocabulary: Vocabulary, ordinary: Collection[int]) -> dict[int,
     one pair can ever meet to spell a given token: the one that is left when the token is encoded alone.
     """
     ranks = {pair: (rank, "".join(pair)) for rank, pair in enumerate(vocabulary.merges)}
-    scores = {}
+    scores, unmerged = {}, terms.unmerged_terms(vocabulary)
     for id in ordinary:
-        parts = tuple(replay_merges(vocabulary.tokens[id], ranks, until=2))
+        parts = () if id in unmerged else tuple(replay_merges(vocabulary.tokens[id], ranks, until=2))
         if len(parts) == 2 and parts not in ranks:
             raise _differs(f"it would join {parts[0]!r} and {parts[1]!r}, which no merge does")
         scores[id] = -float(ranks[parts][0] if len(parts) == 2 else len(ranks))
     return scores
-
-
-def _check_terms(old: Vocabulary, new: Vocabulary) -> None:
-    inherited = {old.tokens[id] for id in term_ids(old.backend.spec)}
-    if added := [id for id in term_ids(new.backend.spec) if new.tokens[id] not in inherited]:
-        term = new.decode([min(added)]).strip()
-        raise _differs(
-            f"it would also find the term {term!r} inside longer words, since a GGUF cannot say that a token "
-            "is a whole word",
-            "Learn the tokens from text with extend(add=), or run this model with transformers.",
-        )
 
 
 def _check_added_tokens(file: GGUFFile, old: Vocabulary, new: Vocabulary) -> None:
@@ -134,6 +144,8 @@ def _check_added_tokens(file: GGUFFile, old: Vocabulary, new: Vocabulary) -> Non
             )
         if entry["lstrip"] or (entry["rstrip"] and not strips):
             raise _differs(f"it would not let {token!r} take the spaces beside it")
+        if token.isspace() and encoder == "t5" and not entry["normalized"]:
+            continue  # a line break: both start a new word after it
         if not entry["special"] and (encoder in SENTENCEPIECE or (entry["normalized"] and changes_text)):
             raise _differs(f"it would look for {token!r} before the text is normalised")
 
@@ -155,15 +167,14 @@ def _check_spaces(old: Vocabulary, new: Vocabulary) -> None:
     """llama.cpp's SentencePiece encoders do not split at spaces, so they would find a token across one."""
     pre_tokenizers = steps(new.backend.spec, "pre_tokenizer")
     if any(step.get("split") or step == SPLIT_BEFORE_SPACES for step in pre_tokenizers):
-        for id, token in enumerate(new.tokens):
-            if token not in old.ids and id not in new.fixed_ids and re.search("[^▁]▁", token):
-                raise _differs(f"it would find {token!r} across a space")
+        for id in _learned_ids(old, new):
+            if re.search("[^▁]▁", new.tokens[id]):
+                raise _differs(f"it would find {new.tokens[id]!r} across a space")
 
 
 def _learned_ids(old: Vocabulary, new: Vocabulary) -> list[int]:
     """The new tokens that the encoder itself has to make."""
-    others = new.fixed_ids | term_ids(new.backend.spec)
-    return [id for id, token in enumerate(new.tokens) if token not in old.ids and id not in others]
+    return [id for id, token in enumerate(new.tokens) if token not in old.ids and id not in new.fixed_ids]
 
 
 def _built_in_name(vocabulary: Vocabulary) -> str | None:
