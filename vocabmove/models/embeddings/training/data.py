@@ -97,6 +97,10 @@ def gather_pairs(
     found = _from_corpus(aligner, learn, tokens, lengths, draw)
     check = _from_corpus(aligner, aside, min(VALIDATION_PAIR_TOKENS, tokens // 8), lengths, draw)
 
+    if schedule.next_token and not schedule.prompts:  # a decoder can go wrong on text with no new token too
+        plain = cut_into_passages(aside, length=LENGTHS[0])
+        check += aligner.pairs(spread(plain, VALIDATION_PAIR_TOKENS // 24))
+
     met = {id for pair in found for id in pair.ids}
     wanting = trainable if all_get_prompts else [id for id in trainable if aligner.joint_ids[id] not in met]
     if wanting and (schedule.synthetic_corpus or not schedule.head):

@@ -109,13 +109,16 @@ def _gradient_stages(
         )
 
     repeats = data.tokens < schedule.hidden_states
-    hidden = {"hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)}
-    suppression = {"suppression": losses.SuppressionLoss(runner, aligner, replay)} if replay else {}
-    first: dict[str, losses.Loss] = {**hidden}
-    if runner.head is not None and aligner.old.output is None:  # a tied head moves with the embeddings
-        first |= suppression
-        if runner.kind != "causal":
-            first["anchor"] = losses.AnchorLoss(runner, aligner, data.sample(ANCHOR_TOKENS, draw))
+    hidden: dict[str, losses.Loss] = {
+        "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)
+    }
+    guards: dict[str, losses.Loss] = {}
+    if replay:
+        guards["suppression"] = losses.SuppressionLoss(runner, aligner, replay)
+    is_tied = runner.head is not None and aligner.old.output is None  # then it moves with the embeddings
+    if is_tied and runner.kind != "causal" and decoded.training:
+        guards["anchor"] = losses.AnchorLoss(runner, aligner, decoded.sample(ANCHOR_TOKENS, draw))
+    first = hidden | guards if is_tied else hidden
     steps = data.steps(schedule.hidden_states, draw)
     yield GradientStage("hidden states", first, steps, student(HIDDEN_STATE_RATES))
 
@@ -123,7 +126,7 @@ def _gradient_stages(
         second: dict[str, losses.Loss] = {
             "next-token KL": losses.NextTokenKL(runner, aligner),
             **hidden,
-            **suppression,
+            **guards,
         }
         steps = decoded.steps(schedule.next_token, draw)
         yield GradientStage("next token", second, steps, student(NEXT_TOKEN_RATES, trains_head=True))

@@ -122,6 +122,7 @@ class NextTokenKL:
         kept, first_pieces = change.copies >= 0, change.pieces_at(0)[change.built]
         self.runner, self.old_size = runner, len(kept)
         self.first_pieces = torch.from_numpy(first_pieces).to(runner.device)
+        self._group_of = torch.cat([torch.arange(len(kept)).to(runner.device), self.first_pieces])
         self._dropped = runner.tensor(np.where(np.append(kept, np.ones(len(first_pieces))), 0, -1e4))
         self._unreachable = runner.tensor(
             np.where(kept | np.isin(np.arange(len(kept)), first_pieces), 0, -1e4)
@@ -141,8 +142,9 @@ class NextTokenKL:
             for p in (groups.gather(1, top), wanted)
         )
         divergence = (wanted * (wanted.log() - found.log())).sum()
-        (at,) = (targets >= self.old_size).nonzero(as_tuple=True)
-        group = groups[at, self.first_pieces[targets[at] - self.old_size]]
+        # A decoder has no replay to hold new tokens down, so there an old token must win its group too.
+        (at,) = ((targets >= self.old_size) | (self.runner.kind == "seq2seq")).nonzero(as_tuple=True)
+        group = groups[at, self._group_of[targets[at]]]
         choice = ((group + 1e-30).log() - scores[at, targets[at]]).sum()
         return (divergence + self.CHOICE_WEIGHT * choice) / max(len(targets), 1)
 
@@ -202,7 +204,7 @@ class AnchorLoss:
     In T5 the new tokens then outscore every old one.
     """
 
-    WEIGHT = 0.3
+    WEIGHTS = (0.3, 1.0)  # for a masked model, and for a decoder, where one wrong token derails the rest
     MARGIN = (
         12.0  # in nats: tokens this far from being chosen are held too, since other text would choose them
     )
@@ -211,10 +213,17 @@ class AnchorLoss:
     def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
         batches = in_batches(pairs, self.BLOCK)
         found = [
-            runner.states([_self_supervised(runner, pair.teacher_ids) for pair in batch]) for batch in batches
+            runner.states(
+                [
+                    _teachers_window(pair) if pair.source else _masked(runner, pair.teacher_ids)
+                    for pair in batch
+                ]
+            )
+            for batch in batches
         ]
         states = runner.tensor(np.concatenate(found))
         totals, count = _log_totals(runner, states, len(aligner.move.old)), -(-len(states) // self.BLOCK)
+        self._weight = self.WEIGHTS[runner.kind == "seq2seq"]
         self._blocks = cycle([(states[at::count], totals[at::count]) for at in range(count)])
 
     def __call__(self, batch: Batch) -> Tensor:
@@ -226,7 +235,7 @@ class AnchorLoss:
             torch.cat([batch.student.logits(states, untrained=flag) + self.MARGIN, totals], 1).log_softmax(1)
             for flag in (True, False)
         )
-        return self.WEIGHT * (wanted.exp() * (wanted - found)).sum(dim=1).mean()
+        return self._weight * (wanted.exp() * (wanted - found)).sum(dim=1).mean()
 
 
 def _teachers_window(pair: Pair) -> Window:
@@ -234,10 +243,7 @@ def _teachers_window(pair: Pair) -> Window:
     return Window(pair.teacher_ids, targets, pair.source.teacher_ids if pair.source else None)
 
 
-def _self_supervised(runner: Runner, ids: list[int]) -> Window:
-    """The text to be written out by a decoder, or with some tokens masked."""
-    if runner.kind == "seq2seq":
-        return Window([runner.decoder_start, *ids[:-1]], ids, ids)
+def _masked(runner: Runner, ids: list[int]) -> Window:
     mask, chosen = runner.vocabulary.roles.get("mask"), range(1, len(ids), MASK_EVERY)
     masked = [mask if at in chosen and mask is not None else id for at, id in enumerate(ids)]
     return Window(masked, [id if at in chosen else UNSCORED for at, id in enumerate(ids)])

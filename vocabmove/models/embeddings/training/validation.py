@@ -50,7 +50,7 @@ def against_the_teacher(runner: Runner, aligner: Aligner, pairs: Sequence[Pair])
 
 
 def _changed_outputs(runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> Validate:
-    """The share of greedy outputs that differ, plus how much they differ."""
+    """The share of greedy outputs that differ, with how much they differ to break ties."""
     pieces = [*aligner.move.old.pieces, *(aligner.move.new.pieces[id] for id in aligner.change.built)]
 
     def outputs(texts: Sequence[list[int]]) -> list[bytes]:
@@ -63,7 +63,7 @@ def _changed_outputs(runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) ->
         runner.use(aligner.join(state))
         both = zip(wanted, outputs([pair.ids for pair in pairs]), strict=True)
         return fmean(
-            (theirs != ours) + 1 - SequenceMatcher(None, theirs, ours).ratio() for theirs, ours in both
+            (theirs != ours) + (1 - SequenceMatcher(None, theirs, ours).ratio()) / 10 for theirs, ours in both
         )
 
     return validate
