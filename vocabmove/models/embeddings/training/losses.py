@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from vocabmove.models.embeddings.training.alignment import Aligner, Pair, in_batches
+from vocabmove.models.embeddings.training.alignment import Aligner, Pair
 from vocabmove.models.embeddings.training.student import Batch
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import UNSCORED, Window
@@ -211,17 +211,9 @@ class AnchorLoss:
     BLOCK = 512  # positions in one step
 
     def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
-        batches = in_batches(pairs, self.BLOCK)
-        found = [
-            runner.states(
-                [
-                    _teachers_window(pair) if pair.source else _masked(runner, pair.teacher_ids)
-                    for pair in batch
-                ]
-            )
-            for batch in batches
-        ]
-        states = runner.tensor(np.concatenate(found))
+        ordered = sorted(pairs, key=lambda pair: len(pair.teacher_ids))  # for less padding
+        windows = [_teachers_window(p) if p.source else _masked(runner, p.teacher_ids) for p in ordered]
+        states = runner.tensor(runner.states(windows))
         totals, count = _log_totals(runner, states, len(aligner.move.old)), -(-len(states) // self.BLOCK)
         self._weight = self.WEIGHTS[runner.kind == "seq2seq"]
         self._blocks = cycle([(states[at::count], totals[at::count]) for at in range(count)])
