@@ -293,3 +293,11 @@ def test_a_piece_that_another_word_uses_stays(scheme, words):
     old, word = vm.fit([*words * 2, "abcx abcx"], scheme=scheme), "abcx"
     new = vm.trim(old, [*words, word], drop=[word])
     assert [new.tokenize(other) for other in words] == [old.tokenize(other) for other in words]
+
+
+def test_a_saved_move_does_not_spell_what_was_dropped(source, tmp_path):
+    texts = ["a xkqzvwpmrtyb"] * 2
+    old = vm.extend(source("byte-bpe"), texts, add=12)
+    assert "xkqzvwpmrtyb" in old.tokens[-1]
+    vm.move(old, vm.trim(old, texts, drop=["xkqzvwpmrtyb"])).save(tmp_path / "move.json")
+    assert not re.search("xkq|qzv|vwp|pmr|tyb", (tmp_path / "move.json").read_text())

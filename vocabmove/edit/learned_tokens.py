@@ -98,7 +98,8 @@ def _with_merges(old: Vocabulary, merges: Sequence[Merge]) -> Vocabulary:
 
 def _harmful(old: Vocabulary, new: Vocabulary, guarded: Segmented, prompts: Segmented) -> set[str]:
     """The new tokens that lengthen a guarded word, make it unknown, or change a prompt's."""
-    unknown, added, found = old.roles.get("unk"), new.tokens[len(old) :], set()
+    unknown, added = old.roles.get("unk"), new.tokens[len(old) :]
+    found: set[str] = set()
 
     def ends(ids: list[int]) -> list[int]:
         return list(accumulate(len(new.markers.read(new.tokens[id]).spaced) for id in ids))

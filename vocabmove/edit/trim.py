@@ -20,7 +20,7 @@ from vocabmove.edit.mixtures import Corpora, Weights, weigh
 from vocabmove.edit.prompts import ids_in, possible_prompts, prompts_of
 from vocabmove.edit.trim_order import drop_order, halves_of, likeliest_first
 from vocabmove.edit.usage import count_usage
-from vocabmove.tokenizer.drop import without_tokens
+from vocabmove.tokenizer.drop import mark_drops, without_tokens
 from vocabmove.tokenizer.spec import listed_symbols
 from vocabmove.trainers.drop_list import DropList, Unwanted, read_list, reserved_advice, warn_of_reserved
 from vocabmove.trainers.rules import rules_of, with_rules
@@ -77,6 +77,8 @@ def trim(
         gone = [old.tokens[id] for id in np.delete(np.arange(len(old)), ranking.ids[:size]).tolist()]
         # The rules are inferred from the tokens, and fewer tokens could seem to show others.
         trimmed = with_rules(without_tokens(old.backend, gone), rules_of(old.backend))
+    if ranking.has_drops:
+        trimmed = mark_drops(trimmed)
     new = Vocabulary(trimmed.spec, trimmed.settings)
     warn_of_reserved([new.tokens[id] for id in _given_ids(new)], len(new))
     return new
