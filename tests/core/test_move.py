@@ -190,3 +190,19 @@ def test_files_of_format_version_1_still_open():
     assert moved.new.tokenize("lowest") == ["lo", "w", "est</w>"]
     wordpiece = vm.load(saved / "wordpiece-v1")
     assert (wordpiece.tokens, wordpiece.merges) == (WORDPIECE.tokens, WORDPIECE.merges)
+
+
+@pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")
+@pytest.mark.parametrize("scheme", ["bpe", "byte-bpe", "wordpiece"])
+def test_a_saved_move_spells_no_learned_token_that_was_dropped(scheme, tmp_path):
+    texts, path = ["low lower qxzvkj widest"] * 3, tmp_path / "move.json"
+    old = vm.fit(texts, scheme=scheme)
+    plain = vm.move(old, vm.trim(old, ["low"]))
+    plain.save(path)
+    assert "qxzvkj" in path.read_text("utf-8") and vm.load_move(path) == plain
+
+    move = vm.move(old, vm.trim(old, texts, drop=["qxzvkj"]))
+    move.save(path, overwrite=True)
+    assert "qxzvkj" not in path.read_text("utf-8")
+    saved, table = vm.load_move(path), np.arange(len(old), dtype=float)
+    assert saved.new == move.new and np.array_equal(saved.apply(table), move.apply(table))

@@ -137,3 +137,9 @@ def test_transformers_uses_the_terms_of_a_moved_model(model_type, in_memory, tmp
     moved.save_pretrained(tmp_path / "saved again")
     for reread in (vm.load(moved), vm.load(tmp_path / "saved again")):
         assert term_ids(reread.backend.spec) == term_ids(new.backend.spec) != set()
+
+
+def test_a_file_in_the_format_of_tokenizers_1_is_refused_by_its_version(tmp_path):
+    (tmp_path / "tokenizer.json").write_text(json.dumps(pair("gpt2")[0].backend.spec | {"version": "2.0"}))
+    with pytest.raises(vm.VocabMoveError, match=r"format 2\.0"):
+        vm.load(tmp_path)

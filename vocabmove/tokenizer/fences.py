@@ -26,14 +26,17 @@ def without_fences(spec: Spec) -> Spec:
 
     form_of, tokens, forms = form_maker(plain), tokens_of(plain), []
     ids = {token: id for id, token in enumerate(tokens)}
-    for added in filter(_is_term, spec["added_tokens"]):
+    terms = {added["id"]: added for added in spec["added_tokens"] if _is_term(added)}
+    if markers.end and spec["model"]["type"] == "Unigram":  # its model cannot hold a space
+        terms = {id: added for id, added in terms.items() if " " not in added["content"]}
+    for added in terms.values():
         text = markers.to_text(added["content"].removeprefix(_BARE))
         forms.append(form_of(text.strip(), bool(markers.space) and text.startswith(" ")))
         token = token_of(forms[-1], markers)
         if (taken := ids.get(token)) is not None and tokens[taken] == token:
             tokens[taken] = f"<|dropped_{taken}|>"  # an old token that the model did not choose for this word
         tokens[added["id"]] = token
-    plain |= {"added_tokens": [added for added in spec["added_tokens"] if not _is_term(added)]}
+    plain |= {"added_tokens": [added for added in spec["added_tokens"] if added["id"] not in terms]}
     plain = with_tokens(plain, tokens, merges=plain["model"].get("merges", ()))
     return with_decoding(with_terms(plain, forms))
 

@@ -14,7 +14,7 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from vocabmove.tokenizer.engine import pipeline
-from vocabmove.tokenizer.pipelines import PATTERNS, new_spec, replace, split
+from vocabmove.tokenizer.pipelines import FUSE, PATTERNS, new_spec, replace, split
 from vocabmove.tokenizer.pre_tokenizer import PUNCTUATION, characters_in
 from vocabmove.tokenizer.spec import (
     GUARD_END,
@@ -32,6 +32,7 @@ _FINDS = f"{TERM_GROUP}s>"
 _FINDS_AND_WAKES = f"{TERM_GROUP}s_by_ignore_merges>"  # the source did not have that option on
 _GUARDS = f"{TERM_GROUP}_in_"
 _CUTS_UNREACHED = f"{TERM_GROUP}s_only>"
+_INNER_SPACES = f"{TERM_GROUP}_inner_spaces>"
 _NEAR_MISSES = "|(?<near_miss>"
 _WORDS, _SYMBOLS = "(?<words>", "(?<symbols>"
 
@@ -143,9 +144,12 @@ def without_term_steps(spec: Spec) -> Spec:
             own.append(_BUILT_IN[name][0])
         elif not regex.startswith(TERM_GROUP):
             own.append(step | pending if step["type"] == "ByteLevel" else step)
+    decoders = steps(spec, "decoder")
+    if len(decoders) > 2 and _regex_of(decoders[-2]).startswith(_INNER_SPACES):
+        del decoders[-3]  # its Fuse
     normalisers, decoders = (
         [step for step in stage if not _regex_of(step).startswith(TERM_GROUP)]
-        for stage in (normalisers, steps(spec, "decoder"))
+        for stage in (normalisers, decoders)
     )
     return with_steps(spec, normalizer=normalisers, pre_tokenizer=own, decoder=decoders)
 
@@ -248,9 +252,9 @@ def _sparing(step: Spec, forms: Collection[str], *, needs_split: bool) -> list[S
 def _decoders(spec: Spec, forms: Collection[str]) -> list[Spec]:
     """The source's decoder, after any step that the spaces inside a term need."""
     listed, space = steps(spec, "decoder"), markers_of(spec).space
-    if any(step["type"] == "Metaspace" for step in listed) and any(space in form[1:] for form in forms):
-        # Metaspace drops every space of a text's first token, and not only the leading one.
-        return [replace(f"{TERM_GROUP}_spaces>(?<=[^{space}]){space})", " "), *listed]
+    if listed and listed[-1]["type"] == "Metaspace" and any(space in form[1:] for form in forms):
+        # Metaspace drops every space of a text's first token. One search of the fused text is the quickest.
+        return [*listed[:-1], FUSE, replace(rf"{_INNER_SPACES}(?!\A){space})", " "), listed[-1]]
     if listed and not space and any("  " in form for form in forms):
         # BERT's normaliser puts a space on both sides of a Chinese character.
         return [replace(rf"{TERM_GROUP}_spaces>(?<=\p{{Han}})  (?=\p{{Han}}))", ""), *listed]

@@ -9,6 +9,11 @@ from vocabmove.tokenizer.spec import Spec, added_token, ids_of
 
 def canonical(raw: Spec) -> Spec:
     """One form for what published files write in several ways, and nothing that changes a token count."""
+    if not (version := str(raw.get("version") or "1.0")).startswith("1."):
+        raise VocabMoveError(
+            f"This tokenizer.json has format {version:.10}, which only tokenizers 1 and later read. "
+            "Load the file that it was made from, of format 1.0."
+        )
     model = dict(raw["model"])
     vocab = model["vocab"]
     if "type" not in model:
