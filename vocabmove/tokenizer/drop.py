@@ -41,7 +41,7 @@ def _without(backend: Backend, dropped: set[str], placeholders: Mapping[str, str
         for key in (LISTED, NAMED)
         if isinstance(listed := backend.settings.get(key), list)
     }
-    if seeds := settings.get(SEED_TOKENS):
+    if seeds := backend.settings.get(SEED_TOKENS):
         terms = dropped.intersection(stored_terms(backend.spec))
         settings[SEED_TOKENS] = {
             t: old for t, old in seeds.items() if t not in dropped and terms.isdisjoint(old)
