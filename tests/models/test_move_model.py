@@ -132,6 +132,7 @@ def test_files_that_describe_the_old_vocabulary_are_left_behind(tmp_path):
     folder = move(tmp_path, "bert").folder
     assert sorted(fingerprint(folder)) == [
         "LICENSE",
+        "README.md",
         "config.json",
         "generation_config.json",
         "model.safetensors",
@@ -141,6 +142,7 @@ def test_files_that_describe_the_old_vocabulary_are_left_behind(tmp_path):
         "vocabmove_move.json",
     ]
     assert "tokenizer_class" not in read_json(folder / "config.json")
+    assert (folder / "README.md").read_text() != "old"
 
 
 def test_the_record_holds_the_move_and_its_decisions_and_a_run_repeats_to_the_byte(tmp_path):
@@ -188,7 +190,7 @@ def test_a_special_token_without_a_row_is_given_one(tmp_path):
     moved = move(tmp_path)
     mean = read_tensors(tmp_path / "source")[TABLE].mean(axis=0)
     np.testing.assert_allclose(read_tensors(moved.folder)[TABLE][-1], mean, atol=1e-6)
-    assert any("no rows" in note for note in moved.notes)
+    assert any("no embeddings" in note for note in moved.notes)
 
 
 def test_an_untied_head_joins_the_index_of_a_sharded_model(tmp_path):
@@ -213,18 +215,20 @@ def test_only_a_causal_model_takes_left_padding_from_the_new_vocabulary(tmp_path
     assert any(f"padded on the {side or 'right'}" in note for note in moved.notes)
 
 
-def test_far_more_rows_than_tokens_suggests_the_wrong_tokenizer(tmp_path):
-    save_checkpoint(tmp_path / "source", spare=5000)
-    with pytest.warns(vm.VocabMoveWarning, match="tokenizer="):
-        move(tmp_path)
-
-
 def test_an_untested_model_type_moves_with_a_warning(tmp_path):
+    save_checkpoint(tmp_path / "source", model_type="qwen3_moe")
+    with pytest.warns(vm.VocabMoveWarning, match="'qwen3_moe' is untested"):
+        assert any("untested" in note for note in move(tmp_path).notes)
+
+
+def test_a_model_with_its_own_code_keeps_its_special_ids_unless_the_user_has_checked(tmp_path):
     source = save_checkpoint(tmp_path / "source", model_type="novel", auto_map={"AutoModel": "novel.Model"})
     (source / "novel.py").write_text("raise SystemExit('a model\\'s own code must never run')")
+    with pytest.raises(vm.VocabMoveError, match=r"its own code.*allow_untested=True"):
+        move(tmp_path, "chat")
+    assert (move(tmp_path, "chat", allow_untested=True).folder / "novel.py").exists()
     with pytest.warns(vm.VocabMoveWarning, match="'novel' is untested"):
-        moved = move(tmp_path)
-    assert (moved.folder / "novel.py").exists() and any("untested" in note for note in moved.notes)
+        models.move_model(source, vm.extend(source, special=["<new>"]), tmp_path / "extended")
 
 
 def test_memory_follows_the_tables_and_not_the_model(tmp_path):

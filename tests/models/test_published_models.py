@@ -63,6 +63,19 @@ def test_a_trimmed_model_gives_each_surviving_token_its_original_logit(output, n
     np.testing.assert_allclose(run(model, tokenizer), run(original, own)[:, kept], atol=1e-3, rtol=1e-5)
 
 
+def test_a_trimmed_t5_has_a_card_and_a_sentencepiece_model_with_its_ids(output):
+    from huggingface_hub import ModelCard
+    from sentencepiece import SentencePieceProcessor
+
+    texts = list(vm.read_corpus("pastry"))
+    moved = models.move_model(T5, vm.trim(T5, texts, size=2000), output)
+    assert SentencePieceProcessor(str(output / "spiece.model")).encode(
+        texts
+    ) == moved.vocabulary.encode_batch(texts)
+    card = ModelCard.load(output / "README.md").data
+    assert (card.base_model, card.license) == (T5, "apache-2.0")
+
+
 def test_the_same_vocabulary_changes_no_logit(output):
     name = "EleutherAI/pythia-70m"
     moved = models.move_model(name, name, output, corpus=vm.read_corpus("pastry"))

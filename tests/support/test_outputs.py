@@ -59,6 +59,16 @@ def test_a_file_that_was_added_or_changed_is_named_and_kept(output, name):
     assert contents(output) == OLD | {name: "own"}
 
 
+@pytest.mark.parametrize("name", ["README.md", "readme.txt"])
+@pytest.mark.parametrize("first", [OLD, OLD | {"README.md": "ours"}])
+def test_a_readme_that_was_added_or_edited_outlives_every_overwrite(tmp_path, first, name):
+    output, new = write(tmp_path / "out", first), NEW | {"README.md": "ours, again"}
+    put(output, {name: "own"})
+    for _ in range(2):
+        assert contents(write(output, new)) == new | {name: "own"}
+    assert os.listdir(tmp_path) == ["out"]
+
+
 def test_a_file_that_arrives_during_the_work_is_kept(output):
     with pytest.raises(VocabMoveError, match="late"), staged_folder(output, overwrite=True):
         put(output, {"late": "mine"})

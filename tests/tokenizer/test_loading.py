@@ -1,10 +1,13 @@
 import base64
 import json
 import shutil
+import unicodedata
 
 import pytest
 import tiktoken
 from huggingface_hub import hf_hub_download
+from hypothesis import given
+from hypothesis import strategies as st
 from sample_texts import CODE, FOUR_WORDS, MIXED, SCRIPTS, TOKENIZERS, published, train_sentencepiece
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
@@ -114,6 +117,49 @@ def test_sentencepiece_ids_are_its_own(options, tmp_path):
     assert vm.load(tmp_path / "saved").encode_batch(texts) == ours.encode_batch(texts)
 
 
+@pytest.fixture(scope="module", params=["nmt_nfkc", "nmt_nfkc_cf"])
+def normalising(request, tmp_path_factory):
+    path = tmp_path_factory.mktemp("rules") / "sp.model"
+    theirs = train_sentencepiece(
+        path, model_type="bpe", byte_fallback=True, normalization_rule_name=request.param
+    )
+    return theirs, vm.load(path)
+
+
+# Letters, with marks that compose in only one order, half-width kana, Hangul's parts, and what rules replace.
+MARKED = (
+    "aeE êơªｅ™\u00a0\r\n\x01\u0301\u0302\u0323\ufe0f\u200dﾃﾞカ\u3099가\u1100\u1161\u11a8ㄱㅏب\u0651\u064e"
+)
+
+
+@given(
+    st.text(MARKED, max_size=12) | st.sampled_from([unicodedata.normalize("NFD", text) for text in SCRIPTS])
+)
+def test_sentencepiece_ids_are_its_own_on_decomposed_text(normalising, text):
+    theirs, ours = normalising
+    assert ours.encode(text) == theirs.encode(text)
+
+
+def test_a_sentencepiece_rule_that_no_tokenizer_json_holds_is_refused(tmp_path):
+    (tmp_path / "rules.tsv").write_text("63 6B\t6B\n")
+    train_sentencepiece(tmp_path / "sp.model", normalization_rule_tsv=str(tmp_path / "rules.tsv"))
+    with pytest.raises(vm.VocabMoveError, match="turns 'ck' into 'k'"):
+        vm.load(tmp_path / "sp.model")
+
+
+def test_runs_of_spaces_whose_scores_tie_are_cut_as_sentencepiece_cuts_them(tmp_path):
+    from sentencepiece import SentencePieceProcessor, sentencepiece_model_pb2
+
+    options = {"normalization_rule_name": "identity", "remove_extra_whitespaces": False}
+    train_sentencepiece(tmp_path / "sp.model", model_type="bpe", **options)
+    proto = sentencepiece_model_pb2.ModelProto.FromString((tmp_path / "sp.model").read_bytes())
+    for length in range(2, 17):  # as in Llama 2
+        proto.pieces.add(piece="▁" * length, score=-1e9)
+    theirs = SentencePieceProcessor(model_proto=proto.SerializeToString())
+    texts = [f"if{' ' * length}self" for length in range(40)]
+    assert vm.load(theirs).encode_batch(texts) == theirs.encode(texts)
+
+
 @pytest.mark.hub
 @pytest.mark.parametrize(
     ("name", "filename"), [(T5, "spiece.model"), (TOKENIZERS[-1], "sentencepiece.bpe.model")]
@@ -185,6 +231,7 @@ def test_a_token_list_as_editors_save_it(encoding, newline, tmp_path):
         ("tokenizer.json", b'{"model": {"vocab": {"a": 0, "b": 0}}}', "distinct"),
         ("tokenizer.json", b'{"model": {"vocab": {"a": 4000000000}}}', "few gaps"),
         ("tokenizer.json", b'{"model": {"vocab": {"a": 0}, "merges": ["a b"]}}', "not valid.*`b`"),
+        ("tokenizer.json", b'{"version": "2.0", "model": {"vocab": {"a": 0}}}', "version 2.0.*tokenizers 1"),
         ("config.json", b'{"model_type": "gpt2"}', "neither"),
         ("vocab.json", b'{"a": 0}', "merges.txt"),
         ("vocab.txt", b"[UNK]\na\na\n", "line 3 repeats"),
@@ -234,7 +281,7 @@ def test_a_sentencepiece_file_is_known_under_any_name(name, tmp_path):
         assert vm.load(source).encode_batch(SCRIPTS) == theirs.encode(SCRIPTS)
 
 
-def test_appended_pieces_that_sentencepiece_cuts_otherwise_are_named(tmp_path):
+def test_appended_pieces_that_sentencepiece_cuts_otherwise_are_refused(tmp_path):
     from sentencepiece import sentencepiece_model_pb2
 
     train_sentencepiece(tmp_path / "sp.model", model_type="bpe")
@@ -242,7 +289,7 @@ def test_appended_pieces_that_sentencepiece_cuts_otherwise_are_named(tmp_path):
     for piece in ["甲", "乙", "丙", "乙丙", "甲乙"]:
         proto.pieces.add(piece=piece, score=1)
     (tmp_path / "sp.model").write_bytes(proto.SerializeToString())
-    with pytest.warns(vm.VocabMoveWarning, match="scores tie.*甲乙丙"):
+    with pytest.raises(vm.VocabMoveError, match=r"scores tie.*甲乙丙"):
         vm.load(tmp_path / "sp.model")
 
 

@@ -1,7 +1,8 @@
 """Atomic outputs. Every call that writes follows two rules.
 
 A file or folder takes its name only once it is whole. And `overwrite=True` replaces only what vocabmove
-wrote: a folder's hidden entries, such as `.git`, are kept, and anything else causes a refusal that names it.
+wrote: a folder's hidden entries, such as `.git`, and the user's own README are kept, and anything else causes
+a refusal that names it.
 """
 
 import glob
@@ -27,6 +28,8 @@ from vocabmove._support.manifest import (
 
 PathLike = str | os.PathLike[str]
 MOST_NAMED = 8
+CARD = "README.md"
+_KEPT = re.compile(r"\..*|readme(\.\w+)?", re.IGNORECASE)
 
 
 def absolute(path: PathLike) -> Path:
@@ -48,7 +51,7 @@ def check_output(path: PathLike, *, overwrite: bool, kind: str = "model") -> Pat
         if Path.cwd().is_relative_to(target):
             raise VocabMoveError(f"{path} holds the working directory. Name a new folder for the output.")
         earlier = earlier_output(target)
-        if others := [name for name in other_entries(target, earlier.files) if not name.startswith(".")]:
+        if others := [name for name in other_entries(target, earlier.files) if not _KEPT.fullmatch(name)]:
             raise VocabMoveError(
                 f"{path} already exists, and even overwrite=True leaves it alone, because it holds what "
                 f"vocabmove has no record of writing, or what has changed since: {_listed(others)}. "
@@ -62,6 +65,12 @@ def check_output(path: PathLike, *, overwrite: bool, kind: str = "model") -> Pat
         if any(target.iterdir()) and not overwrite:
             raise _already_exists(path)
     return target
+
+
+def has_users_card(folder: Path) -> bool:
+    """Whether the folder has a README.md that the user added or edited, which no output replaces."""
+    names = [path.name for path in folder.glob("*") if path.name.lower() == CARD.lower()]
+    return bool(names) and not earlier_output(folder).files.issuperset(names)
 
 
 def check_file(path: PathLike, *, overwrite: bool, kind: str, is_ours: Callable[[Path], bool]) -> Path:
@@ -91,6 +100,8 @@ def staged_folder(path: PathLike, *, overwrite: bool, kind: str = "model") -> It
         staging = work / "new"
         staging.mkdir()
         yield staging
+        if has_users_card(target):
+            (staging / CARD).unlink(missing_ok=True)
         files = [file for file in staging.rglob("*") if file.is_file()]
         with ThreadPoolExecutor(1) as pool:  # the checksums are taken while the disk is busy
             manifest = pool.submit(write_manifest, staging, kind)

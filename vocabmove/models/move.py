@@ -11,14 +11,13 @@ from vocabmove._support.errors import (
     VocabMoveWarning,
     require_choice,
     require_count,
+    require_flag,
 )
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.models.checkpoint.adapt import adapt_vocabulary
-from vocabmove.models.checkpoint.destination import (
-    check_destination,
-)
+from vocabmove.models.checkpoint.destination import check_destination
 from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import ModelSource, open_checkpoint
 from vocabmove.models.checkpoint.write import write_folder
@@ -73,6 +72,7 @@ def move_model(
     device: str | None = None,
     dtype: str | None = None,
     pad_to_multiple_of: int | None = None,
+    allow_untested: bool = False,
     seed: int = 0,
     overwrite: bool = False,
     subfolder: str | None = None,
@@ -101,6 +101,7 @@ def move_model(
         device: The torch device to train on. By default a CUDA GPU if there is one, and otherwise the CPU.
         dtype: What the model runs in, such as "bfloat16". By default as it is stored, where that is faster.
         pad_to_multiple_of: Round the vocabulary size up to a multiple of this.
+        allow_untested: Change the special ids of a model with its own code, which you have checked.
         seed: For the methods that draw random numbers.
         overwrite: Replace an earlier output.
         subfolder: The folder inside `source` that holds the model.
@@ -113,6 +114,7 @@ def move_model(
     (50259, 'mean')
     """
     require_choice("method", method, ["auto", *METHODS])
+    require_flag("allow_untested", allow_untested)
     config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old)
     if pad_to_multiple_of is not None:
         require_count("pad_to_multiple_of", pad_to_multiple_of, minimum=1)
@@ -127,7 +129,8 @@ def move_model(
     if isinstance(donor, str) and (token is not None or cache_dir is not None):
         donor = open_checkpoint(donor, token=token, cache_dir=cache_dir).files.folder
     folder = check_destination(model, output, overwrite=overwrite)
-    adapted = adapt_vocabulary(model, new, via=METHODS[method].via if method in METHODS else None)
+    via = METHODS[method].via if method in METHODS else None
+    adapted = adapt_vocabulary(model, new, via=via, allow_untested=allow_untested)
     move, specials = find_new_specials(adapted.move)
     plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of)
     for caution in adapted.cautions:

@@ -29,6 +29,7 @@ class TokenizerClass:
 
     name: str = GENERIC_CLASS
     options: Settings = field(default_factory=dict)  # from which it builds its pipeline
+    lowercased_outside: bool = False  # sentence-transformers puts that step in front of it
 
 
 def auto_tokenizer(folder: Path) -> PreTrainedTokenizerBase:

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -15,6 +16,7 @@ from vocabmove.tokenizer.auto import TokenizerClass
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.files import read_bytes, read_json, read_text
 from vocabmove.tokenizer.hub import Repo, without_library_warnings
+from vocabmove.tokenizer.prompts import with_prompts
 from vocabmove.tokenizer.round_trip import probes_for
 from vocabmove.tokenizer.settings import (
     GENERIC_CLASS,
@@ -26,7 +28,7 @@ from vocabmove.tokenizer.settings import (
     reconcile,
     with_config_tokens,
 )
-from vocabmove.tokenizer.spec import Spec, post_processor_tokens
+from vocabmove.tokenizer.spec import Spec, post_processor_tokens, steps, with_steps
 from vocabmove.tokenizer.tokenizer_json import canonical
 
 if TYPE_CHECKING:
@@ -36,7 +38,14 @@ if TYPE_CHECKING:
 
 LiveTokenizer: TypeAlias = "Tokenizer | PreTrainedTokenizerBase | SentencePieceProcessor | Encoding"
 _TOKEN_FILES = ("tokenizer.json", "vocab.json", "vocab.txt")
-_SENTENCEPIECE_FILES = ("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "spm.model")
+RENUMBERED_FILE = "pieces.model"  # a name that no tokenizer class reads, and so none renumbers
+SENTENCEPIECE_FILES = (
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.bpe.model",
+    "spm.model",
+    RENUMBERED_FILE,
+)
 _TEMPLATES = "additional_chat_templates/*.jinja"
 _CONFIG_FILES = (
     "tokenizer_config.json",
@@ -75,7 +84,7 @@ def read(
         is_named = isinstance(source, str | os.PathLike)
         if isinstance(source, Repo) or (is_named and not Path(source).expanduser().is_file()):
             repo = source if isinstance(source, Repo) else Repo(source, **where)
-            return _from_repo(repo, pattern, special_tokens, for_a_model)
+            return _as_the_model_uses_it(_from_repo(repo, pattern, special_tokens, for_a_model), repo)
         refuse_unused(
             "a hub name or a folder", revision=where.get("revision"), subfolder=where.get("subfolder")
         )
@@ -94,9 +103,23 @@ def files_of(repo: Repo) -> dict[str, Path]:
     """The files of the repository's tokenizer, downloaded if need be."""
     tokens = ["tokenizer.json"]
     if not repo.find("tokenizer.json"):
-        tokens = [*_TOKEN_FILES, "merges.txt", *_SENTENCEPIECE_FILES, "tokenizer.model.*"]
+        tokens = [*_TOKEN_FILES, "merges.txt", *SENTENCEPIECE_FILES, "tokenizer.model.*"]
     names = repo.glob(*tokens, *_CONFIG_FILES, _TEMPLATES)
     return {name: path for name in names if (path := repo.find(name))}
+
+
+def sentence_config(repo: Repo) -> dict[str, Any]:
+    """The settings that sentence-transformers runs the transformer with, or none."""
+    names = repo.glob("sentence_*_config.json") if repo.find("modules.json") else []
+    return repo.optional_json(names[0]) if names else {}
+
+
+def lowercased(spec: Spec) -> Spec:
+    """The spec itself if it lowercases already."""
+    found = steps(spec, "normalizer")
+    if any(step["type"] == "Lowercase" or step.get("lowercase") for step in found):
+        return spec
+    return with_steps(spec, normalizer=[{"type": "Lowercase"}, *found])
 
 
 def refuse_unused(applies_to: str, **options: object) -> None:
@@ -107,6 +130,12 @@ def refuse_unused(applies_to: str, **options: object) -> None:
 
 def _refuse_rank_options(pattern: str | None, specials: Mapping[str, int] | None) -> None:
     refuse_unused("a tiktoken rank file", pattern=pattern, special_tokens=specials)
+
+
+def _as_the_model_uses_it(found: Loaded, repo: Repo) -> Loaded:
+    spec = lowercased(found.spec) if sentence_config(repo).get("do_lower_case") else found.spec
+    tokenizer_class = replace(found.tokenizer_class, lowercased_outside=spec is not found.spec)
+    return Loaded(spec, with_prompts(found.settings, repo), tokenizer_class)
 
 
 def _from_object(found: Any) -> Loaded:
@@ -161,7 +190,7 @@ def _from_repo(
         _refuse_rank_options(pattern, specials)
         return _with_config(path, repo, for_a_model)
 
-    path = next((files[name] for name in _SENTENCEPIECE_FILES if name in files), None)
+    path = next((files[name] for name in SENTENCEPIECE_FILES if name in files), None)
     is_configured = repo.find("config.json") or "tokenizer_config.json" in files
     if path and is_configured and pattern is None and specials is None:
         return _as_transformers_reads(path, repo)  # a class may renumber it (XLM-R) or add to it (T5)
@@ -170,7 +199,7 @@ def _from_repo(
         return _from_file(path, pattern, specials)
     raise VocabMoveError(
         f"{repo.name} holds no tokenizer: expected tokenizer.json, vocab.json with merges.txt, vocab.txt "
-        f"or one of {', '.join(_SENTENCEPIECE_FILES)}. A file under another name can be passed itself."
+        f"or one of {', '.join(SENTENCEPIECE_FILES)}. A file under another name can be passed itself."
     )
 
 
@@ -196,7 +225,7 @@ def _as_written(path: Path, repo: Repo | None) -> Loaded:
 
 def _as_transformers_reads(path: Path, repo: Repo) -> Loaded:
     file = _read_spec(path) if path.name == "tokenizer.json" else None
-    is_sentencepiece = path.name in _SENTENCEPIECE_FILES
+    is_sentencepiece = path.name in SENTENCEPIECE_FILES
     way_out = f"pass {path.name} itself, for SentencePiece's own ids" if is_sentencepiece else _WAY_OUT
     try:
         tokenizer = auto.auto_tokenizer(repo.folder)
@@ -214,7 +243,7 @@ def _as_transformers_reads(path: Path, repo: Repo) -> Loaded:
         return Loaded(*reconcile(canonical(auto.spec_of(tokenizer, file)), config), found)
 
     # The class is written in Python, so its files must do the same without it.
-    if not is_sentencepiece:
+    if not is_sentencepiece and (path.name != "vocab.json" or repo.find("merges.txt")):
         spec, settings = reconcile(_as_written(path, repo).spec, config)
         probes = probes_for(spec)
         with without_library_warnings():
@@ -233,6 +262,12 @@ def _read_spec(path: Path) -> Spec:
         return vocab_files.wordpiece_spec(path)
     content = read_json(path)
     if isinstance(content.get("model"), dict):
+        if (version := str(content.get("version", "1.0"))) != "1.0":
+            raise VocabMoveError(
+                f"{path} has format version {version}, and only 1.0 can be read. tokenizers 1 saves version "
+                "2.0. Use the file that it was made from, or one "
+                "saved with tokenizers 0.23."
+            )
         return content
     if content and all(isinstance(id, int) for id in content.values()):
         return vocab_files.bpe_spec(content, path)

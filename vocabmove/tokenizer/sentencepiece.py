@@ -1,14 +1,13 @@
 """SentencePiece `.model` files, as a spec that gives that library's own ids."""
 
-import base64
 import re
-import warnings
 from collections import Counter, defaultdict
 from itertools import islice
 from typing import Any
 
-from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.tokenizer import engine
+from vocabmove.tokenizer.charsmap import charsmap_steps
 from vocabmove.tokenizer.pipelines import FUSE, any_of, bpe_model, new_spec, replace, split
 from vocabmove.tokenizer.spec import SPLIT_BEFORE_SPACES, Spec, added_token
 from vocabmove.tokenizer.tiktoken_ranks import every_merge
@@ -20,8 +19,7 @@ _RULES = (
 _MOST_TIES_TO_TRY = 5_000
 
 
-def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
-    """The spec, and the config that names its special tokens."""
+def parse(data: bytes, name: str) -> Any:
     from google.protobuf.message import DecodeError
     from sentencepiece import sentencepiece_model_pb2
 
@@ -32,6 +30,12 @@ def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
         proto.Clear()
     if not (proto.pieces and proto.HasField("normalizer_spec")):
         raise VocabMoveError(f"{name} is not a SentencePiece model, or it was cut short. Fetch it again.")
+    return proto
+
+
+def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
+    """The spec, and the config that names its special tokens."""
+    proto = parse(data, name)
     trainer, kinds = proto.trainer_spec, proto.SentencePiece
     if trainer.model_type not in {trainer.UNIGRAM, trainer.BPE} or trainer.treat_whitespace_as_suffix:
         raise VocabMoveError(f"{name} must be a Unigram or BPE model that marks the starts of words.")
@@ -43,15 +47,17 @@ def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
     specials = of_kind(kinds.CONTROL, kinds.UNKNOWN, kinds.UNUSED)
     unknown = next(iter(of_kind(kinds.UNKNOWN)))
     crosses_words = any(re.search("[^▁]▁", token) for token in (*ordinary, *user_defined))
-    splitters = [] if crosses_words else [SPLIT_BEFORE_SPACES]
+    pre_tokenizers = [] if crosses_words else [SPLIT_BEFORE_SPACES]
     if user_defined:
-        splitters.append(split(any_of(user_defined), "Isolated"))
+        pre_tokenizers.append(split(any_of(user_defined), "Isolated"))
 
     if trainer.model_type == trainer.BPE:
+        # Of tied runs of spaces, as in Llama 2, SentencePiece grows the leftmost. So the longer go first.
+        best_first = sorted(ordinary, key=lambda token: (-proto.pieces[ordinary[token]].score, -len(token)))
         model = bpe_model(
             unknown,
             vocab={piece.piece: id for id, piece in enumerate(proto.pieces)},
-            merges=every_merge(sorted(ordinary, key=lambda token: -proto.pieces[ordinary[token]].score)),
+            merges=every_merge(best_first),
             fuse_unk=True,
             byte_fallback=trainer.byte_fallback,
             ignore_merges=bool(user_defined),  # no merge reaches those
@@ -64,13 +70,13 @@ def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
             "vocab": vocab,
             "byte_fallback": trainer.byte_fallback,
         }
-        splitters.append(_cut_names([*specials], trainer.byte_fallback))
+        pre_tokenizers.append(_cut_names([*specials], trainer.byte_fallback))
 
     dummy_prefix = proto.normalizer_spec.add_dummy_prefix
     decoder = [replace("▁", " ", kind="String"), {"type": "ByteFallback"}, FUSE]
     decoder += [replace(r"\A ", "")] if dummy_prefix else []
     spec = new_spec(
-        model, normalizer=_normalisers(proto.normalizer_spec), pre_tokenizer=splitters, decoder=decoder
+        model, normalizer=_normalizers(proto.normalizer_spec), pre_tokenizer=pre_tokenizers, decoder=decoder
     )
     spec["added_tokens"] = [added_token(token, id) for token, id in specials.items()]
     roles = {"bos_token": trainer.bos_piece, "eos_token": trainer.eos_piece, "pad_token": trainer.pad_piece}
@@ -79,11 +85,11 @@ def to_spec(data: bytes, name: str) -> tuple[Spec, dict[str, Any]]:
     config["token_rules"] = rules | {"max_token_length": trainer.max_sentencepiece_length}
     spec = engine.with_defaults(spec)
     if trainer.model_type == trainer.BPE:
-        _warn_of_ties({token: proto.pieces[id].score for token, id in ordinary.items()}, spec, data, name)
+        _refuse_ties({token: proto.pieces[id].score for token, id in ordinary.items()}, spec, data, name)
     return spec, config | {"unk_token": unknown, "split_special_tokens": True}
 
 
-def _warn_of_ties(scores: dict[str, float], spec: Spec, data: bytes, name: str) -> None:
+def _refuse_ties(scores: dict[str, float], spec: Spec, data: bytes, name: str) -> None:
     """Of two merges with one score, SentencePiece takes the leftmost. A list of merges cannot say that."""
     from sentencepiece import SentencePieceProcessor
 
@@ -100,19 +106,15 @@ def _warn_of_ties(scores: dict[str, float], spec: Spec, data: bytes, name: str) 
     ours = engine.Engine(spec, split_special_tokens=True).encode_all(texts)
     cuts = zip(texts, ours, SentencePieceProcessor(model_proto=data).encode(texts), strict=True)
     if example := next((text for text, mine, theirs in cuts if mine != theirs), None):
-        warnings.warn(
+        raise VocabMoveError(
             f"{name} has {len(tied):,} pieces whose scores tie, as appended pieces do. Where they overlap, "
-            f"as in {example!r}, a text is cut otherwise than by SentencePiece. Distinct scores avoid that.",
-            VocabMoveWarning,
-            stacklevel=2,
+            f"as in {example!r}, no list of merges gives SentencePiece's ids. Give them distinct scores, "
+            "or load the model's folder, for the ids that transformers gives."
         )
 
 
-def _normalisers(rules: Any) -> list[Spec]:
-    found: list[Spec] = []
-    if rules.precompiled_charsmap:
-        charsmap = base64.b64encode(rules.precompiled_charsmap).decode()
-        found.append({"type": "Precompiled", "precompiled_charsmap": charsmap})
+def _normalizers(rules: Any) -> list[Spec]:
+    found = list(charsmap_steps(rules.precompiled_charsmap)) if rules.precompiled_charsmap else []
     if rules.remove_extra_whitespaces:
         found += [replace(" {2,}", " "), replace(r"\A | \z", "")]
     if rules.add_dummy_prefix:

@@ -86,7 +86,7 @@ def test_a_choice_that_cannot_hold_is_named(tmp_path, source):
     assert any("`eos_token` is the model's" in note for note in moved.notes)
 
     bert = save_checkpoint(tmp_path / "bert", style="bert", architectures=["BertModel"])
-    with pytest.warns(vm.VocabMoveWarning, match=r"`cls_token` cannot become `\[NEW\]`"):
+    with pytest.raises(vm.VocabMoveError, match=r"`cls_token` cannot become `\[NEW\]`.*rename="):
         models.move_model(
             bert,
             edited(bert, tmp_path / "cls", ["[NEW]"], cls_token="[NEW]"),
@@ -139,12 +139,37 @@ def test_new_special_tokens_are_distinct_and_never_the_likeliest(
     assert new.ids[names[0]] in read_json(moved.folder / "generation_config.json")["eos_token_id"]
 
 
-def test_spare_rows_that_may_have_been_trained_are_named(tmp_path):
-    source = save_checkpoint(tmp_path / "source", spare=1)
-    with pytest.warns(vm.VocabMoveWarning, match="trained for `<query>`.*tokenizer="):
-        models.move_model(
-            source, edited(source, tmp_path / "new", ["<query>"]), tmp_path / "moved", method="mean"
-        )
+def test_a_borrowed_tokenizers_template_does_not_replace_one_of_plain_text(tmp_path):
+    source, own = save_checkpoint(tmp_path / "source"), "[INST] {{ messages[0].content }} [/INST]"
+    write_json(
+        source / "tokenizer_config.json", read_json(source / "tokenizer_config.json") | {"chat_template": own}
+    )
+    new = edited(
+        new_tokenizer(tmp_path, "bert"), tmp_path / "new", chat_template="Q: {{ messages[0].content }}"
+    )
+    with pytest.warns(vm.VocabMoveWarning, match="Left out the new tokenizer's chat template"):
+        moved = models.move_model(source, new, tmp_path / "moved", method="mean")
+    assert read_json(moved.folder / "tokenizer_config.json")["chat_template"] == own
+
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"spare": 1}, "adds `<query>`"),
+        ({"spare": 5000}, "more than padding"),
+        ({"spare": 16, "eos_token_id": 310}, "eos_token_id is one of them"),
+    ],
+)
+def test_spare_rows_that_may_have_been_trained_need_the_users_word(tmp_path, options, reason):
+    source = save_checkpoint(tmp_path / "source", **options)
+    new, output = edited(source, tmp_path / "new", ["<query>"]), tmp_path / "moved"
+    with pytest.raises(vm.VocabMoveError, match=f"{reason}.*tokenizer="):
+        models.move_model(source, new, output, method="mean")
+    assert not output.exists()
+    spare = read_tensors(source)[TABLE][new.ids["<query>"]]
+    for tokenizer in (new, source):
+        models.move_model(source, new, output, method="mean", tokenizer=tokenizer, overwrite=True)
+        assert np.array_equal(read_tensors(output)[TABLE][new.ids["<query>"]], spare) == (tokenizer is new)
 
 
 def test_padding_rows_stay_suppressed_on_the_same_vocabulary(tmp_path, source):

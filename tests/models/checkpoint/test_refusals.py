@@ -56,6 +56,11 @@ def refused(tmp_path):
         ({"quantization_config": {"quant_method": "gptq"}}, "quantised. Move the unquantised"),
         ({"dtype": np.int8}, "quantised: .* I8"),
         ({"model_type": "whisper"}, "ranges of ids"),
+        ({"text_config": {"vocab_size": 9}}, r"several models \(text_config\)"),
+        ({"vision_config": {"depth": 2}}, r"several models \(vision_config\)"),
+        ({"decoder": {"vocab_size": 9}}, r"several models \(decoder\)"),
+        ({"transformers_weights": "gone.safetensors"}, "no such safetensors file"),
+        ({"model_type": "xglm", "pad_token_id": 280}, "depend on its padding id"),
         ({"vocab_size": None}, "no top-level vocab_size"),
         ({"vocab_size": 7}, "no tensor with a known name"),
         ({"tensors": lambda height: {TABLE: None, "lookup": (height, 8)}}, "no tensor with a known name"),
@@ -67,10 +72,16 @@ def refused(tmp_path):
         ({"tensors": lambda height: {"model.layers.0.routes": (height, 2)}}, "routes .* one entry a token"),
         (
             {"tensors": lambda height: {"decoder.embed_tokens.weight": (height, 8)}},
-            "several different token tables",
+            "several different embedding matrices",
         ),
-        ({"tensors": lambda height: {"model.embed_tokens_per_layer.weight": (99, 4)}}, "second token table"),
-        ({"tensors": lambda height: {"model.more": (99, 4)}, "vocab_size_more": 99}, "second token table"),
+        (
+            {"tensors": lambda height: {"model.embed_tokens_per_layer.weight": (99, 4)}},
+            "second embedding matrix",
+        ),
+        (
+            {"tensors": lambda height: {"model.more": (99, 4)}, "vocab_size_more": 99},
+            "second embedding matrix",
+        ),
         ({"tie_word_embeddings": False}, "no tensor has a known name for a head"),
         ({"spare": -20}, "do not belong together"),
         ({"decoder_start_token_id": 280}, "decoder_start_token_id is the ordinary token"),
@@ -84,6 +95,19 @@ def test_quantised_layers_that_the_config_does_not_mention(source, refused):
     packed = {"model.layers.0.mlp.down_proj.qweight": np.ones((2, 2), np.int32)}
     save_file(read_tensors(source) | packed, source / "model.safetensors")
     refused(source, "quantised: .*qweight")
+
+
+def test_a_trim_that_ends_below_a_fixed_padding_id(tmp_path):
+    end = len(vm.load(save_checkpoint(tmp_path / "sized"))) - 1
+    source = save_checkpoint(tmp_path / "source", model_type="xglm", pad_token_id=end)
+    with pytest.raises(vm.VocabMoveError, match=f"padding id, {end}.*size={end + 1}"):
+        models.move_model(source, vm.trim(source, ["the"]), tmp_path / "moved")
+
+
+def test_a_sentence_model_that_would_go_on_loading_its_old_tokenizer(source, refused):
+    write_json(source / "modules.json", [{"type": "models.Transformer", "path": ""}])
+    write_json(source / "sentence_bert_config.json", {"tokenizer_name_or_path": "elsewhere"})
+    refused(source, "remove its tokenizer_name_or_path")
 
 
 def test_a_pickle_is_never_opened(source, refused):

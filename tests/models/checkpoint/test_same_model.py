@@ -130,6 +130,20 @@ def test_a_sentence_model_with_prompts_and_an_older_config_file(tmp_path):
     assert_moves(source, "trim", "AutoModel")
 
 
+def test_a_sentence_model_that_lowercases_is_edited_as_it_reads_and_written_as_it_was(tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    body, source = save_model(tmp_path / "body", "bert", "AutoModel", "bert"), tmp_path / "source"
+    SentenceTransformer(str(body)).save(str(source), create_model_card=False)
+    update(source / "sentence_bert_config.json", do_lower_case=True)
+    texts = ["The Team", "the Report"]
+    new = vm.trim(source, texts)
+    assert new.tokenize(texts[0]) == ["the", "team"]
+    moved = models.move_model(source, new, tmp_path / "moved")
+    assert vm.load(moved).encode_batch(texts) == new.encode_batch(texts)
+    assert_same_but_vocabulary(source, moved, "AutoModel", texts=["the Team", "the report"])
+
+
 def test_a_classifier_scores_a_row_alike_when_a_new_token_pads_it(tmp_path):
     auto, end = "AutoModelForSequenceClassification", len(native_tokenizer("GPT2")) - 1
     source = save_model(tmp_path / "source", "llama", auto, native_tokenizer("GPT2"), pad_token_id=end)

@@ -1,15 +1,18 @@
 """Adapt a new vocabulary to a model: the special tokens that it needs, and the embeddings to keep."""
 
+import re
 from dataclasses import dataclass
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.core.move import SEED_TOKENS, Move, Via, move
+from vocabmove.core.move import SEED_TOKENS, Move, Via, move, starts_from
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.special_tokens import SpecialTokens, carry_special_tokens
 from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.checkpoint.tokenizer_settings import listing
-from vocabmove.tokenizer.terms import other_added_tokens, with_decoding
+from vocabmove.tokenizer.load import lowercased
+from vocabmove.tokenizer.settings import GENERIC_CLASS
+from vocabmove.tokenizer.terms import other_added_tokens, term_ids, with_decoding
 
 MOST_USUAL_PADDING = 2_048
 
@@ -23,15 +26,19 @@ class Adapted:
     cautions: tuple[str, ...]  # what the user should be warned of
 
 
-def adapt_vocabulary(model: Checkpoint, new: Vocabulary | Move, *, via: Via | None = None) -> Adapted:
+def adapt_vocabulary(
+    model: Checkpoint, new: Vocabulary | Move, *, via: Via | None = None, allow_untested: bool = False
+) -> Adapted:
     """A `Move` brings the user's own choices. `via` overrules how it tokenizes new tokens again."""
     old, given = model.vocabulary, new if isinstance(new, Move) else None
     vocabulary = new.new if isinstance(new, Move) else new
-    if given is not None and given.old.tokens != old.tokens:
+    if given is not None and not starts_from(given, old):
         raise VocabMoveError(
             "The move does not start from this model's vocabulary. Use vm.move(vm.load(source), new)."
         )
     chosen, notes = _overrides(given), []
+    if model.tokenizer_class.lowercased_outside:  # which will go on, whatever the new tokenizer does
+        vocabulary = Vocabulary(lowercased(vocabulary.backend.spec), vocabulary.backend.settings)
     spec = vocabulary.backend.spec
     if _added_to(old, vocabulary) and (decodable := with_decoding(spec)) is not spec:
         vocabulary = Vocabulary(decodable, vocabulary.backend.settings)
@@ -49,7 +56,10 @@ def adapt_vocabulary(model: Checkpoint, new: Vocabulary | Move, *, via: Via | No
         causal=model.kind == "causal",
         overrides=_renamed(old, vocabulary) | chosen,
     )
-    overrides = _kept_rows(old, specials) | {vocabulary.tokens[id]: rows for id, rows in chosen.items()}
+    _require_padding_rows(model, specials.vocabulary)
+    if not allow_untested:
+        _require_known_code(model, specials)
+    overrides = _kept_embeddings(old, specials) | {vocabulary.tokens[id]: rows for id, rows in chosen.items()}
     via = via or (given.via if given else "fragment")
     is_unchanged = vocabulary == old and specials.vocabulary.tokens == old.tokens and not chosen
     return Adapted(
@@ -57,12 +67,12 @@ def adapt_vocabulary(model: Checkpoint, new: Vocabulary | Move, *, via: Via | No
         specials.counterparts,
         specials.swapped,
         (*specials.notes, *notes),
-        tuple(_cautions(model, specials)),
+        tuple(_cautions(model, specials, allow_untested)),
     )
 
 
 def _overrides(given: Move | None) -> dict[int, tuple[int, ...]]:
-    """The old rows that the user chose for each new id. A move saved by version 0.1 does not mark them."""
+    """The old ids that the user chose for each new id. A move saved by version 0.1 does not mark them."""
     if given is None:
         return {}
     plain = move(given.old, given.new, via=given.via)
@@ -85,7 +95,41 @@ def _renamed(old: Vocabulary, new: Vocabulary) -> dict[int, tuple[int, ...]]:
     }
 
 
-def _cautions(model: Checkpoint, specials: SpecialTokens) -> list[str]:
+def _require_padding_rows(model: Checkpoint, new: Vocabulary) -> None:
+    """Rows beyond the tokenizer are dropped as padding. Refuse where they may be trained tokens."""
+    old, height = model.vocabulary, model.layout.height
+    is_users_choice = not model.has_own_tokenizer and not model.tokenizer_is_guessed
+    if height <= len(old) or new.tokens == old.tokens or is_users_choice:
+        return
+    configs = (model.config, model.generation_config or {})
+    ids = (pair for config in configs for pair in stored_ids(config))
+    used = [key for key, id in ids if len(old) <= id < height and not re.search("suppress|pad|bad", key)]
+    if used:
+        reason = f"its {used[0]} is one of them"
+    elif height - len(old) > MOST_USUAL_PADDING:
+        reason = "that is more than padding usually takes"
+    elif (added := _added_to(old, new)) and (model.tokenizer_is_guessed or height % 8):
+        reason = f"the new vocabulary adds {listing(added)}"  # and padding would end at a round height
+    else:
+        return
+    raise VocabMoveError(
+        f"The model has {height - len(old):,} embeddings beyond its tokenizer's {len(old):,} tokens. They "
+        f"may be trained tokens, since {reason}, and would be lost. Pass the tokenizer that has them as "
+        "tokenizer=. If they are only padding, say so by passing the model's own tokenizer there."
+    )
+
+
+def _require_known_code(model: Checkpoint, specials: SpecialTokens) -> None:
+    """A model's own code may have its special ids written into it, and is never run here to find out."""
+    if model.has_remote_code and any(old != new for old, new in specials.counterparts.items()):
+        raise VocabMoveError(
+            f"The model type {model.config.get('model_type')!r} comes with its own code, which may rely on "
+            "the ids of special tokens, and the new vocabulary changes them. Use one that keeps them, as "
+            "vm.extend does. Or, if that code takes every id from the config, pass allow_untested=True."
+        )
+
+
+def _cautions(model: Checkpoint, specials: SpecialTokens, allow_untested: bool) -> list[str]:
     cautions = list(specials.cautions)
     if specials.swapped:
         first, second = specials.swapped
@@ -94,30 +138,23 @@ def _cautions(model: Checkpoint, specials: SpecialTokens) -> list[str]:
             f"The model's padding id must stay {first}, so `{tokens[first]}` and `{tokens[second]}` swapped "
             f"the ids {second} and {first}. Encode with the folder's tokenizer, not the one that you passed."
         )
-    old, height = model.vocabulary, model.layout.height
-    added = _added_to(old, specials.vocabulary)
-    # A table is padded to a round height. Any other spare rows were more likely added for some tokens.
-    if added and height > len(old) and (model.tokenizer_is_guessed or height % 8):
+    new = specials.vocabulary
+    loses_its_class = model.tokenizer_class.name != GENERIC_CLASS and term_ids(new.backend.spec)
+    if loses_its_class and new.markers.byte_level and model.kind != "causal":
         cautions.append(
-            f"The model has {height - len(old):,} rows beyond its tokenizer, which were taken for padding. "
-            f"If they were trained for {listing(added)}, pass the tokenizer that has them as tokenizer=."
+            "With terms, loading the tokenizer with add_prefix_space=True has no effect. For "
+            "is_split_into_words=True, put a space before each word, or extend a tokenizer that has it."
         )
-    elif height - len(old) > MOST_USUAL_PADDING:
+    if not model.architecture.is_tested and not allow_untested:
         cautions.append(
-            f"The model has {model.layout.height:,} rows for {len(model.vocabulary):,} tokens. "
-            "If that is not its own tokenizer, pass the right one as tokenizer=."
-        )
-    if not model.architecture.is_tested:
-        model_type = model.config.get("model_type")
-        cautions.append(
-            f"The model type {model_type!r} is untested. Its tables and stored ids were moved, but its "
-            "code may assume other things of the vocabulary. Check the result with models.evaluate."
+            f"The model type {model.config.get('model_type')!r} is untested. Its embeddings and stored ids "
+            "were moved as any other's are. Check the result with models.verdict."
         )
     return cautions
 
 
-def _kept_rows(old: Vocabulary, specials: SpecialTokens) -> dict[str | int, tuple[int, ...]]:
-    """Each counterpart has its own old row, and so has an old token that was given a role."""
+def _kept_embeddings(old: Vocabulary, specials: SpecialTokens) -> dict[str | int, tuple[int, ...]]:
+    """Each counterpart has its own old embedding, and so has an old token that was given a role."""
     new = specials.vocabulary
     holders = [new.tokens[id] for role, id in new.roles.items() if role != "unk"]
     rows: dict[str | int, tuple[int, ...]] = {

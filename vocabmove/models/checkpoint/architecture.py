@@ -49,9 +49,10 @@ _TYPES = {
     "bart mt5 t5": Architecture("seq2seq"),
     # Shifting the positions of these is not known to be safe.
     "data2vec-text esm ibert layoutlmv3 lilt longformer luke markuplm": Architecture(padding_id="fixed"),
-    "roberta-prelayernorm xglm xlm-roberta-xl xmod": Architecture(padding_id="fixed"),
+    "roberta-prelayernorm trocr xglm xlm-roberta-xl xmod": Architecture(padding_id="fixed"),
     "clip_text_model": Architecture(unmovable="it finds the end of a text by the largest id"),
     "fsmt": Architecture(unmovable="it has two vocabularies"),
+    "jev": Architecture(unmovable="it keeps further weights in files of its own"),
     "marian": Architecture(unmovable="it has two tokenizers"),
     "m2m_100 mbart nllb-moe plbart": Architecture(unmovable="its tokenizer class adds a language code"),
     "whisper": Architecture(unmovable="it reads timestamps and languages from ranges of ids"),

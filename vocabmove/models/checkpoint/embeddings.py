@@ -1,4 +1,4 @@
-"""What the row methods and the checkpoint writer hand to each other."""
+"""What the embedding methods and the checkpoint writer hand to each other."""
 
 from dataclasses import dataclass
 

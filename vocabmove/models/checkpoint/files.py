@@ -6,7 +6,7 @@ from typing import Any
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.weights import Stored, read_header
 from vocabmove.tokenizer.hub import Repo
-from vocabmove.tokenizer.load import files_of
+from vocabmove.tokenizer.load import SENTENCEPIECE_FILES, files_of, sentence_config
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -78,11 +78,12 @@ class ModelFiles(Repo):
         others = self.glob("*processor_config.json", *["*.py"] * has_code)
         return self._found([*self._sentence_files(), *others])
 
-    def licences(self) -> dict[str, Path]:
-        return self._found(["LICENSE", "NOTICE"])
+    def sentencepiece_model(self) -> dict[str, Path]:
+        """At most one file."""
+        return self._found(self.glob(*SENTENCEPIECE_FILES)[:1])
 
     def tokenizer_files(self) -> dict[str, Path]:
-        return files_of(self) | self._found(self.glob("tokenization*.py"))
+        return files_of(self) | self.sentencepiece_model() | self._found(self.glob("tokenization*.py"))
 
     def _found(self, names: list[str]) -> dict[str, Path]:
         return {name: path for name in names if (path := self.find(name))}
@@ -93,6 +94,11 @@ class ModelFiles(Repo):
             return []
         if not all(isinstance(module, dict) for module in modules):
             raise VocabMoveError(f"modules.json of {self.name} is damaged. Download or save it again.")
+        if sentence_config(self).get("tokenizer_name_or_path"):
+            raise VocabMoveError(
+                f"{self.name} tells sentence-transformers to load its tokenizer from elsewhere, so a new one "
+                "would be ignored. Save that tokenizer into a copy, and remove its tokenizer_name_or_path."
+            )
         names = ["modules.json", "config_sentence_transformers.json", *self.glob("sentence_*_config.json")]
         for module in modules:
             kind, path = str(module.get("type")).rpartition(".")[2], module.get("path")

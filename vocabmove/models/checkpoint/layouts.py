@@ -12,7 +12,7 @@ from vocabmove.models.checkpoint.weights import Stored, same_values
 INPUT = re.compile(
     r"(^|\.)(wte|embed_tokens|embed_in|word_embeddings?|tok_embeddings|tokens_embed|shared|embeddings)\.weight$"
 )
-OTHER_TABLE = re.compile(r"(^|\.)(embed_tokens|word_embeddings|wte)\w*\.weight$(?<!layernorm\.weight)")
+OTHER_MATRIX = re.compile(r"(^|\.)(embed_tokens|word_embeddings|wte)\w*\.weight$(?<!layernorm\.weight)")
 _HEAD = r"(lm_head|embed_out|vocab_projector|generator_lm_head|output_projection|decoder)"
 OUTPUT = re.compile(rf"(^|\.){_HEAD}\.weight$")
 BIAS = re.compile(rf"(^|\.)({_HEAD}\.bias|predictions\.bias|final_logits_bias)$")
@@ -26,13 +26,13 @@ BODY = re.compile(
 
 @dataclass(frozen=True)
 class Layout:
-    """The names under which each table is stored. A table can have several, and the first is the one read."""
+    """The names under which each tensor is stored. It can have several, and the first is the one read."""
 
     height: int
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]  # empty where the head is tied, or there is none
     biases: tuple[str, ...]
-    tied_copies: tuple[str, ...]  # head weights that repeat the input table
+    tied_copies: tuple[str, ...]  # head weights that repeat the embedding matrix
     untied_head: str | None  # the module that would hold an untied head, where that is known to load
 
     @property
@@ -53,15 +53,17 @@ def find_layout(tensors: Mapping[str, Stored], config: dict[str, Any], kind: str
     outputs = named(OUTPUT)
     biases = sorted(named(BIAS), key=lambda name: "decoder" not in name)
     if not inputs:
-        raise _unidentified(f"no tensor with a known name for a token table has vocab_size={height} rows")
-    _require_tables(tensors, inputs + outputs, biases, height)
+        raise _unidentified(
+            f"no tensor with a known name for an embedding matrix has vocab_size={height} rows"
+        )
+    _require_shapes(tensors, inputs + outputs, biases, height)
     _require_no_others(tensors, {*inputs, *outputs, *biases}, config)
     if len(outputs) > 1 or not _repeats(tensors, inputs):
-        raise _unidentified(f"it has several different token tables ({', '.join(inputs + outputs)})")
+        raise _unidentified(f"it has several different embedding matrices ({', '.join(inputs + outputs)})")
     if len({name.replace("decoder.", "") for name in biases}) > 1:
         raise _unidentified(f"it has several output biases ({', '.join(biases)})")
 
-    # transformers ties a stored head only if it equals the input table.
+    # transformers ties a stored head only if it equals the embedding matrix.
     tied = bool(outputs) and config.get("tie_word_embeddings") is not False
     tied = tied and _repeats(tensors, [inputs[0], *outputs])
     return Layout(
@@ -82,11 +84,13 @@ def _untied_head(architecture: Architecture, kind: str, biases: list[str]) -> st
     return head if {f"{head}.bias", f"{head.removesuffix('.decoder')}.bias"} & set(biases) else None
 
 
-def _require_tables(tensors: Mapping[str, Stored], tables: list[str], biases: list[str], height: int) -> None:
-    for name in tables + biases:
+def _require_shapes(
+    tensors: Mapping[str, Stored], matrices: list[str], biases: list[str], height: int
+) -> None:
+    for name in matrices + biases:
         tensor = tensors[name]
-        is_table = len(tensor.shape) == 2 and tensor.shape[0] == height
-        if not (is_table if name in tables else tensor.shape in ((height,), (1, height))):
+        is_matrix = len(tensor.shape) == 2 and tensor.shape[0] == height
+        if not (is_matrix if name in matrices else tensor.shape in ((height,), (1, height))):
             raise _unidentified(f"{name} has the unexpected shape {tensor.shape}")
 
 
@@ -103,8 +107,8 @@ def _require_no_others(tensors: Mapping[str, Stored], known: set[str], config: d
     for name, tensor in tensors.items():
         if name not in known and height in tensor.shape and not (is_a_width and BODY.search(name)):
             raise _unidentified(f"{name} has the shape {tensor.shape}, so it may hold one entry a token")
-        if name not in known and (OTHER_TABLE.search(name) or other_heights & set(tensor.shape[:1])):
-            raise _unidentified(f"{name} is a second token table, of the shape {tensor.shape}")
+        if name not in known and (OTHER_MATRIX.search(name) or other_heights & set(tensor.shape[:1])):
+            raise _unidentified(f"{name} is a second embedding matrix, of the shape {tensor.shape}")
 
 
 def _repeats(tensors: Mapping[str, Stored], names: list[str]) -> bool:
@@ -114,6 +118,6 @@ def _repeats(tensors: Mapping[str, Stored], names: list[str]) -> bool:
 def _unidentified(reason: str) -> VocabMoveError:
     return VocabMoveError(
         f"Cannot identify this model's vocabulary tensors: {reason}. Use a model whose layout is listed in "
-        "docs/move-a-model.md, or load it yourself and build each table with "
-        "vm.move(old, new).apply(table)."
+        "docs/move-a-model.md, or load it yourself and build each embedding matrix with "
+        "vm.move(old, new).apply(matrix)."
     )

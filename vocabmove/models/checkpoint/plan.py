@@ -13,11 +13,12 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint import configs
+from vocabmove.models.checkpoint.licence import Licence, licence_of
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.record import MOVE, read_record
 from vocabmove.models.checkpoint.tensors import shift_positions
 from vocabmove.models.checkpoint.token_ids import Config, Remapper, ids_by_key, stored_ids
-from vocabmove.models.checkpoint.tokenizer_files import tokenizer_files
+from vocabmove.models.checkpoint.tokenizer_files import sentencepiece_file, tokenizer_files
 from vocabmove.models.checkpoint.tokenizer_settings import listing
 
 
@@ -29,9 +30,10 @@ class FolderPlan:
     height: int  # of the embedding matrix: the tokens, and then any padding rows
     keeps_padding: bool  # the padding rows are the source's own
     config: Config
-    texts: dict[str, str]  # the generation config and the tokenizer's files, by name
+    contents: dict[str, str | bytes]  # the generation config and the tokenizer's files, by name
     copies: dict[str, Path]  # the files that are copied as they are
     positions: dict[str, np.ndarray]  # position embeddings that follow the padding id
+    licence: Licence
     earlier_record: Config | None
     notes: tuple[str, ...]
 
@@ -59,6 +61,7 @@ def plan_folder(
     notes: list[str] = []
     remapper = Remapper(old, new, ids)
     config = configs.model_config(source, remapper, height)
+    _require_fixed_padding(source, config)
     positions = shift_positions(source, config, notes)
     suppress = [*new_padding, *_twins_of_the_end(source, move, config, ids, notes)]
     generation = configs.generation_config(source, remapper, config, suppress)
@@ -69,13 +72,17 @@ def plan_folder(
                 "Please report this, with the model and the vocabulary."
             )
 
-    texts = {} if generation is None else {"generation_config.json": configs.as_json(generation)}
-    copies = source.companions | source.files.licences()
+    contents: dict[str, str | bytes] = {}
+    if generation is not None:
+        contents["generation_config.json"] = configs.as_json(generation)
+    licence = licence_of(source)
+    copies = source.companions | licence.files
     if new == old and source.has_own_tokenizer:
         copies |= source.files.tokenizer_files()
     else:
         config.pop("tokenizer_class", None)
-        texts |= tokenizer_files(source, new, configs.as_json(config), notes)
+        contents |= tokenizer_files(source, new, configs.as_json(config), notes)
+        contents |= sentencepiece_file(source, new, notes)
     earlier_record = read_record(source.files)
     if move is None and earlier_record and (earlier_move := source.files.find(MOVE)):
         copies[MOVE] = earlier_move
@@ -87,12 +94,22 @@ def plan_folder(
         height,
         keeps_padding,
         config,
-        texts,
+        contents,
         copies,
         positions,
+        licence,
         earlier_record,
         tuple(notes),
     )
+
+
+def _require_fixed_padding(source: Checkpoint, config: Config) -> None:
+    before, after = source.config.get("pad_token_id"), config.get("pad_token_id")
+    if source.architecture.padding_id == "fixed" and before not in (None, after):
+        raise VocabMoveError(
+            f"This model's positions depend on its padding id, {before}, which would become {after}. "
+            "Use a vocabulary that keeps that id and gives no other token the padding role."
+        )
 
 
 def _surviving_ids(move: Move) -> dict[int, int]:
@@ -118,7 +135,7 @@ def _twins_of_the_end(
     twins = [index for index in twins if move.new.pieces[index].role is not None]
     if twins:
         listed = listing(move.new.tokens[index] for index in twins)
-        notes.append(f"Generation suppresses the other tokens that share the end of text's row: {listed}.")
+        notes.append(f"Generation suppresses the other tokens with the end of text's embedding: {listed}.")
     return twins
 
 
@@ -126,13 +143,9 @@ def _describe_heights(source: Checkpoint, size: int, height: int, padding: range
     notes = []
     spare = source.layout.height - len(source.vocabulary)
     if spare < 0:
-        notes.append(
-            f"The model had no rows for its last {-spare} special tokens, so they count as its mean row."
-        )
+        notes.append(f"The model had no embeddings for its last {-spare} special tokens, which get its mean.")
     if spare > 0 and height == size:
         notes.append(f"Dropped the {spare:,} padding rows that belonged to no token.")
     if padding:
-        notes.append(
-            f"Padded the tables with {len(padding)} rows that belong to no token and are never generated."
-        )
+        notes.append(f"Added {len(padding)} padding rows, which belong to no token and are never generated.")
     return notes

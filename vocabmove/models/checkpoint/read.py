@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # A hub name, a folder, an earlier result (which stands for its folder), or a model in memory.
 ModelSource: TypeAlias = "str | os.PathLike[str] | PreTrainedModel | SentenceTransformer"
 
+PARTS = ("text_config", "vision_config", "audio_config")
 UNQUANTISE = "Move the unquantised model, then quantise the result."
 
 
@@ -54,6 +55,8 @@ class Checkpoint:
         self.config: dict[str, Any] = files.optional_json("config.json")
         self.architecture = architecture_of(self.config)
         _require_movable(self.config, self.architecture)
+        self.has_remote_code = "auto_map" in self.config and not self.architecture.is_tested
+        self.access: dict[str, Any] = {"token": files.token, "cache_dir": files.cache_dir}
         self.shards = files.shards(self.config.get("transformers_weights"))
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
         _require_unquantised(self.stored)
@@ -91,20 +94,19 @@ class Checkpoint:
     def _read_tokenizer(self, tokenizer: VocabularySource | None) -> tuple[Vocabulary, TokenizerClass]:
         if isinstance(tokenizer, Vocabulary):
             return tokenizer, TokenizerClass()
-        where: dict[str, Any] = {"token": self.files.token, "cache_dir": self.files.cache_dir}
         spec, settings, found = read(
-            self.files if tokenizer is None else tokenizer, for_a_model=True, **where
+            self.files if tokenizer is None else tokenizer, for_a_model=True, **self.access
         )
         vocabulary = Vocabulary(spec, settings)
         vocabulary.encode("")  # a broken file should fail here
         return vocabulary, found
 
-    def _one_row_a_token(self, table: np.ndarray) -> np.ndarray:
-        missing = len(self.vocabulary) - len(table)
+    def _one_row_a_token(self, matrix: np.ndarray) -> np.ndarray:
+        missing = len(self.vocabulary) - len(matrix)
         if missing <= 0:
-            return table[: len(self.vocabulary)]
-        mean = table.mean(axis=0, dtype=np.float32, keepdims=True).astype(table.dtype)
-        return np.concatenate([table, mean.repeat(missing, axis=0)])
+            return matrix[: len(self.vocabulary)]
+        mean = matrix.mean(axis=0, dtype=np.float32, keepdims=True).astype(matrix.dtype)
+        return np.concatenate([matrix, mean.repeat(missing, axis=0)])
 
     def _require_rows_for_tokens(self) -> None:
         # A special token is often added to a tokenizer without a row for it. Any other token needs one.
@@ -157,7 +159,7 @@ def _refuse_resized(source: Checkpoint, origin: Repo) -> None:
     if (origin.optional_json("config.json") or {}).get("vocab_size", height) != height:
         raise VocabMoveError(
             f"The model was resized to {height:,} rows, and the tokenizer in {origin.name} has only "
-            f"{len(source.vocabulary):,} tokens. So that no trained row is lost, pass yours as tokenizer=."
+            f"{len(source.vocabulary):,} tokens. So that no embedding is lost, pass yours as tokenizer=."
         )
 
 
@@ -199,8 +201,14 @@ def _require_unquantised(tensors: dict[str, Stored]) -> None:
 def _require_movable(config: dict[str, Any], architecture: Architecture) -> None:
     if config.get("quantization_config") or config.get("quantization"):
         raise VocabMoveError(f"The weights are quantised. {UNQUANTISE}")
-    if reason := architecture.unmovable:
+    parts = [key for key, value in config.items() if isinstance(value, dict) and _is_a_model(key, value)]
+    if reason := architecture.unmovable or (parts and f"it is made of several models ({', '.join(parts)})"):
         raise VocabMoveError(
-            f"A {config['model_type']} model cannot be moved safely, because {reason}. "
-            "To do it by hand, build each table with vm.move(old, new).apply(table)."
+            f"A {config.get('model_type')} model cannot be moved safely, because {reason}. "
+            "To do it by hand, build each embedding matrix with vm.move(old, new).apply(matrix)."
         )
+
+
+def _is_a_model(key: str, config: dict[str, Any]) -> bool:
+    """Whether part of a config describes a model, with a vocabulary size or a processor of its own."""
+    return bool(config) and ("vocab_size" in config or key in PARTS)

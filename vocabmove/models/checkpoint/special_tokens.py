@@ -55,7 +55,7 @@ def carry_special_tokens(
     spelled |= set() if merger.has_new_template else spelled_by_template(old)
     counterparts = _match_roles(old, new, merger.known, spelled)
     notes = [
-        f"`{tokens[new_id]}` takes the place of the model's `{old.tokens[old_id]}`."
+        f"`{tokens[new_id]}` takes the place of the model's special token with the id {old_id}."
         for old_id, new_id in counterparts.items()
         if tokens[new_id] != old.tokens[old_id]
     ]
@@ -76,6 +76,11 @@ def carry_special_tokens(
 
     swapped = None
     if padding_stays is not None and counterparts.get(padding_stays, padding_stays) != padding_stays:
+        if padding_stays >= len(tokens):
+            raise VocabMoveError(
+                f"This model's positions depend on its padding id, {padding_stays:,}, and the new vocabulary "
+                f"has only {len(tokens):,} tokens. Make it with size={padding_stays + 1} or more."
+            )
         swapped = first, second = padding_stays, counterparts[padding_stays]
         exchange = {first: second, second: first}
         tokens[first], tokens[second] = tokens[second], tokens[first]
@@ -151,7 +156,7 @@ def _match_roles(
 ) -> dict[int, int]:
     """The rest by role, then by kindred role. Tokens that the model tells apart stay apart.
 
-    This is not `core.move`'s matcher, which lets many new tokens share one old row and puts roles first.
+    This is not `core.move`'s matcher, which lets new tokens share one old embedding and puts roles first.
     Here the match is one to one, and spelling comes first because templates and prompts spell tokens out.
     """
     pairs = dict(known)

@@ -12,39 +12,39 @@ PADDING_BIAS = -1e4
 
 
 def vocabulary_tensors(
-    source: Checkpoint, tables: Embeddings, *, tokens: int, height: int, keeps_padding: bool
+    source: Checkpoint, embeddings: Embeddings, *, tokens: int, height: int, keeps_padding: bool
 ) -> dict[str, np.ndarray]:
     """Each by its stored name. With `keeps_padding`, the rows after the last token are the source's own."""
     layout = source.layout
-    if tables.output is not None and not layout.outputs and not source.can_untie:
+    if embeddings.output is not None and not layout.outputs and not source.can_untie:
         raise VocabMoveError("This model's head cannot be untied. Pass keep_tied=True.")
-    if (tables.output is None and layout.outputs) or (tables.bias is None) != (not layout.biases):
+    if (embeddings.output is None and layout.outputs) or (embeddings.bias is None) != (not layout.biases):
         raise VocabMoveError(
-            "The new tables must include an output table and a bias wherever the model has one."
+            "The new embeddings must include an LM head and a bias wherever the model has one."
         )
 
-    def stored(table: np.ndarray, like: str, padding: float | None = None) -> np.ndarray:
+    def stored(matrix: np.ndarray, like: str, padding: float | None = None) -> np.ndarray:
         old = source.stored[like]
         is_bias = like in layout.biases
         shape = (tokens,) if is_bias else (tokens, old.shape[1])
-        if table.shape != shape:
-            raise VocabMoveError(f"The new {like} has the shape {table.shape}, and the model needs {shape}.")
+        if matrix.shape != shape:
+            raise VocabMoveError(f"The new {like} has the shape {matrix.shape}, and the model needs {shape}.")
         with np.errstate(over="ignore"):  # the folder's check names any value that overflows
-            table = table.astype(old.float_type, copy=False)
+            matrix = matrix.astype(old.float_type, copy=False)
         if height > tokens and keeps_padding:
-            table = np.concatenate([table, old.read().reshape(height, *shape[1:])[tokens:]])
+            matrix = np.concatenate([matrix, old.read().reshape(height, *shape[1:])[tokens:]])
         elif height > tokens:
             # Not zeros, which can take nearly all the probability. The mean row's logit is the mean logit.
-            fill = table.mean(axis=0, dtype=np.float32) if padding is None else padding
-            table = np.concatenate([table, np.full((height - tokens, *shape[1:]), fill, table.dtype)])
-        return table.reshape(*old.shape[:-1], height) if is_bias else table
+            fill = matrix.mean(axis=0, dtype=np.float32) if padding is None else padding
+            matrix = np.concatenate([matrix, np.full((height - tokens, *shape[1:]), fill, matrix.dtype)])
+        return matrix.reshape(*old.shape[:-1], height) if is_bias else matrix
 
-    tensors = dict.fromkeys(layout.inputs + layout.tied_copies, stored(tables.input, layout.inputs[0]))
-    if tables.bias is not None:
-        tensors |= {name: stored(tables.bias, name, PADDING_BIAS) for name in layout.biases}
-    if tables.output is not None:
+    tensors = dict.fromkeys(layout.inputs + layout.tied_copies, stored(embeddings.input, layout.inputs[0]))
+    if embeddings.bias is not None:
+        tensors |= {name: stored(embeddings.bias, name, PADDING_BIAS) for name in layout.biases}
+    if embeddings.output is not None:
         names = layout.outputs or layout.tied_copies or (f"{layout.untied_head}.weight",)
-        tensors |= dict.fromkeys(names, stored(tables.output, (layout.outputs or layout.inputs)[0]))
+        tensors |= dict.fromkeys(names, stored(embeddings.output, (layout.outputs or layout.inputs)[0]))
         if source.tied and layout.biases:  # an untied head stops sharing its bias as well
             tensors[f"{layout.untied_head}.bias"] = tensors[layout.biases[0]]
     return tensors

@@ -7,8 +7,12 @@ from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.configs import as_json
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.tokenizer_settings import listing
+from vocabmove.tokenizer import sentencepiece, sentencepiece_writer
+from vocabmove.tokenizer.files import read_bytes
+from vocabmove.tokenizer.load import RENUMBERED_FILE
 from vocabmove.tokenizer.round_trip import first_difference, pipeline_of
 from vocabmove.tokenizer.settings import GENERIC_CLASS, ROLE_KEYS, Settings
+from vocabmove.tokenizer.spec import steps, with_steps
 
 PLAIN_TOKENIZER = '''\
 """Reads tokenizer.json as it is. Used only with trust_remote_code=True, which this folder does not need."""
@@ -25,7 +29,10 @@ def tokenizer_files(
     source: Checkpoint, vocabulary: Vocabulary, config: str, notes: list[str]
 ) -> dict[str, str]:
     """The first files that pass the round-trip check, beside `config`, the text of the new config.json."""
-    old, written = source.vocabulary, vocabulary.backend.files()
+    old = source.vocabulary
+    if source.tokenizer_class.lowercased_outside:
+        old, vocabulary = _without_lowercase(old), _without_lowercase(vocabulary)
+    written = vocabulary.backend.files()
     # Some classes depart from their own file, as Llama 2's does. An edit is then read as its source is.
     is_edit = old.ids.keys() <= vocabulary.ids.keys() or vocabulary.ids.keys() <= old.ids.keys()
     is_edit = is_edit and pipeline_of(old.backend.spec) == pipeline_of(vocabulary.backend.spec)
@@ -45,6 +52,40 @@ def tokenizer_files(
         f"The new tokenizer failed its round trip through AutoTokenizer: {difference}. "
         "Please report this, with the model and the vocabulary."
     )
+
+
+def sentencepiece_file(source: Checkpoint, vocabulary: Vocabulary, notes: list[str]) -> dict[str, bytes]:
+    """A SentencePiece model with the vocabulary's ids, if the source has one and the format allows."""
+    for name, path in source.files.sentencepiece_model().items():
+        old, new = source.vocabulary, vocabulary
+        if source.tokenizer_class.lowercased_outside:
+            old, new = _without_lowercase(old), _without_lowercase(new)
+        try:
+            original = read_bytes(path)
+            if not sentencepiece.START.match(original):  # Llama 3's file of that name is tiktoken's
+                return {}
+            data = sentencepiece_writer.to_model(new.backend, old.backend, original)
+        except VocabMoveError as error:
+            reason = (
+                error if isinstance(error, sentencepiece_writer.CannotHold) else "the source's is damaged"
+            )
+            notes.append(f"Wrote no {name}, since {reason}. Use tokenizer.json.")
+            return {}
+        if sentencepiece_writer.has_ids_of(original, old.backend):
+            return {name: data}
+        notes.append(
+            f"The SentencePiece model is {RENUMBERED_FILE}, and has the ids of tokenizer.json. "
+            f"Programs that read {name} would renumber them."
+        )
+        return {RENUMBERED_FILE: data}
+    return {}
+
+
+def _without_lowercase(vocabulary: Vocabulary) -> Vocabulary:
+    """sentence-transformers adds that step itself, and transformers reads the files without it."""
+    spec = vocabulary.backend.spec
+    kept = [step for step in steps(spec, "normalizer") if step["type"] != "Lowercase"]
+    return Vocabulary(with_steps(spec, normalizer=kept), vocabulary.backend.settings)
 
 
 def _candidates(source: Checkpoint, settings: Settings) -> Iterator[tuple[Settings, list[str]]]:

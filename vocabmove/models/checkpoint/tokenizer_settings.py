@@ -1,13 +1,12 @@
 """Whose settings a moved tokenizer has: the model's, unless the new one's are a choice that can hold."""
 
-import json
-import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.edit.chat_template import literals, respell_settings, templates_of
 from vocabmove.tokenizer.settings import (
     GUESSED,
     LISTED,
@@ -48,16 +47,18 @@ class SettingsMerger:
 
     @cached_property
     def has_new_template(self) -> bool:
-        """It holds, unless it is another model's and would swap learned chat tokens for unknown ones."""
+        """It holds, unless it came with another model's tokenizer: a model knows only its own chat format."""
         own, asked = (found.backend.settings.get("chat_template") for found in (self.old, self.new))
         if not asked or asked == own:
             return False
         unknown = sorted(spelled_by_template(self.new) - set(self.known.values()))
-        if unknown and spelled_by_template(self.old) - self.known.keys():
+        is_borrowed = any(id not in self.known for role, id in self.old.roles.items() if role != "unk")
+        if (own and is_borrowed) or (unknown and spelled_by_template(self.old) - self.known.keys()):
+            tokens = f" ({listing(self.new.tokens[id] for id in unknown)})" * bool(unknown)
             self.cautions.append(
-                f"Left out the new tokenizer's chat template, since the model never learned its tokens "
-                f"({listing(self.new.tokens[id] for id in unknown)}). For it to hold, give them the "
-                "rows of the model's own chat tokens: pass vm.move(source, new, overrides=...) as `new`."
+                f"Left out the new tokenizer's chat template, which the model never learned{tokens}. For it "
+                "to hold, map the new special tokens to the model's own: pass "
+                "vm.move(source, new, overrides=...) as `new`."
             )
             return False
         return True
@@ -105,8 +106,9 @@ class SettingsMerger:
             if self.old.roles.get(role) not in self.known:  # another family's tokenizer, which had no choice
                 self.notes.append(f"`{key}` is the model's `{kept}`, not the new tokenizer's `{asked}`.")
             elif role in fixed:
-                self.cautions.append(
-                    f"`{key}` cannot become `{asked}`: the model depends on `{kept}` in that role."
+                raise VocabMoveError(
+                    f"`{key}` cannot become `{asked}`: the model depends on `{kept}` in that role. Leave the "
+                    "role as it was, or give that token another spelling with vm.extend(rename=)."
                 )
             else:
                 roles[key] = asked
@@ -141,7 +143,7 @@ class SettingsMerger:
             self.notes.append(f"Took the new tokenizer's chat template{replaces}.{warning * bool(untrained)}")
             return {key: asked[key] for key in CHAT_SETTINGS if key in asked}
         renamed = {old: new for old, new in spellings.items() if old != new}
-        chat = {key: _respelled(own[key], renamed) for key in CHAT_SETTINGS if key in own}
+        chat = respell_settings({key: own[key] for key in CHAT_SETTINGS if key in own}, renamed)
         if "chat_template" in chat:
             same = chat["chat_template"] == own["chat_template"]
             how = " and the tokens that it spells" if same else ", with the new spellings of its tokens"
@@ -163,12 +165,16 @@ class SettingsMerger:
         if gone := [
             t for t in (*before.get(NAMED, {}).values(), *before.get(LISTED, ())) if t not in spellings
         ]:
-            self.notes.append(f"Dropped the special tokens that the new vocabulary lacks: {listing(gone)}.")
+            self.notes.append(
+                f"Dropped the special tokens that the new vocabulary lacks, {len(gone):,} in all."
+            )
 
 
 def spelled_by_template(vocabulary: Vocabulary) -> set[int]:
     """The added tokens that its chat templates spell out."""
-    template = json.dumps(vocabulary.backend.settings.get("chat_template") or "", ensure_ascii=False)
+    template = "\0".join(
+        text for source in templates_of(vocabulary.backend.settings) for text in literals(source)
+    )
     added = other_added_tokens(vocabulary.backend.spec)
     return {entry["id"] for entry in added if entry["content"].strip() and entry["content"] in template}
 
@@ -176,14 +182,3 @@ def spelled_by_template(vocabulary: Vocabulary) -> set[int]:
 def listing(names: Iterable[str], most: int = 5) -> str:
     listed = list(names)
     return ", ".join(f"`{name}`" for name in listed[:most]) + ", ..." * (len(listed) > most)
-
-
-def _respelled(value: Any, renamed: Mapping[str, str]) -> Any:
-    if isinstance(value, str) and renamed:
-        pattern = "|".join(map(re.escape, sorted(renamed, key=len, reverse=True)))
-        return re.sub(pattern, lambda match: renamed[match[0]], value)
-    if isinstance(value, list):
-        return [_respelled(item, renamed) for item in value]
-    if isinstance(value, dict):
-        return {key: _respelled(item, renamed) for key, item in value.items()}
-    return value

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.outputs import staged_folder
+from vocabmove._support.outputs import CARD, has_users_card, staged_folder
 from vocabmove.models.checkpoint import configs, weights
 from vocabmove.models.checkpoint.destination import check_destination, interrupted_destination
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.files import INDEX, WEIGHTS
+from vocabmove.models.checkpoint.model_card import model_card
 from vocabmove.models.checkpoint.plan import FolderPlan
 from vocabmove.models.checkpoint.read import Checkpoint, open_checkpoint
-from vocabmove.models.checkpoint.record import MOVE, RECORD, RECORD_FORMAT
+from vocabmove.models.checkpoint.record import MOVE, RECORD, RECORD_FORMAT, without_tokens
 from vocabmove.models.checkpoint.tensors import vocabulary_tensors
 from vocabmove.models.checkpoint.token_ids import ids_by_key
 
@@ -42,6 +43,9 @@ def write_folder(
     )
     is_untied = source.tied and embeddings.output is not None
     config = plan.config | ({"tie_word_embeddings": False} if is_untied else {})
+    old, new = source.vocabulary, plan.vocabulary
+    counts = {"added": len(new.ids.keys() - old.ids), "dropped": len(old.ids.keys() - new.ids)}
+    kept_card = [f"Kept your {CARD}. Check that it still describes this model."] * has_users_card(output)
     record = {
         "format": RECORD_FORMAT,
         "vocabmove": version("vocabmove"),
@@ -49,21 +53,26 @@ def write_folder(
         "revision": source.files.revision,
         **({"subfolder": source.files.subfolder} if source.files.subfolder else {}),
         "kind": source.kind,
-        "tokens": {"old": len(source.vocabulary), "new": size},
+        "tokens": {"old": len(old), "new": size, **counts},
         "rows": {"old": source.layout.height, "new": plan.height},
         "rewritten": sorted(rewritten),
         "ids": {"old": ids_by_key(source.config), "new": ids_by_key(config)},
         **record,
-        "notes": [*record.get("notes", ()), *plan.notes],
+        "notes": [*record.get("notes", ()), *plan.notes, *kept_card],
         "earlier": plan.earlier_record,
     }
-    texts = plan.texts | {"config.json": configs.as_json(config), RECORD: configs.as_json(record)}
+    record = without_tokens(record, {old.tokens[id] for id in old.fixed_ids} - new.ids.keys())
+    contents = plan.contents | {
+        "config.json": configs.as_json(config),
+        RECORD: configs.as_json(record),
+        CARD: model_card(plan, record, is_untied=is_untied),
+    }
     with staged_folder(output, overwrite=overwrite) as folder:
         for name, path in plan.copies.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
-        for name, text in texts.items():
-            (folder / name).write_bytes(text.encode())
+        for name, content in contents.items():
+            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         if plan.move is not None:
             plan.move.save(folder / MOVE)
         _write_weights(source, rewritten, folder)
