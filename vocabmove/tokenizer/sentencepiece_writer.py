@@ -10,9 +10,10 @@ from vocabmove.tokenizer.sentencepiece import parse
 from vocabmove.tokenizer.settings import SENTINEL
 from vocabmove.tokenizer.spec import markers_of, scores_of, tokens_of, unknown_of
 
-# These name the files that a model was trained on, or spell tokens that may be gone.
+# These name the files that a model was trained on, quote them, or spell tokens that may be gone.
 _OF_THE_TRAINING = (
-    "input model_prefix seed_sentencepieces_file control_symbols user_defined_symbols required_chars"
+    "input model_prefix seed_sentencepieces_file control_symbols user_defined_symbols required_chars "
+    "normalization_rule_tsv self_test_data"
 )
 _OLD_TOKENS_TRIED = 3_000
 
@@ -87,10 +88,11 @@ def _with_pieces(proto: Any, new: Backend) -> Any:
     trainer.model_type = trainer.BPE if new.model_type == "BPE" else trainer.UNIGRAM
     trainer.vocab_size = len(tokens)
     trainer.byte_fallback = any(piece.type == kinds.BYTE for piece in proto.pieces)
-    for name in _OF_THE_TRAINING.split():
-        trainer.ClearField(name)
-    proto.ClearField("self_test_data")
-    proto.normalizer_spec.ClearField("normalization_rule_tsv")
+    for message in (proto, trainer, proto.normalizer_spec):
+        for field, _ in message.ListFields():
+            if field.name in _OF_THE_TRAINING.split():
+                message.ClearField(field.name)
+    proto.DiscardUnknownFields()
     return proto
 
 

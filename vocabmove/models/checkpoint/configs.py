@@ -63,11 +63,10 @@ def _unsaid_ids(source: Checkpoint, remapper: Remapper) -> Config:
         model_type = source.config.get("model_type")
         known = CONFIG_MAPPING[model_type] if model_type in CONFIG_MAPPING else None  # noqa: SIM401 (lazy)
     defaults = {key: getattr(known, key) for key in dir(known) if SINGLES.search(key)}
+    defaults = {key: id for key, id in defaults.items() if isinstance(id, int | list)}
     old = source.vocabulary
     # A default that is no special token was meant for another vocabulary, so the tokenizer's role stands in.
-    found = {
-        key: old.roles.get(key.removesuffix("_token_id")) for key, id in defaults.items() if id is not None
-    }
+    found = {key: old.roles.get(key.removesuffix("_token_id")) for key in defaults}
     if known is None:
         found = {f"{role}_token_id": old.roles.get(role) for role in ("bos", "eos", "pad")}
     found |= {key: id for key, id in defaults.items() if type(id) is int and id in old.fixed_ids}
