@@ -1,6 +1,7 @@
 """Text that the model itself puts round the user's survives every edit. transformers is the oracle."""
 
 import calendar
+import json
 import re
 import warnings
 
@@ -126,3 +127,20 @@ def test_terms_and_another_vocabulary_leave_what_a_template_writes(base, fluent)
     assert len(joined) > len(old)
     for edited in (new, joined):
         assert edited.encode_batch(written(old)) == old.encode_batch(written(old))
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("config_sentence_transformers.json", {"prompts": {"query": "parser argument: ", "document": None}}),
+        ("config.json", {"task_specific_params": {"summarization": {"prefix": "parser argument: "}}}),
+    ],
+)
+def test_a_folders_prompts_keep_their_tokens(file, content, source, tmp_path):
+    plain, text = source("byte-bpe"), "parser argument: x"
+    plain.save(tmp_path / "model")
+    (tmp_path / "model" / file).write_text(json.dumps(content))
+    vm.extend(tmp_path / "model", tokens=["sourdough"]).save(tmp_path / "edited")
+    assert vm.trim(plain, ["x"]).tokenize(text) != plain.tokenize(text)
+    for model in (tmp_path / "model", vm.load(tmp_path / "model"), tmp_path / "edited"):
+        assert vm.trim(model, ["x"]).tokenize(text) == plain.tokenize(text)
