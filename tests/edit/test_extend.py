@@ -167,7 +167,14 @@ def test_terms_come_from_the_column_and_the_encoding_that_are_named(source, tmp_
 )
 @pytest.mark.parametrize(
     ("call", "argument"),
-    [("extend", "special"), ("trim", "keep"), ("trim", "drop"), ("trim_curve", "keep"), ("fit", "drop")],
+    [
+        ("extend", "special"),
+        ("trim", "keep"),
+        ("trim", "drop"),
+        ("trim_curve", "keep"),
+        ("fit", "drop"),
+        ("fit", "keep"),
+    ],
 )
 def test_an_error_advises_no_argument_that_the_call_lacks(call, argument, file, content, cause, tmp_path):
     (tmp_path / file).write_bytes(content)

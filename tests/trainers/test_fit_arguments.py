@@ -190,3 +190,14 @@ def test_terms_are_not_taken_for_a_pruners_gaps():
     old = vm.min_token(vm.fit(TEXTS, scheme="byte-bpe", size=300))
     with warnings.catch_warnings(action="error"):
         assert len(vm.fit(TEXTS, like=vm.extend(old, tokens=["tamoxifen", "HER2"]), size=300)) == 300
+
+
+@pytest.mark.parametrize("scheme", ["bpe", "wordpiece", "byte-bpe", "stream-bpe", "mingram"])
+@pytest.mark.filterwarnings("ignore:The corpus ran out")
+def test_no_token_is_learned_for_a_dropped_word(scheme):
+    secret = "xkqzvwüpmrtyb"
+    texts = [f"low ({secret}) lower {secret}", "slow newest lowest"] * 9
+    fitted = vm.fit(texts, scheme=scheme, size=400, drop=[secret, "low"])
+    assert max(len(text) for text in texts_of(fitted) if text.strip(" ()") in secret) < 4
+    assert fitted.decode(fitted.encode(texts[0])) == texts[0]
+    assert any("lowest" in text for text in texts_of(fitted))

@@ -11,13 +11,13 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_
 from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource
-from vocabmove.corpus.term_lists import Terms, read_terms
+from vocabmove.corpus.term_lists import Terms
 from vocabmove.tokenizer import load as loading
 from vocabmove.tokenizer.backend import Backend
-from vocabmove.tokenizer.drop import without_tokens
+from vocabmove.tokenizer.drop import mark_drops, without_tokens
 from vocabmove.tokenizer.spec import tokens_of
 from vocabmove.trainers.count import count_for
-from vocabmove.trainers.drop_list import DropList, Unwanted, warn_of_reserved
+from vocabmove.trainers.drop_list import DropList, Unwanted, read_list, warn_of_reserved
 from vocabmove.trainers.keep import with_kept
 from vocabmove.trainers.pruning import PRUNERS
 from vocabmove.trainers.rules import rules_of, warn_of_cut_marks
@@ -99,7 +99,7 @@ def fit(
     # 2. Which tokens it may have, and which it must.
     require_coverage(character_coverage, template)
     rules = rules_of(template, split_digits=split_digits, max_token_length=max_token_length)
-    kept, dropped = read_terms(keep, "keep"), DropList(drop, template)
+    kept, dropped = read_list(keep, "keep"), DropList(drop, template)
     if both := [word for word in kept if dropped.name_of(word) is not None]:
         raise VocabMoveError(f"{both[0]!r} is in both keep and drop. Choose one.")
     if dropped and (gone := [token for token in tokens_of(template.spec) if token in dropped]):
@@ -113,6 +113,7 @@ def fit(
     # 4. Learn the tokens.
     wanted = size if merges is None else trainer.base_size + merges
     fitted = with_kept(partial(train, trainer, chosen, options), wanted, kept, within_size=merges is None)
+    fitted = mark_drops(fitted) if dropped else fitted
     vocabulary = Vocabulary(fitted.spec, fitted.settings)
     warn_of_reserved(trainer.given, len(vocabulary))
     if wanted is not None and len(vocabulary) < wanted:

@@ -8,12 +8,15 @@ from functools import cached_property
 from itertools import takewhile
 
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
+from vocabmove.core.pieces import name_bytes
 from vocabmove.corpus.term_lists import Terms, read_terms
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.settings import NAMED
 from vocabmove.tokenizer.spec import RESERVED, markers_of, tokens_of, unknown_of
 from vocabmove.tokenizer.terms import plain_pipeline
 from vocabmove.tokenizer.token_pieces import added_pieces
+from vocabmove.tokenizer.trie import trie_of
+from vocabmove.trainers.joined import BREAK, SEPARATOR
 
 Unwanted = Terms | re.Pattern[str] | Iterable[str | re.Pattern[str]]
 
@@ -71,6 +74,19 @@ class DropList:
     def is_in(self, text: str) -> bool:
         """Whether a normalised text is one of the listed words, or holds one between punctuation."""
         return text.strip() in self.words or any(word in self.words for word in re.findall(r"\w+", text))
+
+    def cut(self, joined: str) -> str:
+        """A corpus's words, with a break in place of each listed word, so that no token is learned for it."""
+        listed = re.compile(rf"(?<!\w){trie_of(self.words)}(?!\w)")
+        if not self._markers.byte_level:
+            return listed.sub(BREAK, joined)
+
+        def cut_bytes(word: re.Match[str]) -> str:
+            parts = listed.split(self._markers.to_bytes(word[0]).decode(errors="surrogateescape"))
+            return BREAK.join(name_bytes(part.encode(errors="surrogateescape")) for part in parts)
+
+        spelled, inner = trie_of(name_bytes(word.encode()) for word in self.words), f"[^{SEPARATOR}]"
+        return re.sub(f"(?<!{inner}){inner}*?{spelled}{inner}*", cut_bytes, joined)
 
     def _matches(self, token: str) -> bool:
         return any(

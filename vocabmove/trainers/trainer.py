@@ -68,7 +68,7 @@ class Trainer:
     def parts(self) -> WordCounts:
         """The words to learn from, without what the given tokens read, and cut where no token crosses."""
         markers, rules = self.markers, self.rules
-        cuts: list[Rewrite] = []
+        cuts: list[Rewrite] = [self.dropped.cut] if self._has_dropped_words else []
         if symbols := listed_symbols(self.template.spec):
             cuts.append(partial(re.sub, f"(?<![^{SEPARATOR}])(?:{trie_of(symbols)})(?={SEPARATOR})", ""))
         if self._runs:
@@ -111,6 +111,9 @@ class Trainer:
             if self.rules.split_digits:  # a model that counts by single digits needs all ten
                 letters.update(set(string.digits).intersection(tokens_of(self.template.spec)))
             symbols = sorted({*self.words.names, *self.markers.every_position(letters)})
+        if self._has_dropped_words and not self.markers.byte_level:  # they can still be spelled
+            whole = to_symbols(self.corpus, end=self.markers.end, inner=self.markers.inner)
+            symbols = sorted({*symbols, *whole.names})
         symbols = [*FALLBACK_NAMES, *symbols] if self.markers.byte_fallback else symbols
         return [symbol for symbol in symbols if symbol not in self.given and not self._is_left_out(symbol)]
 
@@ -174,6 +177,10 @@ class Trainer:
             return False
         after_space = [right for left, right in self.template.merges if left == "▁"]
         return "▁" in after_space and not "".join(after_space[after_space.index("▁") :]).strip("▁")
+
+    @property
+    def _has_dropped_words(self) -> bool:
+        return bool(self.dropped.names and self.dropped.words) and not self.markers.whole_words
 
     @cached_property
     def _has_rules(self) -> bool:
