@@ -36,7 +36,9 @@ def count_for(backend: Backend, texts: Texts, executor: Executor | None = None) 
     """The corpus as the words that a vocabulary's model would be given. A corpus with none is refused."""
     counts, markers = count_words(texts, backend.counting_spec(), executor=executor), markers_of(backend.spec)
     if not any(markers.to_bytes(word).strip() for word in counts.words()):
-        raise VocabMoveError("The corpus is empty: it holds no words to learn from.")
+        raise VocabMoveError(
+            "The corpus is empty: it holds no words, apart from any terms or special tokens."
+        )
     return counts
 
 
