@@ -136,8 +136,8 @@ def preset_spec(tokens: Sequence[str], separators: Sequence[str], unknown: str, 
         fields.append(f"{word}+")
     else:
         fields = [trie_of(tokens)]
-    splitters = [split("|".join(dropped), "Removed")] if dropped else []
-    splitters.append(split("|".join([*fields, r"[\s\S]"]), "Isolated"))
+    pre_tokenizers = [split("|".join(dropped), "Removed")] if dropped else []
+    pre_tokenizers.append(split("|".join([*fields, r"[\s\S]"]), "Isolated"))
 
     decoder = [FUSE]
     if whole_words:
@@ -149,4 +149,4 @@ def preset_spec(tokens: Sequence[str], separators: Sequence[str], unknown: str, 
             replace(rf"(?<={word}){gap}(?={word})", next(iter(separators), " ")),
             replace(gap, "", kind="String"),
         ]
-    return new_spec(word_model(unknown), pre_tokenizer=splitters, decoder=decoder)
+    return new_spec(word_model(unknown), pre_tokenizer=pre_tokenizers, decoder=decoder)

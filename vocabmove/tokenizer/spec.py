@@ -86,7 +86,7 @@ def unknown_of(spec: Spec) -> str | None:
 
 
 def listed_symbols(spec: Spec) -> list[str]:
-    """The tokens that the splitter cuts out by name, as it does SentencePiece's user-defined symbols."""
+    """The tokens that the pre-tokenizer cuts out by name, as it does SentencePiece's user-defined symbols."""
     found: list[str] = []
     for step in steps(spec, "pre_tokenizer"):
         regex = step.get("pattern", {}).get("Regex", "") if step.get("behavior") == "Isolated" else ""
@@ -103,16 +103,18 @@ def listed_symbols(spec: Spec) -> list[str]:
 
 def markers_of(spec: Spec) -> Markers:
     model = spec["model"]
-    splitters = {step["type"]: step for step in _own_splitters(spec)}
+    pre_tokenizers = {step["type"]: step for step in _own_pre_tokenizers(spec)}
     end = model.get("end_of_word_suffix") or ""
     inner = model.get("continuing_subword_prefix") or ""
-    byte_level = "ByteLevel" in splitters or any(s["type"] == "ByteLevel" for s in steps(spec, "normalizer"))
+    byte_level = "ByteLevel" in pre_tokenizers or any(
+        s["type"] == "ByteLevel" for s in steps(spec, "normalizer")
+    )
     whole_words = model["type"] == "WordLevel"
-    space = "" if end or inner or whole_words else _space_of(spec, splitters, byte_level)
+    space = "" if end or inner or whole_words else _space_of(spec, pre_tokenizers, byte_level)
     return Markers(end, inner, space, byte_level, bool(model.get("byte_fallback")), whole_words)
 
 
-def _own_splitters(spec: Spec) -> list[Spec]:
+def _own_pre_tokenizers(spec: Spec) -> list[Spec]:
     """The pre-tokenizer without the steps that only serve terms."""
     found = steps(spec, "pre_tokenizer")
     return [
@@ -120,15 +122,15 @@ def _own_splitters(spec: Spec) -> list[Spec]:
     ]
 
 
-def _space_of(spec: Spec, splitters: Mapping[str, Spec], byte_level: bool) -> str:
+def _space_of(spec: Spec, pre_tokenizers: Mapping[str, Spec], byte_level: bool) -> str:
     if byte_level:
         return name_bytes(b" ")
-    if "Metaspace" in splitters:
-        return splitters["Metaspace"]["replacement"]
+    if "Metaspace" in pre_tokenizers:
+        return pre_tokenizers["Metaspace"]["replacement"]
     for step in steps(spec, "normalizer"):
         if step["type"] == "Replace" and step["pattern"] == {"String": " "} and step["content"].strip():
             return step["content"]
-    return " " if not splitters or " " in tokens_of(spec) else ""
+    return " " if not pre_tokenizers or " " in tokens_of(spec) else ""
 
 
 def scheme_of(spec: Spec) -> str:
@@ -138,7 +140,7 @@ def scheme_of(spec: Spec) -> str:
     if model["type"] == "BPE":
         if markers.byte_level:
             return "byte-bpe"
-        return "stream-bpe" if markers.space == " " and not _own_splitters(spec) else "bpe"
+        return "stream-bpe" if markers.space == " " and not _own_pre_tokenizers(spec) else "bpe"
     return {"WordPiece": "wordpiece", "WordLevel": "word"}[model["type"]]
 
 
@@ -251,8 +253,8 @@ def without_prefix_space(spec: Spec) -> Spec:
 
 def for_counting(spec: Spec) -> Spec:
     """The pipeline that cuts text into words. Llama 2 and Gemma hand their model a whole text at once."""
-    splitters = steps(spec, "pre_tokenizer")
-    splits = any(step.get("split") or step == SPLIT_BEFORE_SPACES for step in splitters)
+    pre_tokenizers = steps(spec, "pre_tokenizer")
+    splits = any(step.get("split") or step == SPLIT_BEFORE_SPACES for step in pre_tokenizers)
     if splits or markers_of(spec).space != "▁":
         return spec
-    return with_steps(spec, pre_tokenizer=[*splitters, SPLIT_BEFORE_SPACES])
+    return with_steps(spec, pre_tokenizer=[*pre_tokenizers, SPLIT_BEFORE_SPACES])

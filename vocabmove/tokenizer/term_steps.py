@@ -198,9 +198,9 @@ def _any_near_miss(spec: Spec, halves: Collection[Pair], lead: str) -> str:
     if words := [pair for pair in halves if "".join(pair).lstrip().isalpha()]:
         touched = rf"(?:(?<={_NO_LETTER})|(?= ?\p{{L}}+{_NO_LETTER}))"  # spares most words the search
         branches.append(touched + _first_halves(words, ends))
-    splitters = [step for step in steps(spec, "pre_tokenizer") if step.get("use_regex") is not False]
+    pre_tokenizers = [step for step in steps(spec, "pre_tokenizer") if step.get("use_regex") is not False]
     phrases = [first + second for first, second in set(halves).difference(words) if first.lstrip().isalpha()]
-    if phrases and len(splitters) > 1:  # one step could cut off the digit, and the next spare the rest
+    if phrases and len(pre_tokenizers) > 1:  # one step could cut off the digit, and the next spare the rest
         branches.append(rf"(?={trie_of(phrases)}{ends}) ?\p{{L}}+")
     return f"{starts}(?:{'|'.join(branches) or _NOTHING})"
 

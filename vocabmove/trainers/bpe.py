@@ -1,9 +1,8 @@
 """Byte-pair encoding: merge the most frequent pair, again and again."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from heapq import heappop, heappush
-from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from vocabmove.trainers.batched_merges import BatchedMerges, Join
 from vocabmove.trainers.joined import SEPARATOR, codes_of, spans_of
 from vocabmove.trainers.linked_list import CountedPair, LinkedList
 from vocabmove.trainers.word_counts import WordCounts
-
-T = TypeVar("T")
 
 FEW_SYMBOLS = 10_000  # below this many, merging in rounds does not repay its fixed costs
 FIRST_SURVEY = 2048  # pairs
@@ -151,20 +148,3 @@ def _one_at_a_time(
             _, made = linked.merge(positions, symbol, floor)
             # A token that already stood elsewhere has its pairs counted afresh, over all the words.
             offer(made if is_new else linked.pairs_with(symbol, floor))
-
-
-def replay_merges(
-    symbols: Sequence[T], merges: Mapping[tuple[T, T], tuple[int, T]], *, until: int = 1
-) -> list[T]:
-    """Apply the earliest merge that fits, again and again, until none fits or `until` symbols are left.
-
-    `merges` gives each pair's rank and the symbol that it makes.
-    """
-    parts = list(symbols)
-    while len(parts) > until:
-        found = [(merges[pair][0], at) for at, pair in enumerate(pairwise(parts)) if pair in merges]
-        if not found:
-            break
-        at = min(found)[1]
-        parts[at : at + 2] = [merges[parts[at], parts[at + 1]][1]]
-    return parts

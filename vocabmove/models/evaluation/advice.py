@@ -28,7 +28,7 @@ def advise(result: Comparison) -> str:
     if result.job in ("replace", "trim-extend") and _gained_nothing(result):
         return "this vocabulary saves neither tokens nor parameters here. Fit it to texts like these."
     if result.new.device is None:
-        return "install the models extra and run the verdict again, since new rows change what a model does."
+        return "install the models extra and run the verdict again, since new tokens change what it does."
     if result.job == "terms" and result.kind.generates:
         return "ask it about each term, and read whether its answers still name the term."
     return _when_no_harm_shows(result)

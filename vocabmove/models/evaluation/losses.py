@@ -24,7 +24,7 @@ from vocabmove.models.runtime.encoder_inputs import (
 )
 from vocabmove.models.runtime.passages import passages
 from vocabmove.models.runtime.runner import Runner
-from vocabmove.models.runtime.windows import Window, batches, causal_windows, framing, start_id
+from vocabmove.models.runtime.windows import Window, batches, causal_windows, special_ids_around, start_id
 
 RAW_BITS = 8.0  # the least that a lost byte costs
 RESAMPLES = 1000
@@ -115,7 +115,7 @@ def masked_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | 
 def seq2seq_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | None) -> Loss:
     """Bits and bytes for each text's target."""
     vocabulary, targets = runner.vocabulary, examples.second_texts or []
-    (before, after), encoded, groups = framing(vocabulary), vocabulary.encode_batch(targets), []
+    (before, after), encoded, groups = special_ids_around(vocabulary), vocabulary.encode_batch(targets), []
     for source, ids in zip(truncated_windows(runner, examples.texts), encoded, strict=True):
         windows = _scoring_windows(runner, before + ids + after, runner.decoder_start)
         groups.append([window._replace(encoder_ids=source.ids) for window in windows])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.runtime.coverage import uncovered_characters
 from vocabmove.models.runtime.runner import Runner
-from vocabmove.models.runtime.windows import UNSCORED, Window, framing
+from vocabmove.models.runtime.windows import UNSCORED, Window, special_ids_around
 
 MASKED_SHARE = 0.15
 MASKED_PASSAGE = 400  # characters, so that every vocabulary sees the same context
@@ -22,7 +22,7 @@ class MaskedWord(NamedTuple):
 
 def encoder_windows(runner: Runner, ids: list[int], targets: list[int] | None = None) -> list[Window]:
     """The ids in windows that fit the model. Its special tokens go round each, and are not scored."""
-    before, after = framing(runner.vocabulary)
+    before, after = special_ids_around(runner.vocabulary)
     room, targets = runner.context - len(before) - len(after), targets or ids
     return [
         Window(
@@ -38,7 +38,7 @@ def truncated_windows(runner: Runner, texts: Sequence[str]) -> list[Window]:
     if runner.sentence_transformer:
         rows = [runner.preprocess(text)["input_ids"][0].tolist() for text in texts]
     else:
-        before, after = framing(runner.vocabulary)
+        before, after = special_ids_around(runner.vocabulary)
         room = runner.max_length - len(before) - len(after)
         rows = [before + ids[:room] + after for ids in runner.vocabulary.encode_batch(texts)]
     return [Window(ids or [0], []) for ids in rows]

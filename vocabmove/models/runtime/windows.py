@@ -76,7 +76,7 @@ def start_id(vocabulary: Vocabulary) -> int:
     )
 
 
-def framing(vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
+def special_ids_around(vocabulary: Vocabulary) -> tuple[list[int], list[int]]:
     """The special tokens that go before and after a text."""
     sure_to_give_a_token = vocabulary.tokens[min(vocabulary.roles.values(), default=0)]
     return vocabulary.backend.engine.special_ids_around(sure_to_give_a_token)

@@ -44,7 +44,7 @@ class Pair(NamedTuple):
 
 
 class Aligner:
-    """Makes pairs of up to `room` tokens, with the special tokens of `framing` before and after each text.
+    """Makes pairs of up to `room` tokens, with `special_ids` before and after each text.
 
     The joint vocabulary is the old one, followed by the tokens that are built. So one copy of the network
     is both teacher and student. Unless the teacher `knows_dropped` tokens, a text that needs one is skipped.
@@ -54,13 +54,13 @@ class Aligner:
         self,
         change: Change,
         old: Embeddings,
-        framing: tuple[list[int], list[int]],
+        special_ids: tuple[list[int], list[int]],
         room: int,
         *,
         knows_dropped: bool = True,
     ) -> None:
-        self.change, self.move, self.old, self.framing = change, change.move, old, framing
-        self.room = min(room, LONGEST_PAIR) - sum(map(len, framing))
+        self.change, self.move, self.old, self.special_ids = change, change.move, old, special_ids
+        self.room = min(room, LONGEST_PAIR) - sum(map(len, special_ids))
         self.joint_ids = change.pieces_at(0)
         self.joint_ids[change.built] = len(self.move.old) + np.arange(len(change.built))
         self._is_known = (change.copies >= 0) | knows_dropped
@@ -83,7 +83,7 @@ class Aligner:
             old, new = (side.backend.engine.locate(text) for side in (self.move.old, self.move.new))
             ends = [end for end in self._shared_ends(old, new) if max(end) < self.room]
             if ends and self._is_known[old.ids].all():
-                yield self._framed(old.ids, self.joint_ids[new.ids].tolist(), ends)
+                yield self._with_special_ids(old.ids, self.joint_ids[new.ids].tolist(), ends)
 
     def prompted(self, pair: Pair) -> Pair:
         """The pair, to be scored from its first built token on."""
@@ -97,8 +97,8 @@ class Aligner:
         theirs = _boundaries(old)
         return [(theirs[end], at) for end, at in _boundaries(new).items() if end in theirs]
 
-    def _framed(self, old: list[int], new: list[int], ends: list[tuple[int, int]]) -> Pair:
-        before, after = self.framing
+    def _with_special_ids(self, old: list[int], new: list[int], ends: list[tuple[int, int]]) -> Pair:
+        before, after = self.special_ids
         if not after and self.move.old.pieces[old[0]].role:  # a chat brings its own start
             before = []
         old, new = (

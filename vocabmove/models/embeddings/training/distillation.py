@@ -22,7 +22,7 @@ from vocabmove.models.embeddings.training.prompts import TextGenerator
 from vocabmove.models.embeddings.training.schedule import Schedule
 from vocabmove.models.embeddings.training.student import LearningRates, Student, standardised
 from vocabmove.models.runtime.runner import Runner
-from vocabmove.models.runtime.windows import batches, framing, start_id
+from vocabmove.models.runtime.windows import batches, special_ids_around, start_id
 
 HIDDEN_STATE_RATES = LearningRates(0.06, 0.012)
 NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
@@ -49,7 +49,9 @@ def distil(
     An untied head starts again from `old` if `reset_head`, and otherwise goes on from `start`.
     """
     old_vocabulary, draw = change.move.old, random.Random(config.seed)
-    around = ([start_id(old_vocabulary)], []) if runner.kind == "causal" else framing(old_vocabulary)
+    around = (
+        ([start_id(old_vocabulary)], []) if runner.kind == "causal" else special_ids_around(old_vocabulary)
+    )
     aligner = Aligner(change, old, around, runner.context, knows_dropped=not resumed)
     with Budget(schedule.costs(), config.minutes) as budget:
         generator = TextGenerator(runner, budget, config.seed)

@@ -111,7 +111,7 @@ class TextGenerator:
 
     def outputs(self, aligner: Aligner, data: PairData, tokens: int) -> PairData:
         """For an encoder-decoder: what the original writes for some pairs, under its tasks' prefixes."""
-        runner, old, (before, after) = self.runner, aligner.move.old, aligner.framing
+        runner, old, (before, after) = self.runner, aligner.move.old, aligner.special_ids
         tasks = getattr(runner.network.config, "task_specific_params", None) or {}
         prefixes = cycle([task["prefix"] for task in tasks.values() if "prefix" in task] or [""])
 
