@@ -51,7 +51,8 @@ class Trained:
         if not self.improved:
             return f"{opening} No state did better on validation text than {baseline}, which was kept."
         losses = f"{self.history[0][1]:.3g} for {baseline} to {lowest:.3g}"
-        return f"{opening} Validation loss went from {losses}, kept at {kept:,} tokens."
+        advice = " More minutes would give a better model." * self.out_of_time
+        return f"{opening} Validation loss went from {losses}, kept at {kept:,} tokens.{advice}"
 
     def record(self) -> dict[str, object]:
         return {
