@@ -66,6 +66,7 @@ def move_model(
     revision: str | None = None,
     tokenizer: VocabularySource | None = None,
     donor: ModelSource | None = None,
+    read_only: bool | None = None,
     keep_tied: bool = False,
     freeze_old: bool = False,
     minutes: float | None = None,
@@ -95,6 +96,7 @@ def move_model(
         revision: The branch, tag or commit of a hub name.
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
         donor: A model that already has the vocabulary `new`.
+        read_only: The model reads the new tokens, and writes only old ones. The default for phrases.
         keep_tied: Never untie the LM head from the embedding matrix, which would add parameters.
         freeze_old: Keep every old embedding exactly, even the head's for the new tokens' first pieces.
         minutes: The most time to train for. Loading and writing come on top.
@@ -132,7 +134,7 @@ def move_model(
     via = METHODS[method].via if method in METHODS else None
     adapted = adapt_vocabulary(model, new, via=via, allow_untested=allow_untested)
     move, specials = find_new_specials(adapted.move)
-    plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of)
+    plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of, read_only=bool(read_only))
     for caution in adapted.cautions:
         warnings.warn(caution, VocabMoveWarning, stacklevel=2)
 

@@ -1,8 +1,17 @@
 """What the embedding methods and the checkpoint writer hand to each other."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
+
+
+class LowRank(NamedTuple):
+    """`left @ right` is added to a stored weight."""
+
+    left: np.ndarray
+    right: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -12,3 +21,4 @@ class Embeddings:
     input: np.ndarray
     output: np.ndarray | None = None  # None where the head is tied to the input, or there is no head
     bias: np.ndarray | None = None
+    body: Mapping[str, LowRank] = field(default_factory=dict)  # what training changed besides, by tensor

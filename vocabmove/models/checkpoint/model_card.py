@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vocabmove.models.checkpoint.plan import FolderPlan
+from vocabmove.models.checkpoint.record import changed_body
 
 _AUTO_CLASSES = {
     "causal": "AutoModelForCausalLM",
@@ -26,7 +27,7 @@ def model_card(plan: FolderPlan, record: dict[str, Any], *, is_untied: bool) -> 
         **plan.licence.metadata,
     )
     origin = f"[{base}](https://huggingface.co/{base})" if base else "a model that was not read from the Hub"
-    changes = [*_history(record), *_differences(plan, is_untied)]
+    changes = [*_history(record), *_differences(plan, record, is_untied)]
     sections = [
         f"# {base.rpartition('/')[2] if base else 'A model'}, adapted with vocabmove",
         f"This model is derived from {origin}. That model's limits apply, and its scores may not.",
@@ -61,12 +62,17 @@ def _history(record: dict[str, Any]) -> Iterator[str]:
         yield sentence
 
 
-def _differences(plan: FolderPlan, is_untied: bool) -> Iterator[str]:
+def _differences(plan: FolderPlan, record: dict[str, Any], is_untied: bool) -> Iterator[str]:
     if is_untied:
         yield "The LM head is no longer tied to the embedding matrix."
     if plan.positions:
         yield "The position embeddings were shifted to follow the padding id."
-    yield "The weights outside the embeddings and the LM head are unchanged."
+    if plan.read_only:
+        yield f"The model reads {len(plan.read_only):,} of its tokens and never writes them."
+    if "body" in record or changed_body(plan.source.files):
+        yield "Training merged a low-rank change into the weights of the layers."
+    else:
+        yield "The weights outside the embeddings and the LM head are unchanged."
 
 
 def _example(plan: FolderPlan) -> str:

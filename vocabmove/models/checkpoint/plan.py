@@ -15,7 +15,8 @@ from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint import configs
 from vocabmove.models.checkpoint.licence import Licence, licence_of
 from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.checkpoint.record import MOVE, read_record
+from vocabmove.models.checkpoint.read_only import spellings_after
+from vocabmove.models.checkpoint.record import MOVE, Spellings, read_only_tokens, read_record
 from vocabmove.models.checkpoint.tensors import shift_positions
 from vocabmove.models.checkpoint.token_ids import Config, Remapper, ids_by_key, stored_ids
 from vocabmove.models.checkpoint.tokenizer_files import sentencepiece_file, tokenizer_files
@@ -33,6 +34,7 @@ class FolderPlan:
     contents: dict[str, str | bytes]  # the generation config and the tokenizer's files, by name
     copies: dict[str, Path]  # the files that are copied as they are
     positions: dict[str, np.ndarray]  # position embeddings that follow the padding id
+    read_only: Spellings
     licence: Licence
     earlier_record: Config | None
     notes: tuple[str, ...]
@@ -43,6 +45,8 @@ def plan_folder(
     move: Move | None = None,
     counterparts: Mapping[int, int] | None = None,
     pad_to_multiple_of: int | None = None,
+    *,
+    read_only: bool = False,
 ) -> FolderPlan:
     """With no `move`, the vocabulary stays. `counterparts` has the new ids of the old special tokens."""
     source.files.refuse_applied_adapter()
@@ -63,7 +67,10 @@ def plan_folder(
     config = configs.model_config(source, remapper, height)
     _require_fixed_padding(source, config)
     positions = shift_positions(source, config, notes)
-    suppress = [*new_padding, *_twins_of_the_end(source, move, config, ids, notes)]
+    spellings = read_only_tokens(source.files)
+    if move is not None:
+        spellings = spellings_after(source, move, ids, read_only=read_only)
+    suppress = [*new_padding, *spellings, *_twins_of_the_end(source, move, config, ids, notes)]
     generation = configs.generation_config(source, remapper, config, suppress)
     for key, id in [*stored_ids(config), *stored_ids(generation or {})]:
         if not 0 <= id < (height if keeps_padding or "suppress" in key else size):
@@ -97,6 +104,7 @@ def plan_folder(
         contents,
         copies,
         positions,
+        spellings,
         licence,
         earlier_record,
         tuple(notes),

@@ -10,6 +10,8 @@ RECORD = "vocabmove.json"
 MOVE = "vocabmove_move.json"
 RECORD_FORMAT = 1
 
+Spellings = dict[int, tuple[int, ...]]
+
 
 class HubModel(NamedTuple):
     name: str
@@ -34,6 +36,20 @@ def without_tokens(record: dict[str, Any], dropped: Collection[str]) -> dict[str
 
 def is_calibrated(files: Repo) -> bool:
     return "calibration" in (read_record(files) or {})
+
+
+def read_only_tokens(files: Repo) -> Spellings:
+    """Each id that the model reads and never writes, with the ids that it writes for the same text."""
+    return {int(id): tuple(ids) for id, ids in (read_record(files) or {}).get("read_only", {}).items()}
+
+
+def changed_body(files: Repo) -> set[str]:
+    """The tensors into which training has merged a low-rank change, in any step of the folder's history."""
+    record, names = read_record(files), set()
+    while record:
+        names |= set(record.get("body", {}).get("tensors", ()))
+        record = record.get("earlier")
+    return names
 
 
 def hub_original(files: Repo) -> HubModel | None:

@@ -15,6 +15,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.models.checkpoint.embeddings import LowRank
 
 FLOATS = {"F64": "float64", "F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 CHUNK_BYTES = 1 << 22
@@ -59,6 +60,21 @@ class Stored:
             raise VocabMoveError(
                 f"{self.path} was truncated while it was being read. Download or save it again."
             )
+
+
+@dataclass(frozen=True)
+class Merged(Stored):
+    """A stored weight plus a low-rank change. It is in memory only while it is written."""
+
+    change: LowRank
+
+    def read(self) -> np.ndarray:
+        return (super().read().astype(np.float32) + self.change.left @ self.change.right).astype(
+            self.float_type
+        )
+
+    def copy_to(self, target: BinaryIO) -> None:
+        target.write(_bytes_of(self.read()).data)
 
 
 def read_header(path: Path) -> dict[str, Stored]:

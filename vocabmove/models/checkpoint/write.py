@@ -41,6 +41,10 @@ def write_folder(
     rewritten = plan.positions | vocabulary_tensors(
         source, embeddings, tokens=size, height=plan.height, keeps_padding=plan.keeps_padding
     )
+    merged = {
+        name: weights.Merged(**vars(source.stored[name]), change=c) for name, c in embeddings.body.items()
+    }
+    rank = max((len(change.right) for change in embeddings.body.values()), default=0)
     is_untied = source.tied and embeddings.output is not None
     config = plan.config | ({"tie_word_embeddings": False} if is_untied else {})
     old, new = source.vocabulary, plan.vocabulary
@@ -56,6 +60,8 @@ def write_folder(
         "tokens": {"old": len(old), "new": size, **counts},
         "rows": {"old": source.layout.height, "new": plan.height},
         "rewritten": sorted(rewritten),
+        **({"body": {"rank": rank, "tensors": sorted(merged)}} if merged else {}),
+        **({"read_only": plan.read_only} if plan.read_only else {}),
         "ids": {"old": ids_by_key(source.config), "new": ids_by_key(config)},
         **record,
         "notes": [*record.get("notes", ()), *plan.notes, *kept_card],
@@ -75,14 +81,16 @@ def write_folder(
             (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         if plan.move is not None:
             plan.move.save(folder / MOVE)
-        _write_weights(source, rewritten, folder)
-        _check_weights(open_checkpoint(folder, tokenizer=plan.vocabulary), source, set(rewritten))
+        _write_weights(source, {**rewritten, **merged}, folder)
+        _check_weights(open_checkpoint(folder, tokenizer=plan.vocabulary), source, {*rewritten, *merged})
     if interrupted:
         print(f"Interrupted. What was learned is in {output}, and any earlier output is as it was.")
     return output, record["notes"]
 
 
-def _write_weights(source: Checkpoint, rewritten: dict[str, np.ndarray], folder: Path) -> None:
+def _write_weights(
+    source: Checkpoint, rewritten: dict[str, np.ndarray | weights.Stored], folder: Path
+) -> None:
     """Each tensor stays in its shard, and a newly untied head joins the embedding matrix's."""
     places: dict[str, str] = {}
     total = 0

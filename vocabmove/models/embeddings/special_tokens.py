@@ -38,7 +38,7 @@ def with_distinct_specials(built: Built, move: Move, specials: list[int], seed: 
     routes = np.array(move.routes)
     pools = (np.flatnonzero(routes == route) for route in ("copied", "reread", "special", "nothing"))
     pool = max(pools, key=lambda ids: min(len(ids), ROWS_IN_A_BLEND))
-    matrices = [matrix for matrix in vars(built.embeddings).values() if matrix is not None]
+    matrices = [matrix for matrix in vars(built.embeddings).values() if isinstance(matrix, np.ndarray)]
     for id in specials:
         # By its spelling, so that tokens added in separate moves differ too.
         random = np.random.default_rng([seed, zlib.crc32(move.new.tokens[id].encode())])
