@@ -12,6 +12,7 @@ from vocabmove.edit.presets import from_tokens
 from vocabmove.edit.trim import trim
 from vocabmove.notebook.compare_schemes import compare_schemes
 from vocabmove.notebook.move_stats import census, lengths, shared_pieces, table_accounting
+from vocabmove.notebook.saving_curve import saving_curve
 from vocabmove.notebook.size_sweep import sweep
 from vocabmove.notebook.trim_curve import trim_curve
 
@@ -31,6 +32,7 @@ __all__ = [
     "min_token",
     "move",
     "read_corpus",
+    "saving_curve",
     "shared_pieces",
     "split_corpus",
     "sweep",

@@ -18,6 +18,7 @@ from vocabmove._support.texts import Texts, as_texts
 from vocabmove.core.pieces import Markers, Piece, spell
 from vocabmove.tokenizer import load as loading
 from vocabmove.tokenizer.backend import Backend
+from vocabmove.tokenizer.phrases import phrase_ids
 from vocabmove.tokenizer.search import find_ids, readable
 from vocabmove.tokenizer.settings import Settings
 from vocabmove.tokenizer.spec import Pair, Spec, markers_of, scheme_of, tokens_of
@@ -76,6 +77,11 @@ class Vocabulary:
     def pieces(self) -> tuple[Piece, ...]:
         """What each token stands for, in id order."""
         return tuple(pieces_of(self._spec, self.tokens, self.roles))
+
+    @cached_property
+    def has_phrases(self) -> bool:
+        """Whether it has tokens that `extend(phrases=True)` learned across words. Terms do not count."""
+        return bool(phrase_ids(self._spec))
 
     def encode(self, text: str) -> list[int]:
         """The ids of a text, with no special tokens added.

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from pathlib import Path
 
-from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus.term_lists import Terms, read_terms
-from vocabmove.edit.learned_tokens import default_min_frequency, learn_tokens, lengthening
+from vocabmove.edit.goals import Goal, learn
+from vocabmove.edit.learned_tokens import lengthening
 from vocabmove.edit.messages import naming, warn_all
 from vocabmove.edit.prompts import ids_in, prompts_of
 from vocabmove.edit.special_tokens import (
@@ -28,9 +29,8 @@ from vocabmove.tokenizer.drop import without_tokens
 from vocabmove.tokenizer.files import read_lines
 from vocabmove.tokenizer.load import refuse_unused
 from vocabmove.tokenizer.terms import add_terms, missing_forms
-from vocabmove.trainers.count import count_for, count_words
+from vocabmove.trainers.count import count_for
 from vocabmove.trainers.drop_list import read_list
-from vocabmove.trainers.rules import rules_of, warn_of_cut_marks
 
 
 def extend(
@@ -38,6 +38,9 @@ def extend(
     texts: Texts | None = None,
     *,
     add: int | None = None,
+    save: float | None = None,
+    phrases: bool = False,
+    max_pieces: int | None = None,
     min_frequency: int | None = None,
     max_token_length: int | None = None,
     tokens: Terms | VocabularySource = (),
@@ -58,8 +61,13 @@ def extend(
         vocabulary: The vocabulary to start from, or anything that `load` takes.
         texts: The strings to learn from, or a mapping of word counts.
         add: How many tokens to learn from the texts.
-        min_frequency: How often the texts must hold a token for it to be learned. By default 10 if they have
-            over 100,000 words, and otherwise 2.
+        save: In place of `add`, the share of tokens to save, such as 0.2. The last tenth of the texts is set
+            aside, and the fewest tokens that save this share of it are added.
+        phrases: Let learned tokens cross spaces and light punctuation, in byte-level or SentencePiece BPE.
+            Each then occurs in ten different passages or more, and holds no digit or line break.
+        max_pieces: The most old tokens in a phrase. By default 4, since longer ones are harder to read.
+        min_frequency: How often the texts must hold a token for it to be learned. By default 10 for phrases
+            or if they have over 100,000 words, and otherwise 2.
         max_token_length: The most characters in a learned token.
         tokens: Terms, each to be one token wherever it stands as a whole word: a list, or a file's path.
             A symbol or a line break can be a term. Or another vocabulary, whose missing tokens are added.
@@ -72,7 +80,7 @@ def extend(
             its embedding.
         general: Texts of other kinds that the model must still read. No subword is added that would make one
             of their words take more tokens, as can happen in WordPiece and Unigram.
-        executor: Counts words in parallel, as in `fit`.
+        executor: Counts words in parallel, as in `fit`. Phrases are counted in this process.
 
     >>> words = {"low": 5, "lower": 2, "newest": 6, "widest": 3}
     >>> vm.extend(vm.fit(words, merges=3), words, add=2).tokens[-2:]
@@ -80,13 +88,17 @@ def extend(
     >>> vm.extend(vm.fit(words, scheme="byte-bpe"), tokens=["PD-L1"]).tokenize("low PD-L1")
     ['low', 'ĠPD-L1']
     """
-    if (texts is None) != (add is None):
+    if (texts is None) != (add is None and save is None):
         raise VocabMoveError(
-            "To learn tokens, give both texts and add=, their number. To add a list of terms, pass tokens=."
+            "To learn tokens, give both texts and add=, their number, or save=, the share to save. "
+            "To add a list of terms, pass tokens=."
         )
+    goal = Goal(add, save, phrases, max_pieces, min_frequency, max_token_length)
+    goal.check()
     if texts is None:
         refuse_unused(
             "tokens that are learned from texts",
+            phrases=phrases or None,
             min_frequency=min_frequency,
             max_token_length=max_token_length,
         )
@@ -95,14 +107,14 @@ def extend(
     other = load(tokens) if _is_vocabulary(tokens, column, encoding) else None
     terms = read_terms(tokens if other is None else (), "tokens", column=column, encoding=encoding)  # type: ignore[arg-type]
     specials = read_list(special, "special")
-    if add is None and other is None and not (terms or specials or roles or rename):
+    if texts is None and other is None and not (terms or specials or roles or rename):
         raise VocabMoveError("There is nothing to add. Give tokens=, special=, or texts with add=.")
     if both := set(terms).intersection(specials):
         raise VocabMoveError(f"{min(both)!r} is in both tokens and special. Choose one.")
 
     messages = _already_there(old, terms, specials)
     new = rename_slots(old, {} if rename is None else rename)
-    prompts = prompts_of(new) if add or terms or other is not None else []
+    prompts = prompts_of(new) if add or save or terms or other is not None else []
     general_words = {} if general is None else count_for(old.backend, general, executor).as_dict()
     if other is not None:
         joined, terms, its_specials, bridges, refused = union(new, other)
@@ -112,29 +124,9 @@ def extend(
         bridges = [token for token in bridges if token in new.ids]
         messages += naming("Also added, since merges can reach the other's tokens only through them", bridges)
         messages += naming("Not added, since the normaliser or pre-tokenizer breaks them up", refused)
-    if texts is not None and add is not None:
-        _require_learnable(old, add, min_frequency)
-        rules = rules_of(old.backend, max_token_length=max_token_length)
-        counted, before = count_for(old.backend, texts, executor), len(new)
-        warn_of_cut_marks(counted, old.markers)
-        counts = counted.as_dict()
-        least = min_frequency or default_min_frequency(counts)
-        new = learn_tokens(
-            new,
-            counts,
-            add,
-            min_frequency=least,
-            rules=rules,
-            prompt_words=count_words(prompts, new.backend.counting_spec()).as_dict() if prompts else (),
-            general_words=general_words,
-        )
-        if len(new) < before + add:
-            ways = ["more text", *["a lower min_frequency="] * (least > 2)]
-            ways += ["a higher max_token_length="] * (max_token_length is not None)
-            messages.append(
-                f"The corpus ran out of things to learn after {len(new) - before:,} of {add:,} new tokens: "
-                f"nothing else allowed occurs {least:,} or more times. For more, give {' or '.join(ways)}."
-            )
+    if texts is not None:
+        new, shortfall = learn(new, texts, goal, prompts, general_words, executor)
+        messages += shortfall
     if terms:
         new, left_out = _with_terms(new, terms, prompts)
         messages += naming("Not added, since they would recut the model's chat template or prompts", left_out)
@@ -152,16 +144,6 @@ def _is_vocabulary(tokens: object, column: object, encoding: object) -> bool:
             return column is None and encoding is None and "[UNK]" in read_lines(path)
         return os.path.isdir(path) or path.name in {"tokenizer.json", "vocab.json"} or path.suffix == ".model"
     return hasattr(tokens, "encode") and not isinstance(tokens, Iterable)
-
-
-def _require_learnable(old: Vocabulary, add: int, min_frequency: int | None) -> None:
-    require_count("add", add)
-    if min_frequency is not None:
-        require_count("min_frequency", min_frequency, 1)
-    if old.scheme == "word":
-        raise VocabMoveError(
-            "A word vocabulary has no pieces to merge. Name the new words with tokens=, or use fit."
-        )
 
 
 def _already_there(old: Vocabulary, terms: Sequence[str], specials: Sequence[str]) -> list[str]:

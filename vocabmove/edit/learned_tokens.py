@@ -1,6 +1,7 @@
 """Learning more tokens: BPE training goes on from the way that a vocabulary tokenizes a corpus."""
 
 import math
+from array import array
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate, chain, islice, pairwise
@@ -12,11 +13,14 @@ from vocabmove._support.progress import track
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.edit.alphabet import count_letters
 from vocabmove.edit.append import _best_score, append_tokens
+from vocabmove.edit.phrases import PhraseRules, may_hold, merge_test
+from vocabmove.tokenizer.phrases import phrase_test
 from vocabmove.tokenizer.spec import listed_symbols, scores_of
 from vocabmove.trainers.bpe import Merge, Words, learn_merges
 from vocabmove.trainers.rules import Rules
 
 _LARGE_CORPUS = 100_000  # words
+_BATCH = 10_000  # words, whose ids are Python objects at one time
 
 Segmented = Mapping[str, list[int]]  # each word's ids
 
@@ -31,14 +35,15 @@ def default_min_frequency(counts: Mapping[str, int]) -> int:
 def learn_tokens(
     old: Vocabulary,
     counts: Mapping[str, int],
-    add: int,
+    add: int | None,
     *,
     min_frequency: int,
     rules: Rules,
     prompt_words: Collection[str],
     general_words: Collection[str],
+    phrases: PhraseRules | None = None,
 ) -> Vocabulary:
-    """The vocabulary with up to `add` more tokens, learned from these words.
+    """The vocabulary with up to `add` more tokens, or all that there are, learned from these words.
 
     The prompts' words keep their tokens. Those of the corpus and the general ones take no more than before.
     """
@@ -49,6 +54,8 @@ def learn_tokens(
     }
     if old.markers.byte_fallback:  # the model knows these as bytes, as Llama 2 does a line break
         missing = {letter: uses for letter, uses in missing.items() if letter not in "".join(prompt_words)}
+    if phrases:
+        missing = {letter: uses for letter, uses in missing.items() if may_hold(letter)}
     letters = dict(Counter(missing).most_common(add))
     total = sum(len(word) * count for word, count in counts.items())
     base = append_tokens(old, letters, [], total) if letters else old
@@ -61,11 +68,19 @@ def learn_tokens(
         old.markers.glue(base.tokens[a], base.tokens[b]) for ids in prompts.values() for a, b in pairwise(ids)
     )
 
-    def join(left: str, right: str) -> str | None:
-        token = joins(left, right)
-        return None if left in fixed or right in fixed or token in banned else token
+    words, slots = _to_words(base, counts), None if add is None else add - len(letters)
+    is_phrase = phrase_test(old.backend.spec)
+    allows = merge_test(base, words, list(prompts.values()), phrases) if phrases else None
 
-    words, slots = _to_words(base, counts), add - len(letters)
+    def join(left: str, right: str) -> str | None:
+        if is_phrase(left + right):  # the vocabulary's own rules would forbid any phrase
+            token = old.markers.join(left, right) if phrases else None
+        else:
+            token = joins(left, right)
+        if token is None or left in fixed or right in fixed or token in banned:
+            return None
+        return token if allows is None or allows(left, right) else None
+
     # BPE's new merges come after the old ones, so they only join tokens. Other encoders can cut a word anew.
     can_recut = old.scheme in {"wordpiece", "unigram", "min-token"}
     guarded = _segment(base, [*counts, *general_words, *prompt_words] if can_recut else [])
@@ -125,10 +140,14 @@ def _segment(vocabulary: Vocabulary, words: Collection[str]) -> Segmented:
 
 
 def _to_words(vocabulary: Vocabulary, counts: Mapping[str, int]) -> Words:
-    encoded = vocabulary.backend.engine.segment(list(counts))
+    listed, symbols, lengths = list(counts), array("i"), array("q")
+    for start in range(0, len(listed), _BATCH):
+        encoded = vocabulary.backend.engine.segment(listed[start : start + _BATCH])
+        symbols.extend(chain.from_iterable(encoded))
+        lengths.extend(map(len, encoded))
     return Words(
-        symbols=np.fromiter(chain.from_iterable(encoded), np.int32),
-        lengths=np.fromiter(map(len, encoded), np.int64),
+        symbols=np.array(symbols, np.int32),
+        lengths=np.array(lengths, np.int64),
         counts=np.fromiter(counts.values(), np.int64),
         names=list(vocabulary.tokens),
     )

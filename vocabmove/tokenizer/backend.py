@@ -7,6 +7,7 @@ from functools import cached_property
 
 from vocabmove.tokenizer.engine import Engine
 from vocabmove.tokenizer.min_token import min_token_spec, to_stored
+from vocabmove.tokenizer.phrases import for_counting_phrases, with_phrase_step_renewed
 from vocabmove.tokenizer.settings import Settings, with_specials_spelled
 from vocabmove.tokenizer.spec import Pair, Spec, for_counting, with_tokens
 from vocabmove.tokenizer.term_model import stored_terms, with_terms, without_terms
@@ -42,7 +43,7 @@ class Backend:
 
     def counting_spec(self) -> Spec:
         """The pipeline that cuts a text into the words that the model learns from."""
-        spec = for_counting(skipping_terms(self.spec))
+        spec = for_counting(for_counting_phrases(skipping_terms(self.spec)))
         if self.settings.get("split_special_tokens"):
             return {**spec, "added_tokens": [added for added in self.added_tokens if not added["special"]]}
         return spec
@@ -67,7 +68,7 @@ class Backend:
             settings[_WORDPIECE_MERGES] = [list(pair) for pair in merges]
         spec = with_tokens(without_terms(self.spec), tokens, merges=merges, scores=scores)
         forms = [form for token, form in stored_terms(self.spec).items() if token in present]
-        return with_terms(spec, forms, rescore=bool(scores)), settings
+        return with_terms(with_phrase_step_renewed(spec), forms, rescore=bool(scores)), settings
 
     def with_min_token_encoder(self) -> tuple[Spec, Settings]:
         """The same tokens, under the encoder that uses the fewest of them."""

@@ -10,6 +10,8 @@ from vocabmove.tokenizer.trie import trie_of
 # What Python's str.split() takes for whitespace. Rust's rule leaves out U+001C to U+001F.
 WHITESPACE = r"\t-\r\x1c- \u0085\u00a0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000"
 BYTE_LEVEL = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
+# What ByteLevel's `add_prefix_space` does, as a step that others can follow.
+PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False}
 FUSE = {"type": "Fuse"}
 _CONTRACTIONS = "'s|'t|'re|'ve|'m|'ll|'d"
 # The splitting patterns that `fit` offers by name.

@@ -19,6 +19,7 @@ DROPPED = re.compile(r"<\|dropped_\d+\|>")  # holds the id of a token whose spel
 # How the regexes of `term_steps.py` begin, and what comes before the source's own regex in one that has it.
 # With `\z` there, tokenizers 1.0 would compile the terms to an automaton, which has a size limit.
 TERM_GROUP, GUARD_END = "(?<term", r"(?![\s\S]))|"
+PHRASE_GROUP = "(?<phrases_"  # begins the regex of `phrases.py`
 _STEP_LISTS = {
     "normalizer": "normalizers",
     "pre_tokenizer": "pretokenizers",
@@ -50,6 +51,10 @@ def with_steps(spec: Spec, **stages: Sequence[Spec]) -> Spec:
         sequence = {"type": "Sequence", _STEP_LISTS[stage]: list(listed)}
         changed[stage] = sequence if len(listed) > 1 else next(iter(listed), None)
     return changed
+
+
+def regex_of(step: Spec) -> str:
+    return step.get("pattern", {}).get("Regex", "")
 
 
 def added_token(content: str, id: int, *, special: bool = True) -> Spec:
@@ -251,10 +256,15 @@ def without_prefix_space(spec: Spec) -> Spec:
     )
 
 
+def allows_phrases(spec: Spec) -> bool:
+    """Whether the pre-tokenizer has the step that lets merges cross words."""
+    return any(PHRASE_GROUP in regex_of(step) for step in steps(spec, "pre_tokenizer"))
+
+
 def for_counting(spec: Spec) -> Spec:
     """The pipeline that cuts text into words. Llama 2 and Gemma hand their model a whole text at once."""
     pre_tokenizers = steps(spec, "pre_tokenizer")
     splits = any(step.get("split") or step == SPLIT_BEFORE_SPACES for step in pre_tokenizers)
-    if splits or markers_of(spec).space != "▁":
+    if splits or allows_phrases(spec) or markers_of(spec).space != "▁":
         return spec
     return with_steps(spec, pre_tokenizer=[*pre_tokenizers, SPLIT_BEFORE_SPACES])

@@ -14,15 +14,18 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 
 from vocabmove.tokenizer.engine import pipeline
-from vocabmove.tokenizer.pipelines import FUSE, PATTERNS, new_spec, replace, split
+from vocabmove.tokenizer.pipelines import FUSE, PATTERNS, PREFIX_SPACE, new_spec, replace, split
 from vocabmove.tokenizer.pre_tokenizer import PUNCTUATION, characters_in
 from vocabmove.tokenizer.spec import (
     GUARD_END,
+    PHRASE_GROUP,
     SPLIT_BEFORE_SPACES,
     TERM_GROUP,
     Pair,
     Spec,
+    allows_phrases,
     markers_of,
+    regex_of,
     steps,
     with_steps,
 )
@@ -49,7 +52,6 @@ _AFTER_NO_LETTER = r"(?<![\p{L}\p{M} '])"
 _NO_LETTER = r"[\p{M}\p{N}\p{Pc}]"  # but part of a word
 _NOTHING = r"[^\s\S]"
 _ONE_CHARACTER_EACH = re.compile(r"(?:(?:\[(?:\\.|[^\]\\])+\]\+?|\\s\+|\\?.)(?:\||\Z))+", re.DOTALL)
-_PREFIX_SPACE = {"type": "Metaspace", "replacement": " ", "prepend_scheme": "always", "split": False}
 _PLAIN_SPACES = replace(rf"{TERM_GROUP}_spaces>[^\S ])", " ")
 _WORD = rf"\p{{Alphabetic}}\p{{M}}\p{{Nd}}\p{{Pc}}{_JOINERS}"
 # The steps that need a new regex: each one, its regex, and whether it drops all between matches.
@@ -67,7 +69,7 @@ _BUILT_IN: dict[str, tuple[Spec, str, bool]] = {
 def stored_forms(spec: Spec) -> list[str]:
     """The forms that the spec's steps find."""
     listed = [*steps(spec, "normalizer"), *steps(spec, "pre_tokenizer")]
-    regex = next(filter(_finds, map(_regex_of, listed)), "")
+    regex = next(filter(_finds, map(regex_of, listed)), "")
     return [form for name in (_WORDS, _SYMBOLS) if name in regex for form in texts_of(regex.split(name)[1])]
 
 
@@ -83,7 +85,8 @@ def with_term_steps(
     space = " " if markers.space and markers.byte_level else markers.space
     wakes = model["type"] == "BPE" and not model.get("ignore_merges")
     listed, normalisers = steps(spec, "pre_tokenizer"), steps(spec, "normalizer")
-    lead = _LAST_BREAK if space and any(step.get("use_regex") for step in listed) else ""
+    is_gpt2 = any(s.get("use_regex") or regex_of(s).startswith(f"{PHRASE_GROUP}ByteLevel>") for s in listed)
+    lead = _LAST_BREAK if space and is_gpt2 else ""
     regex = f"{_FINDS_AND_WAKES if wakes else _FINDS}{lead}(?:{_any_form(forms, space)}))"
     if near_misses:
         regex += f"{_NEAR_MISSES}{_any_near_miss(spec, near_misses, lead)})"
@@ -120,17 +123,17 @@ def with_end_markers(spec: Spec, forms: Collection[str]) -> Spec:
 def without_term_steps(spec: Spec) -> Spec:
     """The spec with the source's own steps and options."""
     normalisers, listed = steps(spec, "normalizer"), steps(spec, "pre_tokenizer")
-    if not any(_finds(_regex_of(step)) for step in (*normalisers, *listed)):
+    if not any(_finds(regex_of(step)) for step in (*normalisers, *listed)):
         return spec
     own: list[Spec] = []
     pending: Spec = {}  # the options that ByteLevel had
     for step in listed:
-        regex = _regex_of(step)
+        regex = regex_of(step)
         name = regex[len(_GUARDS) : regex.index(">")] if regex.startswith(_GUARDS) else None
         inner = regex.partition(GUARD_END)[2]
         if regex.startswith(_FINDS_AND_WAKES):
             spec = spec | {"model": spec["model"] | {"ignore_merges": False}}
-        elif step == _PREFIX_SPACE and markers_of(spec).byte_level:
+        elif step == PREFIX_SPACE and markers_of(spec).byte_level and not allows_phrases(spec):
             pending["add_prefix_space"] = True
         elif name == "ByteLevel":
             pending["use_regex"] = True
@@ -145,10 +148,10 @@ def without_term_steps(spec: Spec) -> Spec:
         elif not regex.startswith(TERM_GROUP):
             own.append(step | pending if step["type"] == "ByteLevel" else step)
     decoders = steps(spec, "decoder")
-    if len(decoders) > 2 and _regex_of(decoders[-2]).startswith(_INNER_SPACES):
+    if len(decoders) > 2 and regex_of(decoders[-2]).startswith(_INNER_SPACES):
         del decoders[-3]  # its Fuse
     normalisers, decoders = (
-        [step for step in stage if not _regex_of(step).startswith(TERM_GROUP)]
+        [step for step in stage if not regex_of(step).startswith(TERM_GROUP)]
         for stage in (normalisers, decoders)
     )
     return with_steps(spec, normalizer=normalisers, pre_tokenizer=own, decoder=decoders)
@@ -157,15 +160,11 @@ def without_term_steps(spec: Spec) -> Spec:
 def skipping_terms(spec: Spec) -> Spec:
     """The spec with a pre-tokenizer that leaves the terms out, since nothing is to be learned from them."""
     listed = steps(spec, "pre_tokenizer")
-    for at, regex in enumerate(map(_regex_of, listed)):
+    for at, regex in enumerate(map(regex_of, listed)):
         if _finds(regex):
             listed.insert(at + 1, split(regex.partition(_NEAR_MISSES)[0], "Removed"))
             return with_steps(spec, pre_tokenizer=listed)
     return spec
-
-
-def _regex_of(step: Spec) -> str:
-    return step.get("pattern", {}).get("Regex", "")
 
 
 def _finds(regex: str) -> bool:
@@ -200,7 +199,8 @@ def _any_near_miss(spec: Spec, halves: Collection[Pair], lead: str) -> str:
         branches.append(touched + _first_halves(words, ends))
     pre_tokenizers = [step for step in steps(spec, "pre_tokenizer") if step.get("use_regex") is not False]
     phrases = [first + second for first, second in set(halves).difference(words) if first.lstrip().isalpha()]
-    if phrases and len(pre_tokenizers) > 1:  # one step could cut off the digit, and the next spare the rest
+    # One step could cut off the digit and the next spare the rest, or the step for phrases join it.
+    if phrases and (len(pre_tokenizers) > 1 or allows_phrases(spec)):
         branches.append(rf"(?={trie_of(phrases)}{ends}) ?\p{{L}}+")
     return f"{starts}(?:{'|'.join(branches) or _NOTHING})"
 
@@ -222,13 +222,13 @@ def _round_the_prefix_space(listed: Sequence[Spec]) -> tuple[list[Spec], list[Sp
         if step["type"] == "Metaspace":
             return [*listed[: at + 1]], [*listed[at + 1 :]]
         if step.get("add_prefix_space"):
-            return [*listed[:at], _PREFIX_SPACE], [step | {"add_prefix_space": False}, *listed[at + 1 :]]
+            return [*listed[:at], PREFIX_SPACE], [step | {"add_prefix_space": False}, *listed[at + 1 :]]
     return [], [*listed]
 
 
 def _sparing(step: Spec, forms: Collection[str], *, needs_split: bool) -> list[Spec]:
     """Steps that do the same, but leave a piece whole if it is one of these forms."""
-    if _regex_of(step).startswith(_GUARDS) or step.get("use_regex") is False:
+    if regex_of(step).startswith(_GUARDS) or step.get("use_regex") is False:
         return [step]
     words_of = pipeline(new_spec({}, pre_tokenizer=[step])).split
     cut = [form for form in forms if len(words_of(form)) != 1]
@@ -241,7 +241,7 @@ def _sparing(step: Spec, forms: Collection[str], *, needs_split: bool) -> list[S
             regex = regex.replace(PUNCTUATION, _punctuation()) if PUNCTUATION in regex else regex
             return [_guarded(name, cut, regex, drops)]
     if step["type"] == "Split":
-        regex = _regex_of(step) or escape(step["pattern"]["String"])
+        regex = regex_of(step) or escape(step["pattern"]["String"])
         if step["behavior"] != "Removed" or step["invert"]:
             return [step | {"pattern": _guarded("Split", cut, regex, False)["pattern"]}]
         if _ONE_CHARACTER_EACH.fullmatch(regex):

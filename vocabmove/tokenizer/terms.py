@@ -13,6 +13,7 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.pieces import Piece, name_bytes
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.engine import Engine, pipeline
+from vocabmove.tokenizer.phrases import phrase_ids
 from vocabmove.tokenizer.pipelines import replace
 from vocabmove.tokenizer.spec import (
     Spec,
@@ -128,8 +129,13 @@ def missing_forms(backend: Backend, terms: Sequence[str]) -> list[Term]:
         return [Term(text, False, not is_whole) for text, is_whole in zip(texts, whole, strict=True)]
     fragments, form_of, stored = plain_engine(backend), form_maker(spec), set(stored_terms(spec).values())
     keeps = _keeps_whitespace(spec)
-    bare = _are_single(backend, texts, fragments.encode_all(texts))
-    spaced = _are_single(backend, texts, fragments.encode_all([f" {text}" for text in texts]))
+    phrases = phrase_ids(spec)  # a neighbour can take a word of one, so it is not yet a term
+
+    def are_words(forms: Sequence[str]) -> list[bool]:
+        encoded = [ids if phrases.isdisjoint(ids) else [] for ids in fragments.encode_all(forms)]
+        return _are_single(backend, texts, encoded)
+
+    bare, spaced = are_words(texts), are_words([f" {text}" for text in texts])
     found = []
     for text, has_spaced, has_bare in zip(texts, spaced, bare, strict=True):
         if text in named:

@@ -16,6 +16,7 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning, require_
 from vocabmove._support.scripts import INHERITED, script_of
 from vocabmove.core.pieces import FALLBACK_NAMES, Markers
 from vocabmove.tokenizer.backend import Backend
+from vocabmove.tokenizer.phrases import phrase_ids
 from vocabmove.tokenizer.spec import RESERVED, listed_symbols, markers_of, tokens_of, unknown_of
 from vocabmove.tokenizer.terms import stored_terms
 from vocabmove.trainers.bpe import Join
@@ -143,7 +144,8 @@ def _shown(backend: Backend) -> Rules:
     spec, markers = backend.spec, markers_of(backend.spec)
     given = {unknown_of(spec), *listed_symbols(spec), *(added["content"] for added in backend.added_tokens)}
     given.update(stored_terms(spec), FALLBACK_NAMES if markers.byte_fallback else ())
-    tokens = [token for token in tokens_of(spec) if token not in given]
+    phrases = phrase_ids(spec)
+    tokens = [token for id, token in enumerate(tokens_of(spec)) if token not in given and id not in phrases]
     learned = [
         token for token in tokens if len(token) > 1 and not (token[0] in "<[" and RESERVED.fullmatch(token))
     ]
