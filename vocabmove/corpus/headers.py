@@ -42,6 +42,7 @@ class Wanted:
 
     names: tuple[str, ...] = ()  # what `column=` gave
     terms: bool = False  # of a term list, and not of a corpus
+    advice: str = ""  # what to do if there is no such header, from a caller that has no `column=`
 
     @classmethod
     def of(cls, column: object, *, terms: bool = False) -> "Wanted":
@@ -129,6 +130,8 @@ def rows_as_records(rows: Iterator[Row], path: Path, wanted: Wanted) -> Iterator
     line, header = sample[top]
     if kind == "unclear" and wanted.names and all(map(str.isdigit, wanted.names)):
         top, kind = 0, "data"
+    if kind != "header" and wanted.advice:
+        raise VocabMoveError(f"{path}: line {line} lacks the columns: {listed(header, 8)}. {wanted.advice}")
     if kind == "unclear":
         lacks = f" It has no column {listed(wanted.names)}." * bool(wanted.names)
         raise VocabMoveError(

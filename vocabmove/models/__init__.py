@@ -4,6 +4,7 @@ from vocabmove.models import plots
 from vocabmove.models.calibration import CalibratedModel, calibrate
 from vocabmove.models.evaluation.evaluate import compare, damage, evaluate
 from vocabmove.models.evaluation.generate import generate
+from vocabmove.models.evaluation.task_table import read_task
 from vocabmove.models.evaluation.verdict import Verdict, verdict
 from vocabmove.models.export.adapter.move import MovedAdapter, move_adapter
 from vocabmove.models.export.gguf.move import MovedGGUF, move_gguf
@@ -28,5 +29,6 @@ __all__ = [
     "move_model",
     "passages",
     "plots",
+    "read_task",
     "verdict",
 ]

@@ -9,8 +9,11 @@ import numpy as np
 
 from vocabmove.models.evaluation import cost
 from vocabmove.models.evaluation.agreement import Agreement
+from vocabmove.models.evaluation.copying import compare_repeats
+from vocabmove.models.evaluation.prompts import text_of
 from vocabmove.models.evaluation.run import Evaluation, Run
 from vocabmove.models.evaluation.strays import stray_characters, strays_more
+from vocabmove.models.evaluation.task import mark
 from vocabmove.models.evaluation.token_diff import VocabularyDiff
 from vocabmove.models.runtime.coverage import uncovered_bytes
 
@@ -20,7 +23,7 @@ ROUNDING = 1e-5  # a change this small comes from float32, not from the move
 class Comparison:
     """`before` and `after` hold the metrics of the original and of the moved model, under the same names."""
 
-    def __init__(self, evaluation: Evaluation, old: Run, new: Run) -> None:
+    def __init__(self, evaluation: Evaluation, vocabulary: VocabularyDiff, old: Run, new: Run) -> None:
         self.evaluation, self.old, self.new = evaluation, old, new
         self.kind, self.examples = kind, examples = evaluation.kind, evaluation.examples
 
@@ -32,13 +35,17 @@ class Comparison:
         # An encoder-decoder needs the tokens of what it writes, too.
         self.outputs: list[str] = (kind.generates == "outputs" and old.predictions) or []
 
-        self.vocabulary = VocabularyDiff(old.source.vocabulary, new.source.vocabulary)
+        self.vocabulary = vocabulary
         self.job = self.vocabulary.job
         self.diffs = self.vocabulary.tokenize(examples.rows)
         self.query_diffs = self.vocabulary.tokenize(self.queries)
         self.general_diffs = self.vocabulary.tokenize(evaluation.general)
-        gained = {id for diff in self.diffs + self.query_diffs for id in diff.gained}
-        self.used = self.vocabulary.added & gained  # the new tokens that the texts or the queries hold
+        self.task_diffs = self.vocabulary.tokenize([text_of(each.prompt) for each in evaluation.questions])
+        gained = {id for diff in self.diffs + self.query_diffs + self.task_diffs for id in diff.gained}
+        self.used = self.vocabulary.added & gained  # the new tokens that the texts, queries or prompts hold
+
+        self.copying = compare_repeats(old.repeats, new.repeats, evaluation.seed)
+        self.task = old.answers and new.answers and mark(evaluation.questions, old.answers, new.answers)
 
         self.old_strays = stray_characters(old.samples, examples.texts)
         self.new_strays = stray_characters(new.samples, examples.texts)
@@ -70,6 +77,8 @@ class Comparison:
         metrics["parameters"], metrics["megabytes"] = cost.parameters(source), cost.megabytes(source)
         if run.read_speeds:
             metrics["bytes_per_second"] = statistics.median(run.read_speeds)
+        if run.cache_bytes:
+            metrics["cache_megabytes"] = run.cache_bytes * metrics["tokens"] / 1e6
         if run.samples:
             metrics["written_bytes_per_second"], metrics["strays"] = run.write_speed, sum(map(bool, strays))
         return metrics

@@ -9,15 +9,19 @@ from typing import Any
 from vocabmove._support.progress import track
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.weights import FLOATS
+from vocabmove.models.evaluation.token_diff import VocabularyDiff
 from vocabmove.models.runtime.encoder_inputs import encoder_windows
+from vocabmove.models.runtime.generate import prefill, prompt_ids
 from vocabmove.models.runtime.passages import passages
 from vocabmove.models.runtime.runner import Runner
+from vocabmove.models.runtime.sampling import spread
 from vocabmove.models.runtime.windows import Window
 
 # Constants that some checkpoints store beside their parameters.
 BUFFERS = re.compile(r"(^|\.)((attn|attention)\.(masked_bias|bias|causal_mask)|inv_freq|final_logits_bias)$")
 TIMED_CHARACTERS = 800
 TIMED_PASSAGE = 400
+CANDIDATES = 100
 PASSES = 5
 SHORTEST_CPU_TIME = 0.05  # seconds; on Windows the processor's clock is too coarse for less
 
@@ -54,6 +58,35 @@ def read_speeds(runner: Runner, texts: Sequence[str]) -> list[float]:
                     output.flatten()[-1].item()  # waits for a GPU to finish
         speeds.append(len("".join(sample).encode()) / elapsed())
     return speeds
+
+
+def typical_prompt(texts: Sequence[str], vocabulary: VocabularyDiff) -> str:
+    """The passage whose tokens the move changes most nearly as it changes all the texts'."""
+    found = passages(texts, length=TIMED_CHARACTERS)
+    found = spread(found[:-1] or found, CANDIDATES) or [texts[0][:TIMED_CHARACTERS]]  # the last is short
+    diffs = vocabulary.tokenize(found)
+    ratio = sum(diff.after for diff in diffs) / max(sum(diff.before for diff in diffs), 1)
+    misses = [abs(diff.after / max(diff.before, 1) - ratio) for diff in diffs]
+    return found[misses.index(min(misses))]
+
+
+def prefill_cost(runner: Runner, prompt: str) -> tuple[list[float], float | None]:
+    """The bytes a second of several prefills, and the bytes that a token takes in the cache."""
+    while len(runner.vocabulary.encode(prompt)) >= runner.positions:
+        prompt = prompt[: len(prompt) * 3 // 4]
+    speeds = []
+    for _ in track(range(PASSES), "Timing", unit="pass"):
+        elapsed = stopwatch(runner)
+        logits, cache = prefill(runner, prompt_ids(runner, prompt, 0))
+        logits[0, 0].item()  # waits for a GPU to finish
+        speeds.append(len(prompt.encode()) / elapsed())
+    # A recurrent layer keeps a state of one size, and no keys.
+    held = [
+        getattr(layer, name, None) for layer in getattr(cache, "layers", ()) for name in ("keys", "values")
+    ]
+    return speeds, sum(
+        each.nbytes / each.shape[-2] for each in held if each is not None and each.numel()
+    ) or None
 
 
 def stopwatch(runner: Runner) -> Callable[[], float]:

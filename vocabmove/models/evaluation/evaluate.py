@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from vocabmove._support.errors import VocabMoveError, require_count
+from vocabmove._support.errors import VocabMoveError, require_count, require_flag
 from vocabmove.core.vocabulary import VocabularySource
 from vocabmove.models.checkpoint import record
 from vocabmove.models.checkpoint.read import ModelSource, open_checkpoint
 from vocabmove.models.evaluation.examples import Examples, TextsOrPairs, as_examples, non_empty
 from vocabmove.models.evaluation.kinds import model_kind
-from vocabmove.models.evaluation.run import Evaluation
+from vocabmove.models.evaluation.run import Evaluation, any_read_only
 from vocabmove.models.runtime.load import require_torch
 from vocabmove.models.runtime.runner import original_of
 from vocabmove.notebook.move_stats import outcomes_of
@@ -27,6 +27,7 @@ def evaluate(
     original: ModelSource | None = None,
     tokenizer: VocabularySource | None = None,
     window: int | None = None,
+    continuations: bool = False,
     device: str | None = None,
     dtype: str | None = None,
     seed: int = 0,
@@ -39,6 +40,9 @@ def evaluate(
     `low` and `high` are a 95% bootstrap interval. `lost_bytes` were dropped or became the unknown token;
     each is charged at least 8 bits.
 
+    A read-only model cannot write all of a text's tokens, so only continuations are scored: 30 words after
+    each prompt of 80. Its result has `scored="continuations"`, and compares only with another that has.
+
     Args:
         model: A hub name, a folder, a result of `move_model` or `calibrate`, or a model in memory.
         texts: Each is scored on its own. `passages` makes a sample of a corpus. An encoder-decoder takes
@@ -47,6 +51,7 @@ def evaluate(
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
         window: The most tokens that the model reads at once. By default its context, up to 1,024; an
             encoder reads up to its own limit.
+        continuations: Score any causal model as a read-only one is scored.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
         dtype: What to run in: "float32", "bfloat16" or "float16". By default bfloat16 if the weights are
             stored so and the device is fast in it, and otherwise float32.
@@ -61,7 +66,9 @@ def evaluate(
     if window is not None:
         require_count("window", window, minimum=4)
     examples, source = as_examples(texts), open_checkpoint(model, tokenizer=tokenizer)
-    evaluation = Evaluation(model_kind(source), examples, device, dtype, seed, window)
+    require_flag("continuations", continuations)
+    follows = any_read_only([source], examples.texts) or continuations
+    evaluation = Evaluation(model_kind(source), examples, device, dtype, seed, window, continuations=follows)
     if evaluation.kind.metric == "cosine_distance":
         _, run = evaluation.run_all(original_of(source, original), source)
     elif original is None:
@@ -85,6 +92,7 @@ def compare(
     `tokens_saved` and `loss_change` are fractions of the original's figures. `change_low` and `change_high`
     are a 95% interval from resampling the same texts for both, so that a hard text cancels out.
     For a sentence encoder, whose original is at distance 0, the change is the cosine distance itself.
+    If any of the models is read-only, all are scored on the same continuations.
 
     Args:
         original: The model before the move: a hub name, a folder, or a model in memory.
@@ -107,7 +115,8 @@ def compare(
     if not isinstance(moved, Mapping) or "original" in moved:
         raise VocabMoveError('Name the moved models, as in {"mean": folder}. The name "original" is taken.')
     examples, sources = as_examples(texts), [open_checkpoint(model) for model in (original, *moved.values())]
-    evaluation = Evaluation(model_kind(sources[0]), examples, device, dtype, seed)
+    follows = any_read_only(sources, examples.texts)
+    evaluation = Evaluation(model_kind(sources[0]), examples, device, dtype, seed, continuations=follows)
     runs = evaluation.run_all(*sources)
     rows = [evaluation.metrics(run, baseline=runs[0]) for run in runs]
     return pd.DataFrame(rows, index=["original", *moved]).rename_axis("model")
@@ -124,7 +133,8 @@ def damage(
     """The bits per word before and after a move, with words grouped by the worst row among their new tokens.
 
     A bad row also misleads the model about the words near it, so this says where the loss lands, which is
-    not quite what causes it.
+    not quite what causes it. A read-only model writes no new token, so there the words of each continuation
+    are grouped by the row of the token that ends its prompt.
 
     Args:
         original: The model before the move: a hub name, a folder, or a model in memory.
@@ -148,7 +158,9 @@ def damage(
         raise VocabMoveError(f"damage needs a causal or masked model, and this is a {kind.name} one.")
     if move is None:
         raise VocabMoveError("This model holds no record of a move. Pass a folder written by move_model.")
-    old, new = Evaluation(kind, examples, device, dtype).run_all(open_checkpoint(original), source)
+    sources = [open_checkpoint(original), source]
+    follows = any_read_only(sources, examples.texts)
+    old, new = Evaluation(kind, examples, device, dtype, continuations=follows).run_all(*sources)
     assert old.loss and new.loss
     outcomes = outcomes_of(move)
     ranks, names = outcomes.cat.codes.to_numpy(), outcomes.cat.categories

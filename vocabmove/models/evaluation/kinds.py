@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.evaluation import agreement, losses, predictions
+from vocabmove.models.evaluation import agreement, losses, predictions, task
 from vocabmove.models.evaluation.examples import Examples
+from vocabmove.models.evaluation.task_table import Question
 from vocabmove.models.runtime.load import task_of
 from vocabmove.models.runtime.runner import Runner, runtime_kind
 
@@ -21,6 +22,7 @@ class ModelKind(NamedTuple):
     loss: Callable[[Runner, Examples, int, losses.Loss | None], losses.Loss] | None = None
     predict: Callable[[Runner, Examples], Any] | None = None
     agree: Callable[[Run, Run, Examples], agreement.Agreement] | None = None
+    answer: Callable[[Runner, Sequence[Question]], task.Answers] | None = None  # if it takes a task
     second_text: Literal["input", "target"] | None = None  # the other half of a pair, if it takes pairs
     queries: Literal["paired", "searched"] | None = None  # how queries meet the texts, if it takes queries
     generates: Literal["samples", "outputs"] | None = None  # what it writes, if anything
@@ -34,6 +36,7 @@ KINDS = (
         "causal",
         "bits_per_byte",
         losses.causal_loss,
+        answer=task.causal_answers,
         generates="samples",
         unmeasured="what it writes, since samples=0",
     ),
@@ -55,6 +58,7 @@ KINDS = (
         losses.seq2seq_loss,
         predict=predictions.greedy_outputs,
         agree=agreement.of_outputs,
+        answer=task.seq2seq_answers,
         second_text="target",
         generates="outputs",
         unmeasured="the loss on real targets. The original's outputs favour it, so pass (text, target) pairs",
@@ -63,6 +67,7 @@ KINDS = (
         "sequence classification",
         predict=predictions.label_logits,
         agree=agreement.of_labels,
+        answer=task.classifier_answers,
         second_text="input",
         queries="paired",
     ),

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +27,7 @@ from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import Window, batches, causal_windows, special_ids_around, start_id
 
 RAW_BITS = 8.0  # the least that a lost byte costs
+LN_2 = math.log(2)
 RESAMPLES = 1000
 NEIGHBOURS = 5
 TEXTS_AT_ONCE = 32
@@ -51,9 +52,10 @@ class Loss:
 
     scores: list[Score]
     lost_bytes: int | None = None  # where that is not just the bytes that the vocabulary cannot read
-    metrics: dict[str, float] = field(default_factory=dict)  # reported beside the loss
+    metrics: dict[str, Any] = field(default_factory=dict)  # reported beside the loss
     words: Sequence[Word] = ()  # a language model's, which are the same for every vocabulary
     embeddings: Any = None  # a sentence encoder's
+    is_aligned: bool = False  # whether every vocabulary has the same scores' places, even inside a text
 
     def by_text(self) -> tuple[np.ndarray, np.ndarray]:
         """Each text's loss and size."""
@@ -63,14 +65,19 @@ class Loss:
     def mean(self, seed: int) -> tuple[float, float, float]:
         """The loss per unit of size, and its 95% interval."""
         _, loss, size = np.array(self.scores).T
-        return _bootstrap(loss[size > 0], size[size > 0], seed)
+        return bootstrap(loss[size > 0], size[size > 0], seed)
+
+    def units(self) -> tuple[np.ndarray, np.ndarray]:
+        """The losses and sizes that pair with another model's."""
+        _, loss, size = np.array(self.scores).T
+        return (loss, size) if self.is_aligned else self.by_text()
 
     def change(self, baseline: Loss, seed: int) -> tuple[float, float, float]:
         """The rise as a share of the baseline's loss, and its paired 95% interval."""
         if self.embeddings is not None:  # the baseline is at distance 0
             return self.mean(seed)
-        (loss, size), (before, _) = self.by_text(), baseline.by_text()
-        return _bootstrap((loss - before)[size > 0], before[size > 0], seed)
+        (loss, size), (before, _) = self.units(), baseline.units()
+        return bootstrap((loss - before)[size > 0], before[size > 0], seed)
 
 
 def causal_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | None) -> Loss:
@@ -87,7 +94,7 @@ def causal_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | 
         totals = np.array([part.sum() for part in bits])
         widths = [sum(len(vocabulary.pieces[id].spaced) or 1 for id in scored_ids(each)) for each in group]
         shares = np.array(widths or [1]) / (sum(widths) or 1)
-        totals = totals + shares * _penalty(lost, size, totals.sum())
+        totals = totals + shares * lost_bits(lost, size, totals.sum())
         scores += [Score(index, *pair) for pair in zip(totals, size * shares, strict=True)]
         all_lost += lost
     return Loss(scores, all_lost, words=words)
@@ -124,7 +131,7 @@ def seq2seq_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss |
     for index, (target, ids, group) in enumerate(zip(targets, encoded, groups, strict=True)):
         bits, size = sum(next(all_bits).sum() for _ in group), len(target.encode())
         lost = undecodable_bytes(vocabulary, target, ids)
-        scores.append(Score(index, bits + _penalty(lost, size, bits), max(size, 1)))
+        scores.append(Score(index, bits + lost_bits(lost, size, bits), max(size, 1)))
         all_lost += lost
     return Loss(scores, all_lost)
 
@@ -140,15 +147,29 @@ def embedding_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss
     return Loss(scores, metrics={"neighbours": _shared_neighbours(vectors, reference)}, embeddings=vectors)
 
 
-def token_bits(runner: Runner, windows: Sequence[Window]) -> list[np.ndarray]:
-    """For each window, the bits spent on each of its scored tokens."""
+def token_bits(runner: Runner, windows: Sequence[Window], masked: Sequence[int] = ()) -> list[np.ndarray]:
+    """For each window, the bits spent on each of its scored tokens. The masked ids get no probability."""
     order = sorted(range(len(windows)), key=lambda index: len(windows[index].ids))  # for less padding
     groups = batches([windows[index] for index in order])
-    nats = [to_numpy(runner.losses(batch)) for batch in track(groups, "Scoring", unit="batch")]
-    bits = np.concatenate([np.zeros(0), *nats]) / math.log(2)
+    parts = [np.zeros(0)]
+    for batch in track(groups, "Scoring", unit="batch"):
+        targets = chain(*map(scored_ids, batch))
+        parts += [
+            bits_of(each, list(islice(targets, len(each))), masked) for each in runner.logit_chunks(batch)
+        ]
+    bits = np.concatenate(parts)
     ends = np.cumsum([len(scored_ids(windows[index])) for index in order])
     by_window = dict(zip(order, np.split(bits, ends), strict=False))
     return [by_window[index] for index in range(len(windows))]
+
+
+def bits_of(logits: Any, targets: Sequence[int], masked: Sequence[int]) -> np.ndarray:
+    """The bits that each row of logits spends on its target."""
+    import torch
+
+    hidden, wanted = (torch.tensor(ids, dtype=torch.long, device=logits.device) for ids in (masked, targets))
+    logits = logits.float().index_fill(1, hidden, -math.inf) if masked else logits.float()
+    return to_numpy(torch.nn.functional.cross_entropy(logits, wanted, reduction="none")).astype(float) / LN_2
 
 
 def embed(runner: Runner, texts: Sequence[str], method: str = "encode") -> np.ndarray:
@@ -184,12 +205,12 @@ def _words(text: str, ids: list[int], offsets: Sequence[tuple[int, int]], bits: 
     return [Word(ids[a:b], float(bits[a:b].sum())) for a, b in pairwise(bounds)]
 
 
-def _penalty(lost: int, size: int, bits: float) -> float:
+def lost_bits(lost: int, size: int, bits: float) -> float:
     """A lost byte costs no less than a kept one, so that losing text cannot look like predicting it."""
     return lost * max(RAW_BITS, bits / (size - lost) if lost < size else 0)
 
 
-def _bootstrap(above: np.ndarray, below: np.ndarray, seed: int) -> tuple[float, float, float]:
+def bootstrap(above: np.ndarray, below: np.ndarray, seed: int) -> tuple[float, float, float]:
     """sum(above) / sum(below), and its 95% percentile interval. One observation has none."""
     ratio, random = float(above.sum() / below.sum()), np.random.default_rng(seed)
     if len(above) < 2:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,10 +10,13 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove.models.checkpoint.read import Checkpoint
-from vocabmove.models.evaluation import cost
+from vocabmove.models.evaluation import copying, cost
+from vocabmove.models.evaluation.continuations import Speller, continuation_loss
 from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.evaluation.kinds import ModelKind, model_kind
 from vocabmove.models.evaluation.losses import Loss
+from vocabmove.models.evaluation.task import Answers
+from vocabmove.models.evaluation.task_table import Question
 from vocabmove.models.runtime.coverage import uncovered_bytes
 from vocabmove.models.runtime.generate import continuations
 from vocabmove.models.runtime.load import can_run, within_memory
@@ -33,6 +37,9 @@ class Run:
     samples: list[str] = field(default_factory=list)
     read_speeds: list[float] = field(default_factory=list)  # bytes a second
     write_speed: float | None = None
+    cache_bytes: float | None = None  # of keys and values, for each token read
+    repeats: list[copying.Repeat] = field(default_factory=list)
+    answers: Answers | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,10 @@ class Evaluation:
     loss_only: bool = True  # if not, all that the kind allows is measured
     general: Sequence[str] = ()
     prompts: Sequence[str] = ()
+    continuations: bool = False  # whether the loss is on what follows prompts, and not on whole texts
+    timed: str = ""  # a prompt, on which a causal model's prefill is timed
+    to_copy: Sequence[str] = ()
+    questions: Sequence[Question] = ()
 
     def __post_init__(self) -> None:
         """Refuse examples that do not suit the kind of model, before any is loaded."""
@@ -63,6 +74,10 @@ class Evaluation:
         if self.loss_only and kind.second_text == "target" and not has_pairs:
             raise VocabMoveError(
                 "A seq2seq model is scored on (text, target) pairs. With no targets, use models.verdict."
+            )
+        if self.continuations and kind.name != "causal":
+            raise VocabMoveError(
+                f"Continuations are scored for causal models, and this is a {kind.name} one."
             )
         if has_pairs and not kind.second_text:
             raise VocabMoveError(
@@ -90,29 +105,36 @@ class Evaluation:
     def run(self, source: Checkpoint, baseline: Run | None = None) -> Run:
         if not can_run():
             return Run(source)
-        runner = Runner(source, self.device, self.dtype)
-        if self.window is not None:
-            runner.set_window(int(self.window))
+        if baseline:
+            gc.collect()  # some networks refer to themselves, and would outlive their run
         with within_memory():
-            return self._measure(runner, baseline)
+            return self._measure(Runner(source, self.device, self.dtype), baseline)
 
     def _measure(self, runner: Runner, baseline: Run | None) -> Run:
+        if self.window is not None:
+            runner.set_window(int(self.window))
         run, kind, examples, seed = (
             Run(runner.source, str(runner.device)),
             self.kind,
             self.examples,
             int(self.seed),
         )
-        baseline = baseline or run
+        baseline, loss = baseline or run, continuation_loss if self.continuations else kind.loss
+        if kind.answer and self.questions:
+            run.answers = kind.answer(runner, self.questions)
         if kind.predict and not self.loss_only:
             run.predictions = kind.predict(runner, examples)
         if kind.second_text == "target" and not examples.second_texts:
             examples = examples._replace(second_texts=baseline.predictions)
-        if kind.loss:
-            run.loss = kind.loss(runner, examples, seed, baseline.loss)
-        if kind.loss and self.general and kind.second_text != "target":  # general text has no targets
-            run.general_loss = kind.loss(runner, Examples(list(self.general)), seed, baseline.general_loss)
-        if not self.loss_only:
+        if loss:
+            run.loss = loss(runner, examples, seed, baseline.loss)
+        if loss and self.general and kind.second_text != "target":  # general text has no targets
+            run.general_loss = loss(runner, Examples(list(self.general)), seed, baseline.general_loss)
+        if self.to_copy:
+            run.repeats = copying.repeats(runner, self.to_copy)
+        if self.timed:
+            run.read_speeds, run.cache_bytes = cost.prefill_cost(runner, self.timed)
+        elif not self.loss_only:
             run.read_speeds = cost.read_speeds(runner, self.examples.all_texts)
         if self.prompts:
             elapsed, tokens = cost.stopwatch(runner), min(SAMPLE_TOKENS, runner.positions // 2)
@@ -142,3 +164,11 @@ class Evaluation:
 
     def _tokens(self, run: Run) -> int:
         return sum(map(len, run.source.vocabulary.encode_batch(self.examples.all_texts)))
+
+
+def any_read_only(sources: Sequence[Checkpoint], texts: Sequence[str]) -> bool:
+    """Whether the loss must be on continuations, since one of the models cannot write all that it reads."""
+    spellers = [Speller(source) for source in sources if source.kind == "causal"]
+    for speller in spellers:
+        speller.require_record(texts)
+    return any(speller.read_only for speller in spellers)

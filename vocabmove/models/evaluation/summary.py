@@ -6,18 +6,22 @@ No sentence calls a model better: a lower loss on the texts that it was fitted f
 from collections.abc import Iterator, Sequence
 
 from vocabmove.models.evaluation.comparison import ROUNDING, Comparison
+from vocabmove.models.evaluation.continuations import Speller
+from vocabmove.models.evaluation.prompts import text_of
 from vocabmove.models.evaluation.token_diff import TokenDiff, readable
 from vocabmove.notebook.markup import words
 
 MOST_NAMED = 5
 QUOTED_LENGTH = 50
 CLEAR_SPEEDUP = 1.1
+TINY = 0.001  # a change that rounds to nothing
 
 
 def summarise(result: Comparison) -> list[str]:
     """A line on each topic that has something to say, in the order in which they are printed."""
-    topics = [_vocabulary, _size, _length, _speed, _tokenization, _agreement, _losses, _samples, _worst]
-    lines = [" ".join(topic(result)) for topic in topics]
+    gains = [_vocabulary, _size, _length, _speed, _tokenization]
+    costs = [_task, _agreement, _losses, _copying, _samples, _worst]
+    lines = [" ".join(topic(result)) for topic in gains + costs]
     return [*filter(None, lines), *(f"Not measured: {gap}." for gap in result.unmeasured)]
 
 
@@ -45,6 +49,8 @@ def _vocabulary(result: Comparison) -> Iterator[str]:
             {pieces[id].data.strip() for id in ids} for ids in (result.used, result.vocabulary.added)
         )
         yield f"These texts use {len(used):,} of the {len(terms):,} terms."
+    if result.evaluation.continuations and Speller(result.new.source).read_only:
+        yield "The model reads new tokens, and writes only old ones."
 
 
 def _size(result: Comparison) -> Iterator[str]:
@@ -54,12 +60,15 @@ def _size(result: Comparison) -> Iterator[str]:
     else:
         how = _change(new["parameters"] / old["parameters"] - 1, "more", "fewer")
         count = f"{how} parameters, {new['parameters']:,} against {old['parameters']:,},"
-    yield f"The model has {count} and takes {new['megabytes']:,.1f} MB against {old['megabytes']:,.1f}."
+    sizes = [f"{figures['megabytes']:,.1f}" for figures in (new, old)]
+    size = f"still takes {sizes[0]} MB" if sizes[0] == sizes[1] else "takes {} MB against {}".format(*sizes)
+    yield f"The model has {count} and {size}."
 
 
 def _length(result: Comparison) -> Iterator[str]:
     old, new = result.before, result.after
-    yield f"The texts are {_shorter(result.diffs)}: {new['tokens']:,} tokens against {old['tokens']:,}."
+    before = f" against {old['tokens']:,}" * (old["tokens"] != new["tokens"])
+    yield f"The texts are {_shorter(result.diffs)}: {new['tokens']:,} tokens{before}."
     yield f"General text is {_shorter(result.general_diffs)}."
     if new["lost_bytes"] > old["lost_bytes"]:
         yield (
@@ -77,19 +86,64 @@ def _speed(result: Comparison) -> Iterator[str]:
     is_clear = not overlap and max(after / before, before / after) > CLEAR_SPEEDUP
     how = f"{after / before:.1f} times as fast" if is_clear else "which is no clear difference"
     place = "the CPU" if new.device == "cpu" else new.device
-    yield f"On {place} it reads {_rounded(after)} bytes a second against {_rounded(before)}, {how}."
+    reads = "reads a prompt (prefill) at" if result.evaluation.timed else "reads"
+    yield f"On {place} it {reads} {_rounded(after)} bytes a second against {_rounded(before)}, {how}."
     if new.write_speed and old.write_speed:
         yield f"In batches it writes {_rounded(new.write_speed)} against {_rounded(old.write_speed)}."
+    before, after = (figures.get("cache_megabytes") for figures in (result.before, result.after))
+    if before and after and abs(after / before - 1) >= TINY:
+        how = _change(after / before - 1, "larger", "smaller")
+        yield f"Its key-value cache is {how}: {after:,.1f} MB for all these texts, against {before:,.1f}."
 
 
 def _tokenization(result: Comparison) -> Iterator[str]:
+    """A trim aims to leave texts as they were, and new tokens aim to change them."""
+    is_trim = result.job in ("trim", "same")
+
     def count(diffs: Sequence[TokenDiff], units: str) -> str:
-        same = sum(diff.same for diff in diffs)
-        return f"{same:,} of {len(diffs):,} {units} ({_share(same / len(diffs))})"
+        found = sum(diff.same if is_trim else not diff.same for diff in diffs)
+        return f"{found:,} of {len(diffs):,} {units} ({_share(found / len(diffs))})"
 
     texts = count(result.diffs, "texts" if result.examples.second_texts is None else "pairs")
     queries = f" and {count(result.query_diffs, 'queries')}" if result.query_diffs else ""
-    yield f"It tokenizes {texts}{queries} exactly as before."
+    if is_trim:
+        yield f"It tokenizes {texts}{queries} exactly as before."
+    else:
+        yield f"The new vocabulary takes effect in {texts}{queries}."
+
+
+def _task(result: Comparison) -> Iterator[str]:
+    task, old, new = result.task, result.old.answers, result.new.answers
+    if not (task and old and new):
+        return
+    low, high = task.interval()
+    yield (
+        f"On the task it gets {task.after.mean():.1%} of {len(task.after):,} right, against "
+        f"{task.before.mean():.1%} ({100 * task.change:+.1f} points; 95% interval {100 * low:+.1f} to "
+        f"{100 * high:+.1f})."
+    )
+    if changed := [at for at, answer in enumerate(new.given) if answer != old.given[at]]:
+        yield f"Answers that changed: {len(changed):,} ({task.lost:,} became wrong, {task.gained:,} right)."
+        at = max(changed, key=lambda at: bool(task.before[at] and not task.after[at]))
+        prompt = _quoted(text_of(result.evaluation.questions[at].prompt))
+        yield f"One is to {prompt}: {_quoted(old.given[at])} became {_quoted(new.given[at])}."
+    if new.tokens != old.tokens:
+        how = _change(new.tokens / max(old.tokens, 1) - 1, "longer", "shorter")
+        yield f"The task's prompts are {how}."
+    if new.cut or old.cut:
+        end = "start" if result.kind.name == "causal" else "end"
+        yield f"Prompts that were too long lost their {end}: {new.cut:,}, against {old.cut:,} before."
+
+
+def _copying(result: Comparison) -> Iterator[str]:
+    if (found := result.copying) is None:
+        return
+    yield (
+        f"Asked to repeat a passage, it copies {_share(found.after)} of the tokens, against "
+        f"{_share(found.before)} (from {found.passages} passage{'s' * (found.passages > 1)})."
+    )
+    if found.is_worse:
+        yield "That is clearly worse, so it is not usable for quoting or extraction."
 
 
 def _agreement(result: Comparison) -> Iterator[str]:
@@ -124,10 +178,11 @@ def _losses(result: Comparison) -> Iterator[str]:
     if kind.second_text == "target":
         where = "the original's own outputs" if result.examples.second_texts is None else "the targets"
     name = kind.metric
-    yield _loss(where, name, old[name], new[name], new["change_low"], new["change_high"])
+    loss = "the loss on what follows a prompt" if result.evaluation.continuations else "the loss"
+    yield _loss(f"{where} {loss}", name, old[name], new[name], new["change_low"], new["change_high"])
     if "general_loss" in new:
         losses = old["general_loss"], new["general_loss"]
-        yield _loss("general text", name, *losses, new["general_low"], new["general_high"])
+        yield _loss("general text the loss", name, *losses, new["general_low"], new["general_high"])
     if new["change_high"] < -ROUNDING and result.job == "trim":
         yield "A trim lowers the loss on texts that it suits merely by ruling other tokens out."
     elif new["change_high"] < -ROUNDING and kind.metric == "bits_per_word" and new["tokens_saved"] > 0:
@@ -136,17 +191,18 @@ def _losses(result: Comparison) -> Iterator[str]:
         yield "A fall on these texts may come from learning their domain, and not from the vocabulary."
 
 
-def _loss(where: str, metric: str, before: float, after: float, low: float, high: float) -> str:
+def _loss(subject: str, metric: str, before: float, after: float, low: float, high: float) -> str:
     change, unit = after / before - 1, metric.replace("_", " ")
-    if abs(change) < ROUNDING:
-        return f"On {where} the loss is unchanged, at {after:.3f} {unit}."
+    if abs(change) < TINY or f"{before:.3f}" == f"{after:.3f}":
+        how = "unchanged" if abs(change) < ROUNDING else "all but unchanged"
+        return f"On {subject} is {how}, at {after:.3f} {unit}."
     how = _change(change, "worse", "lower")
     doubt = (
         f"95% interval {low:+.1%} to {high:+.1%}"
         if low * high > 0
         else "too few texts to be sure of the direction"
     )
-    return f"On {where} the loss is {how}: {after:.3f} {unit} against {before:.3f} ({doubt})."
+    return f"On {subject} is {how}: {after:.3f} {unit} against {before:.3f} ({doubt})."
 
 
 def _samples(result: Comparison) -> Iterator[str]:
@@ -195,7 +251,7 @@ def _shorter(diffs: Sequence[TokenDiff]) -> str:
 
 
 def _change(change: float, up: str, down: str) -> str:
-    size = f"{abs(change):.1%}" if abs(change) >= 0.001 else "under 0.1%"
+    size = f"{abs(change):.1%}" if abs(change) >= TINY else "under 0.1%"
     return f"{size} {up if change > 0 else down}"
 
 

@@ -14,7 +14,7 @@ from vocabmove.models.runtime.sampling import spread
 from vocabmove.models.runtime.windows import start_id
 
 PROMPT_LENGTH = 60  # characters
-PROMPTS_AT_ONCE = 16
+PROMPTS_AT_ONCE = 32
 
 
 def prompts_from(texts: Sequence[str], count: int) -> list[str]:
@@ -39,10 +39,14 @@ def prompt_ids(runner: Runner, prompt: str, tokens: int) -> list[int]:
     return [start_id(runner.vocabulary), *read[max(len(read) + tokens + 1 - runner.positions, 0) :]]
 
 
-def sample_ids(runner: Runner, encoded: Sequence[list[int]], tokens: int, seed: int) -> list[list[int]]:
-    """The ids drawn after each prompt, in one batch."""
+def sample_ids(
+    runner: Runner, encoded: Sequence[list[int]], tokens: int, seed: int | None
+) -> list[list[int]]:
+    """The ids drawn after each prompt, in one batch. With no seed, the likeliest are taken."""
     backwards = runner.inputs([ids[::-1] for ids in encoded])
     inputs = {name: values.flip(1) for name, values in backwards.items()}  # so that padding comes first
+    if seed is None:
+        return _generate(runner, inputs, max_new_tokens=tokens)
     with _seeded(runner, seed):
         return _generate(runner, inputs, max_new_tokens=tokens, do_sample=True, top_k=0)
 
@@ -52,6 +56,14 @@ def greedy_ids(runner: Runner, texts: Sequence[list[int]], tokens: int) -> list[
     skipped = {runner.vocabulary.roles.get(role) for role in ("pad", "bos", "cls", "sep")}
     rows = _generate(runner, runner.inputs(texts), max_new_tokens=min(tokens, runner.context // 2))
     return [[id for id in row if id not in skipped] for row in rows]
+
+
+def prefill(runner: Runner, ids: list[int]) -> tuple[Any, Any]:
+    """The logits after a prompt, and its cache: what `generate` computes before it writes a token."""
+    assert runner.head is not None
+    with runner.head.register_forward_pre_hook(lambda _, inputs: inputs[0][:, -1:]):
+        output = runner.network(**runner.inputs([ids]), use_cache=True)
+    return output.logits[:, -1], output.get("cache")
 
 
 def _generate(runner: Runner, inputs: dict[str, Any], **settings: Any) -> list[list[int]]:

@@ -1,0 +1,81 @@
+"""Whether a model can repeat a passage of its prompt, which a low loss does not show."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from vocabmove.models.evaluation.continuations import WORD, Split, score
+from vocabmove.models.evaluation.losses import bootstrap
+from vocabmove.models.evaluation.token_diff import VocabularyDiff
+from vocabmove.models.runtime.passages import passages
+from vocabmove.models.runtime.runner import Runner
+from vocabmove.models.runtime.sampling import spread
+
+# Nothing may be trained in this format.
+FRAME = "Passage: {}\nThe same passage, word for word:"
+PASSAGES = 12
+WORDS = 50
+CHARACTERS = 400  # enough for those words
+LIMIT = 0.05  # a larger fall in the share counts as harm
+
+
+class Repeat(NamedTuple):
+    """For each token of a repeated passage, its width in bytes and the bits spent on it."""
+
+    widths: np.ndarray
+    bits: np.ndarray
+
+
+class Copying(NamedTuple):
+    """The shares of the original's tokens that each model copies, and the 95% interval of the change."""
+
+    before: float
+    after: float
+    low: float
+    high: float
+    passages: int
+
+    @property
+    def is_worse(self) -> bool:
+        return self.before - self.after > LIMIT and self.high < 0
+
+
+def passages_to_copy(texts: Sequence[str], vocabulary: VocabularyDiff) -> list[str]:
+    """Evenly spaced ones, among those that the move tokenizes differently if there are any."""
+    candidates = spread(passages(texts, length=CHARACTERS), 100 * PASSAGES)
+    found = list(dict.fromkeys("".join(WORD.findall(each)[:WORDS]).strip() for each in candidates))
+    found = [each for each in found if each]
+    diffs = vocabulary.tokenize([f" {each}" for each in found])
+    return spread([each for each, diff in zip(found, diffs, strict=True) if not diff.same] or found, PASSAGES)
+
+
+def repeats(runner: Runner, texts: Sequence[str]) -> list[Repeat]:
+    pieces = runner.vocabulary.pieces
+    found = score(runner, [Split(FRAME.format(text), f" {text}") for text in texts])
+    return [Repeat(np.array([len(pieces[id].spaced) or 1 for id in ids]), bits) for _, ids, bits in found]
+
+
+def compare_repeats(old: Sequence[Repeat], new: Sequence[Repeat], seed: int) -> Copying | None:
+    counts = [
+        (_copied(a, a), _copied(b, a), len(a.bits)) for a, b in zip(old, new, strict=True) if len(a.bits)
+    ]
+    if not counts:
+        return None
+    before, after, sizes = np.array(counts).T
+    _, low, high = bootstrap(after - before, sizes, seed)
+    return Copying(float(before.sum() / sizes.sum()), float(after.sum() / sizes.sum()), low, high, len(sizes))
+
+
+def _copied(repeat: Repeat, original: Repeat) -> int:
+    """How many of the original's tokens lie in tokens that together get over half the probability."""
+    if not len(repeat.bits):
+        return 0
+    # Scaled to one length, in case either vocabulary drops some bytes.
+    ends = np.cumsum(repeat.widths) * original.widths.sum()
+    bounds = np.cumsum([0, *original.widths]) * repeat.widths.sum()
+    first, last = np.searchsorted(ends, bounds[:-1], "right"), np.searchsorted(ends, bounds[1:])
+    spent = np.cumsum([0.0, *repeat.bits])
+    return int((spent[last + 1] - spent[first] < 1).sum())
