@@ -17,7 +17,6 @@ if TYPE_CHECKING:
 
 __all__ = ["changes", "frontier"]
 
-LOSS_LABEL = "loss against the original (lower is better)"
 # Extend and trim-extend often coincide, and each must still show.
 LINE_STYLES: tuple[dict[str, Any], ...] = (
     {"marker": "o"},
@@ -45,9 +44,9 @@ def changes(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.axvline(0, color="black", linewidth=0.8)
     text_ticks(ax.yaxis, list(map(str, moved.index)))
     ax.yaxis.set_inverted(True)
-    ax.xaxis.set_major_formatter("{x:+.0%}")
+    ax.xaxis.set_major_formatter(_signed_percent)
     ax.margins(x=0.15)
-    ax.set(xlabel=LOSS_LABEL)
+    ax.set(xlabel=_loss_label(frame))
     return ax
 
 
@@ -77,9 +76,9 @@ def frontier(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     keys.append((ax.plot(0, 0, "*", color="black", markersize=11)[0], "original"))
     ax.axhline(0, color="black", linewidth=0.5)
     ax.xaxis.set_major_formatter("{x:.0%}")
-    ax.yaxis.set_major_formatter("{x:+.0%}")
+    ax.yaxis.set_major_formatter(_signed_percent)
     ax.margins(0.1)
-    ax.set(xlabel="tokens saved", ylabel=LOSS_LABEL)
+    ax.set(xlabel="tokens saved", ylabel=_loss_label(frame))
     # The names go in afterwards, because matplotlib leaves out any that starts with an underscore.
     legend = ax.legend([handle for handle, _ in keys], ["name"] * len(keys), frameon=False)
     for entry, (_, name) in zip(legend.get_texts(), keys, strict=True):
@@ -93,6 +92,15 @@ def _moved_rows(frame: pd.DataFrame) -> pd.DataFrame:
     if not needed <= set(getattr(frame, "columns", ())) or frame.index.isin(["original"]).all():
         raise VocabMoveError("Expected the result of models.compare, with at least one moved model in it.")
     return frame.drop(index="original", errors="ignore")
+
+
+def _loss_label(frame: pd.DataFrame) -> str:
+    return f"loss{' on continuations' * ('scored' in frame)} against the original (lower is better)"
+
+
+def _signed_percent(change: float, _: object) -> str:
+    """With as many decimals as a tick needs, since good moves differ by under 1%."""
+    return f"{round(100 * change, 6) + 0:+g}%"
 
 
 def _error_bars(frame: pd.DataFrame) -> np.ndarray:

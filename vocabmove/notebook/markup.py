@@ -125,9 +125,12 @@ def words(text: str) -> Shown:
     shown = visible(text)
     if text == text.strip(" ") and "  " not in text:
         shown = shown.replace("␣", " ")
+    return Shown(escaped(shown), shown)
+
+
+def escaped(text: str) -> str:
     # MathJax does not match a delimiter across elements.
-    escaped = html.escape(shown, quote=False).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
-    return Shown(escaped, shown)
+    return html.escape(text, quote=False).replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
 
 
 def grid(

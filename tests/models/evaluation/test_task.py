@@ -5,11 +5,12 @@ import shutil
 import numpy as np
 import pytest
 from learned_models import HELD_OUT, THINGS, encoder, learned, moved, sentences, whole_words
-from tiny_models import OLD_TEXT, load_model, read_json, save_model, write_json
+from tiny_models import OLD_TEXT, load_model, read_json, save_model, save_tokenizer, write_json
 
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.evaluation import ranking
+from vocabmove.models.evaluation.prompts import Prompter
 from vocabmove.models.evaluation.task import Answers, TaskScore, mark
 from vocabmove.models.evaluation.task_table import read_questions
 from vocabmove.models.runtime import runner
@@ -162,7 +163,22 @@ def test_a_prompt_may_end_in_a_space_or_be_too_long(tmp_path):
     assert result.task.before[:3].tolist() == ["report"] * 3
     assert "too long lost their start: 1, against 1" in str(result)
     with pytest.raises(vm.VocabMoveError, match="Example 0: an answer must make 1 to 63 tokens"):
-        models.verdict(old, new, task=[("today", "z" * 64)], **QUICK)
+        models.verdict(old, new, task=[("today the", "z" * 64)], **QUICK)
+
+
+@pytest.mark.parametrize(
+    "content", ["{{ m.content }}", "{% for part in m.content %}{{ part['text'] }}{% endfor %}"]
+)
+def test_a_template_gets_text_or_parts_as_it_expects(content, tmp_path):
+    save_tokenizer(tmp_path, "chat")
+    template = "{% for m in messages %}[" + content + "] {% endfor %}"
+    settings = read_json(tmp_path / "tokenizer_config.json") | {"chat_template": template}
+    write_json(tmp_path / "tokenizer_config.json", settings)
+    prompter = Prompter(vm.load(tmp_path))
+    for prompt in ("late", [{"role": "user", "content": [{"type": "text", "text": "late"}]}]):
+        assert (prompter.question(prompt).text, prompter.question(prompt).gap) == ("[late]", " ")
+    with pytest.raises(vm.VocabMoveError, match="Only text"):
+        prompter.chat([{"role": "user", "content": [{"type": "image"}]}])
 
 
 def test_the_html_keeps_text_as_text():

@@ -71,6 +71,7 @@ def test_a_number_among_numbers_is_read_as_the_whole_task_allows():
         (CLEAN[0], "must be a list of examples"),
         (["Q"], "Example 0 must have a prompt and an answer"),
         ([("Q", "a"), ("Q", float("nan"))], "Example 1 has an empty answer"),
+        ([("Q", 1), ("Total", 1)], "spreadsheet's total"),
         ([("Q", ["a", "b"])], "one text or number"),
         ([("Q\ud800", "a")], "one text or number"),
         ([("Q", 1, [1, 2, 3])], "may be a text or an index"),

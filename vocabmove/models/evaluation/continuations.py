@@ -103,10 +103,6 @@ def score(runner: Runner, pairs: Sequence[Split]) -> list[Scored]:
 def continuation_loss(runner: Runner, examples: Examples, seed: int, baseline: Loss | None) -> Loss:
     """Bits and bytes for each continuation. The splits are the same for every vocabulary."""
     found = [(index, split) for index, text in enumerate(examples.texts) for split in splits(text)]
-    if not found:
-        raise VocabMoveError(
-            "A read-only model is scored on what follows a prompt, so pass texts of two words or more."
-        )
 
     def lost_in(text: str) -> int:
         return undecodable_bytes(runner.vocabulary, text, runner.vocabulary.encode(text))

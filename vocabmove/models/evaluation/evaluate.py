@@ -67,7 +67,7 @@ def evaluate(
         require_count("window", window, minimum=4)
     examples, source = as_examples(texts), open_checkpoint(model, tokenizer=tokenizer)
     require_flag("continuations", continuations)
-    follows = any_read_only([source], examples.texts) or continuations
+    follows = any_read_only([source], examples.texts) or bool(continuations)
     evaluation = Evaluation(model_kind(source), examples, device, dtype, seed, window, continuations=follows)
     if evaluation.kind.metric == "cosine_distance":
         _, run = evaluation.run_all(original_of(source, original), source)

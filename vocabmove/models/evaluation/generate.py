@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def generate(
     model: ModelSource,
-    prompts: Iterable[str | Sequence[Mapping[str, Any]]],
+    prompts: Iterable[str | Sequence[Mapping[str, object]]],
     *,
     tokens: int = 40,
     greedy: bool = False,

@@ -55,16 +55,35 @@ class Prompter:
     def chat(self, messages: Chat) -> Prompt:
         if not self.has_template:
             raise VocabMoveError("This model has no chat template, so give its prompts as plain text.")
+        messages = [self._as_expected(message) for message in messages]
         is_begun = messages[-1]["role"] == "assistant"
         text = self._render(messages, add_generation_prompt=not is_begun, continue_final_message=is_begun)
         gap = " " * is_begun
         with suppress(VocabMoveError):  # the template shows whether a reply opens with a space
-            replied = self._render([*messages, {"role": "assistant", "content": MARK}])
+            replied = self._render([*messages, self._as_expected({"role": "assistant", "content": MARK})])
             gap = " " if replied.startswith(f"{text} {MARK}") else gap
         if text.endswith(" "):
             text, gap = text[:-1], " "
         ids = self.vocabulary.encode(text) or [start_id(self.vocabulary)]
         return Prompt(text, ids, int(ids[0] == self.vocabulary.roles.get("bos")), gap)
+
+    def _as_expected(self, message: dict[str, Any]) -> dict[str, Any]:
+        """A template takes content as text or as typed parts, and silently garbles the other form."""
+        content = message.get("content", "")
+        if isinstance(content, list) and not all(isinstance(p, Mapping) and p.get("text") for p in content):
+            raise VocabMoveError(
+                f"Only text can be given to a model here, and a message has {content!r:.60}."
+            )
+        text = "".join(map(text_of, content)) if isinstance(content, list) else str(content)
+        return message | {"content": [{"type": "text", "text": text}] if self._takes_parts else text}
+
+    @cached_property
+    def _takes_parts(self) -> bool:
+        with suppress(VocabMoveError):
+            return MARK not in self._render([{"role": "user", "content": MARK}])
+        with suppress(VocabMoveError):
+            return MARK in self._render([{"role": "user", "content": [{"type": "text", "text": MARK}]}])
+        return False
 
     def _render(self, messages: Chat, **options: bool) -> str:
         from jinja2 import TemplateError

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import math
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from vocabmove._support.errors import VocabMoveError, require_count
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.evaluation import copying, cost
-from vocabmove.models.evaluation.continuations import Speller, continuation_loss
+from vocabmove.models.evaluation.continuations import Speller, continuation_loss, splits
 from vocabmove.models.evaluation.examples import Examples
 from vocabmove.models.evaluation.kinds import ModelKind, model_kind
 from vocabmove.models.evaluation.losses import Loss
@@ -79,6 +80,12 @@ class Evaluation:
             raise VocabMoveError(
                 f"Continuations are scored for causal models, and this is a {kind.name} one."
             )
+        for texts in filter(None, [self.examples.texts, self.general] * self.continuations):
+            if not any(map(splits, texts)):
+                raise VocabMoveError(
+                    "A read-only model is scored on what follows a prompt, so pass texts of two words or "
+                    f"more, and not only such as {texts[0]!r:.40}."
+                )
         if has_pairs and not kind.second_text:
             raise VocabMoveError(
                 "Pairs of texts are for sequence classifiers, cross-encoders, question answering and "
@@ -105,10 +112,14 @@ class Evaluation:
     def run(self, source: Checkpoint, baseline: Run | None = None) -> Run:
         if not can_run():
             return Run(source)
-        if baseline:
-            gc.collect()  # some networks refer to themselves, and would outlive their run
+        runner = Runner(source, self.device, self.dtype)
         with within_memory():
-            return self._measure(Runner(source, self.device, self.dtype), baseline)
+            run = self._measure(runner, baseline)
+        network = weakref.ref(runner.network)
+        del runner
+        if network() is not None:
+            gc.collect()  # it refers to itself, and would still be in memory when the next one loads
+        return run
 
     def _measure(self, runner: Runner, baseline: Run | None) -> Run:
         if self.window is not None:

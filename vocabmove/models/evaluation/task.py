@@ -31,6 +31,7 @@ from vocabmove.models.runtime.windows import Window, batches, special_ids_around
 SPARE_TOKENS = 24  # that a reply may take beyond the right answer's
 PROMPT_TOKENS_AT_ONCE = 2048
 LEAST_ACCURACY = 0.1
+FEWEST_TO_JUDGE = 20  # examples, before the original can be said to fail a task
 MOST_TEXTS = 200  # of the prompts, where they stand in for texts
 # A number with its sign and decimals, a character of a script without spaces, a symbol, or a word.
 TERM = regex.compile(rf"(?<!\w)-?\d+(?:[.,]\d+)*|[{UNSPACED}\p{{S}}]|(?:(?![{UNSPACED}_])\w)+")
@@ -68,7 +69,9 @@ class TaskScore:
     def is_guesswork(self) -> bool:
         """Whether the original does not clearly beat guessing, and so has little to lose."""
         luck = 1.96 * math.sqrt(self.chance * (1 - self.chance) / len(self.before))
-        return len(self.before) >= 20 and bool(self.before.mean() <= max(self.chance + luck, LEAST_ACCURACY))
+        return len(self.before) >= FEWEST_TO_JUDGE and bool(
+            self.before.mean() <= max(self.chance + luck, LEAST_ACCURACY)
+        )
 
     def interval(self) -> tuple[float, float]:
         """Bonett and Price's 95% interval for a paired difference, which holds when few examples change."""

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.texts import find_surrogate
-from vocabmove.corpus.cells import Converted, Number, fold, listed
+from vocabmove.corpus.cells import Converted, Number, fold, is_number, listed
 from vocabmove.corpus.files import require_encoding
 from vocabmove.corpus.headers import Wanted
 from vocabmove.corpus.tables import Table, table_format
@@ -86,7 +86,10 @@ def read_questions(
     if not records:
         raise VocabMoveError("The task has no examples.")
     columns = _find_columns(list(dict.fromkeys(name for _, cells in records for name in cells)), named)
-    return resolve_answers([_question(cells, columns, place) for place, cells in records])
+    questions = [_question(cells, columns, place) for place, cells in records]
+    if (last := questions[-1]).prompt in ("Total", "TOTAL", "Grand Total") and is_number(last.answer):
+        raise VocabMoveError(f"{last.place} is a spreadsheet's total, and not an example. Remove it.")
+    return resolve_answers(questions)
 
 
 def resolve_answers(questions: list[Question], *, letters: bool = True) -> list[Question]:

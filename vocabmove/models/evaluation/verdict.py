@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -130,7 +129,7 @@ class Verdict:
 
     def _repr_html_(self) -> str:
         """Paragraphs, since Jupyter wraps printed text inside words."""
-        first, *rest = (html.escape(line, quote=False) for line in repr(self).split("\n"))
+        first, *rest = (markup.escaped(line) for line in repr(self).split("\n"))
         lines = [f"<b>{first}</b>", *rest]
         return markup.block("".join(f'<p style="{PARAGRAPH}">{line}</p>' for line in lines))
 
