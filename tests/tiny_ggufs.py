@@ -59,6 +59,23 @@ def convert(folder, path, *, pre="gpt-2", architecture="llama", more=lambda writ
         values = values.astype(np.float32).astype(np.float16 if values.ndim == 2 else np.float32)
         writer.add_tensor(names.get_name(name, try_suffixes=[".weight"]), values)
     more(writer)
+    return _finish(writer, path)
+
+
+def write_gguf(folder, path, architecture, layers, heads, tensors):
+    """Just what `move_gguf` reads, for an architecture that `convert` does not know."""
+    import gguf
+
+    writer = gguf.GGUFWriter(path, architecture)
+    writer.add_block_count(layers)
+    writer.add_head_count(heads)
+    _add_tokenizer(writer, folder, len(tensors["token_embd.weight"]), "gpt-2")
+    for name, values in tensors.items():
+        writer.add_tensor(name, np.ascontiguousarray(values))
+    return _finish(writer, path)
+
+
+def _finish(writer, path):
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -163,3 +180,23 @@ def llama_continuation(path, prompt, tokens, *more):
         "-no-cnv",
     ]
     return llama("completion", "--model", path, "--prompt", prompt, "--predict", tokens, *options, *more)
+
+
+def with_changed_body(source, new, output, *, size=0.05, only="", read_only=False):
+    """A moved folder, with a change of rank 8 in each layer's matrices. `size` is relative to each."""
+    from vocabmove.core.move import move
+    from vocabmove.models.checkpoint.embeddings import Embeddings, LowRank
+    from vocabmove.models.checkpoint.plan import plan_folder
+    from vocabmove.models.checkpoint.read import open_checkpoint
+    from vocabmove.models.checkpoint.write import write_folder
+
+    model, random, body = open_checkpoint(source), np.random.default_rng(len(new)), {}
+    for name, stored in model.stored.items():
+        if len(stored.shape) == 2 and re.search(rf"\.\d+\..*{only}", name):
+            left, right = (random.standard_normal((side, 8), np.float32) for side in stored.shape)
+            scale = size * np.linalg.norm(stored.read().astype(np.float32)) / np.linalg.norm(left @ right.T)
+            body[name] = LowRank(scale * left, right.T)
+    moving, old = move(model.vocabulary, new), model.embeddings()
+    rows = [None if m is None else moving.apply(m.astype(np.float32)) for m in (old.input, old.output)]
+    plan = plan_folder(model, moving, read_only=read_only)
+    return write_folder(plan, Embeddings(*rows, body=body), output, {"method": "distilled"})[0]

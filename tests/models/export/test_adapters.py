@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tiny_ggufs import with_changed_body
 from tiny_models import NEW_TEXT, OLD_TEXT, fingerprint, read_json, read_tensors, save_model, write_json
 
 import vocabmove as vm
@@ -526,3 +527,41 @@ def test_only_an_earlier_adapter_is_replaced(shop, tmp_path):
         assert fingerprint(tmp_path / output) == before
     models.move_adapter(shop.adapter("tables"), moved, first, overwrite=True)
     assert any("lm_head" in key for key in read_tensors(first.folder))
+
+
+@pytest.fixture(scope="module")
+def changed(shop):
+    new = vm.extend(shop.base("tied"), [NEW_TEXT] * 2, add=10)
+    return with_changed_body(shop.base("tied"), new, shop.root / "changed", size=0.1, read_only=True)
+
+
+@pytest.mark.parametrize("kind", ["body", "tables", "saved", "tokens"])
+def test_an_adapter_adds_to_a_body_that_training_changed(shop, changed, kind, tmp_path):
+    result = models.move_adapter(shop.adapter(kind), changed, tmp_path / "out")
+    assert any("changed the body" in note for note in result.notes)
+    base, tokens = shop.base("tied"), vm.load(shop.base("tied")).tokens
+    wanted = load(base, "tied", shop.adapter(kind))
+    without_change = logits(wanted, base, SHORT, tokens)
+    body = read_tensors(changed)
+    for name, values in wanted.base_model.model.named_parameters():
+        if ".layers." in name and "lora_" not in name:
+            values.data.copy_(values.new_tensor(body[name.replace(".base_layer", "")]))
+    found = logits(load(changed, "tied", result), changed, SHORT, tokens)
+    assert np.allclose(found, logits(wanted, base, SHORT, tokens), atol=1e-5)
+    assert not np.allclose(found, without_change, atol=1e-4)
+
+
+def test_an_adapter_that_would_undo_a_change_of_the_body_is_refused(shop, changed, tmp_path):
+    import peft
+
+    tuned = with_changed_body(shop.base("tied"), vm.load(shop.base("tied")), tmp_path / "tuned", size=0.1)
+    for base, options, match in [
+        (shop.base("tied"), {"modules_to_save": ["up_proj"]}, "own copy would replace it.*freeze_old=True"),
+        (shop.base("tied"), {"init_lora_weights": "olora"}, "needs the original's.*freeze_old=True"),
+        (tuned, {}, "trained on another model"),
+    ]:
+        adapter = peft.get_peft_model(
+            load(base, "tied"), peft.LoraConfig(target_modules=["v_proj"], **options)
+        )
+        with pytest.raises(vm.VocabMoveError, match=match):
+            models.move_adapter(adapter, changed, tmp_path / "out")

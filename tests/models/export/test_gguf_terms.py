@@ -2,10 +2,11 @@
 
 import random
 
+import numpy as np
 import pytest
 from term_families import GAPS, KEEPS_ALL, MAKERS, NEAR_MISSES, TERMS, piece_model
 from tiny_ggufs import add_weights, convert, llama_continuation, llama_ids, read_gguf
-from tiny_models import read_json, write_json
+from tiny_models import read_json, read_tensors, write_json
 
 import vocabmove as vm
 from vocabmove import models
@@ -80,24 +81,42 @@ def test_llama_cpp_generates_a_term_and_decodes_it(family, term, tmp_path):
     assert written.startswith(f" {term}" * 2)  # the program can exit before it has printed the last
 
 
-def test_a_model_that_needs_ignore_merges_keeps_it_and_says_what_follows(tmp_path):
+def test_a_model_that_needs_ignore_merges_keeps_it_and_reads_old_pieces(tmp_path):
     folder, file = source_of("llama3", tmp_path / "source", unmerged=["Ġzzq"])
-    with pytest.warns(vm.VocabMoveWarning, match="beside a digit"):
-        moved, result = move(folder, file, vm.extend(folder, tokens=["cardio"]), tmp_path)
-    new, text = moved.vocabulary, "a zzq cardio cardiovascular"
-    assert llama_ids(result, text, tmp_path) == new.encode(text)
-    assert {new.ids["Ġzzq"], new.ids["Ġcardio"]} <= set(new.encode(text))
-    assert new.ids["Ġcardio"] in llama_ids(result, "a cardio2", tmp_path)
+    old = vm.load(folder)
+    with pytest.warns(vm.VocabMoveWarning, match="hidden from it"):
+        moved, result = move(folder, file, vm.extend(folder, tokens=TERMS), tmp_path)
+    text = text_of([*NEAR_MISSES, *TERMS, "zzq"], "llama3")
+    assert llama_ids(result, text, tmp_path) == old.encode(text)
+    assert old.ids["Ġzzq"] in old.encode(text)
+
+    # A second move finds the hidden tokens, and shows them again once no word needs looking up.
+    new = vm.trim(moved, ["the cardio"], size=len(moved.vocabulary) - 1, drop=["zzq"])
+    twice, second = move(moved, result, new, tmp_path, "twice")
+    metadata = read_gguf(second)[0]
+    assert metadata["tokenizer.ggml.tokens"] == list(twice.vocabulary.tokens)
+    assert "tokenizer.ggml.suppress_tokens" not in metadata
 
 
-def test_sentencepiece_finds_a_term_of_two_pieces_only_where_it_has_no_space(tmp_path):
+def test_sentencepiece_finds_no_term_of_two_pieces_inside_a_word(tmp_path):
     folder, file = source_of("llama2", tmp_path / "source")
-    with pytest.warns(vm.VocabMoveWarning, match="'qz', inside longer words"):
-        moved, result = move(folder, file, vm.extend(folder, tokens=["qz", "theq"]), tmp_path)
-    old, new = vm.load(folder), moved.vocabulary
+    with pytest.warns(vm.VocabMoveWarning, match="'qz', inside longer words, so those are hidden"):
+        _, result = move(folder, file, vm.extend(folder, tokens=["qz", "qzq", "theq"]), tmp_path)
+    old, text = vm.load(folder), text_of(["qz", "qqzz", "qzq", "xqzq", "theq", "theqx"], "llama2")
     assert len(old.encode("theq")) == 2
-    assert llama_ids(result, "a theqx", tmp_path) == new.encode("a theqx") == old.encode("a theqx")
-    assert new.ids["qz"] in llama_ids(result, "a qqzz", tmp_path)
+    assert llama_ids(result, text, tmp_path) == old.encode(text)
+
+
+def test_a_hidden_term_gives_its_probability_back_to_its_first_piece(tmp_path):
+    folder, file = source_of("llama2", tmp_path / "source")
+    new = vm.extend(folder, tokens=["qz"])
+    moved = models.move_model(folder, new, tmp_path / "moved", ["(qz) (qu)"] * 20, "first-piece")
+    first, hidden = new.ids["q"], new.ids["qz"]
+    before, trained = (read_tensors(each)["lm_head.weight"] for each in (folder, moved.folder))
+    head = read_gguf(models.move_gguf(file, moved, tmp_path / "out.gguf"))[1]["output.weight"].data
+    assert np.array_equal(head[first], before[first].astype(np.float16))
+    assert not np.allclose(head[first], trained[first], atol=1e-3)
+    assert np.allclose(head[hidden], np.delete(head, hidden, 0).astype(float).mean(axis=0), atol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["llama3", "llama2", "unigram", "uncased"])

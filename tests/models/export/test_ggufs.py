@@ -400,7 +400,9 @@ def test_berts_spare_tokens_keep_either_converters_spelling(spelling, tmp_path):
     assert llama_ids(result, NEW_TEXT, tmp_path) == folder_ids(moved, NEW_TEXT)
 
 
-@pytest.mark.parametrize("name", ["model.layers.0.self_attn.v_proj.weight", "lm_head.weight"])
+@pytest.mark.parametrize(
+    "name", [*(f"model.layers.0.self_attn.{each}_proj.weight" for each in "qkv"), "lm_head.weight"]
+)
 def test_a_copy_with_one_tuned_matrix_is_refused(name, tmp_path):
     folder = tmp_path / "source"
     tensors = read_tensors(add_weights(folder, save_tokenizer(folder, "chat")[0], tied=False))

@@ -16,11 +16,19 @@ from vocabmove._support.outputs import PathLike, absolute
 from vocabmove.core.move import move as plan_move
 from vocabmove.core.move import starts_from
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
-from vocabmove.models.checkpoint.record import MOVE, RECORD, read_record, saved_move
+from vocabmove.models.checkpoint.record import (
+    MOVE,
+    RECORD,
+    changed_body,
+    read_only_tokens,
+    read_record,
+    saved_move,
+)
 from vocabmove.models.checkpoint.weights import FLOATS, Stored
 from vocabmove.models.embeddings.methods import recorded_method
 
-ROWS_COMPARED = 64
+ROWS_COMPARED, COLUMNS_COMPARED = 64, 512
+FREEZE = "Move the model again with freeze_old=True, which leaves its body as it is."
 
 
 class MovedFolder:
@@ -52,6 +60,9 @@ class MovedFolder:
         self.move, self.old, self.new = move, move.old, move.new
         self.record: dict[str, Any] = moves[0] if moves else records[-1]
         self.records = records  # the latest first
+        self.read_only = set(read_only_tokens(self.model.files))
+        self.changed_body = changed_body(self.model.files)
+        self.body_rank: int = sum(record.get("body", {}).get("rank", 0) for record in records)
         self.was_moved_before = len(moves) > 1
         self.original_name = str(self.record.get("source"))  # on the hub, or of its folder
         self.original_height: int = self.record.get("rows", {}).get("old", len(move.old))
@@ -124,19 +135,18 @@ class MovedFolder:
         return _are_close(before[old_ids], after[new_ids])
 
     def shares_body_with(self, other: Checkpoint) -> bool:
-        """Whether the first rows of each matrix that no move touches are the other model's."""
+        """Whether some rows of each of the body's matrices are the other model's, but for our training."""
         # Some checkpoints give the whole body a prefix, such as `transformer.`, and some leave it out.
         theirs = {name.partition(".")[2]: tensor for name, tensor in other.stored.items()} | other.stored
         pairs = [
-            (tensor, theirs.get(name) or theirs.get(name.partition(".")[2]))
+            (name, tensor, theirs.get(name) or theirs.get(name.partition(".")[2]))
             for name, tensor in self.model.stored.items()
             if len(tensor.shape) == 2 and tensor.dtype in FLOATS
             if name not in self.model.layout.names and "position" not in name
         ]
         same = [
-            mine.shape == found.shape
-            and _are_close(*(mapped(each)[:ROWS_COMPARED] for each in (mine, found)))
-            for mine, found in pairs
+            _is_same_matrix(mine, found, self.body_rank * (name in self.changed_body))
+            for name, mine, found in pairs
             if found
         ]
         return all(same) and bool(same or not pairs)
@@ -166,6 +176,29 @@ class MovedFolder:
 def mapped(tensor: Stored) -> np.ndarray:
     """Its values, of which only those that are used get read."""
     return np.memmap(tensor.path, tensor.float_type, "r", tensor.start, tensor.shape)
+
+
+def compared_rows(height: int, rank: int = 0) -> np.ndarray:
+    """From all over a matrix, which may be several that were fused."""
+    return np.linspace(0, height - 1, min(ROWS_COMPARED + rank, height)).astype(int)
+
+
+def norm_beyond_rank(difference: np.ndarray, rank: int) -> float:
+    """How much of it no change of this rank can explain."""
+    if rank and np.isfinite(difference).all():
+        difference = np.linalg.svd(difference, compute_uv=False)[rank:]
+    return float(np.linalg.norm(difference))
+
+
+def _is_same_matrix(first: Stored, second: Stored, rank: int) -> bool:
+    """But for a change of this rank."""
+    if first.shape != second.shape:
+        return False
+    at = compared_rows(first.shape[0], rank)
+    mine, theirs = (mapped(each)[at, :COLUMNS_COMPARED].astype(np.float32) for each in (first, second))
+    if not rank:
+        return _are_close(mine, theirs)
+    return norm_beyond_rank(mine - theirs, rank) <= 2**-8 * float(np.linalg.norm(mine))
 
 
 def _are_close(first: np.ndarray, second: np.ndarray) -> bool:

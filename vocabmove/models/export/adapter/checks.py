@@ -11,7 +11,8 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import starts_from
 from vocabmove.models.export.adapter.files import TRAINABLE_TOKENS, Adapter
 from vocabmove.models.export.adapter.tensors import matrix_name
-from vocabmove.models.export.moved_folder import MovedFolder, open_if_local
+from vocabmove.models.export.moved_folder import FREEZE, MovedFolder, open_if_local
+from vocabmove.models.export.notes import Notes
 
 MERGE = "Merge it into its base model with merge_and_unload(), and move the result."
 IF_ADDED = "If tokens were added for its training, merge it into its base model and move the result"
@@ -32,6 +33,8 @@ AXES = {
 }
 # When an adapter loads, these take a part out of the base weights, which they compute from all the rows.
 _DECOMPOSITIONS = re.compile("pissa|olora|corda|loftq|lora_ga|astra")
+# These add to a layer's weight, or scale or rotate it, so they act alike on one that has changed a little.
+_STACKS = ("LORA", "ADALORA", "LOHA", "LOKR", "VERA", "VBLORA", "FOURIERFT", "IA3", "OFT", "BOFT", "HRA")
 # Layers whose names in memory are those in the checkpoint. A mixture's experts are fused as they load.
 _NUMBERED_LAYER = re.compile(r"(?!.*(expert|moe|\.gate$)).*\.\d+\.")
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -54,6 +57,27 @@ def check_method(adapter: Adapter) -> None:
             raise VocabMoveError(
                 f"The adapter trains rows of {module}, which is no embedding matrix. {MERGE}"
             )
+
+
+def check_changed_body(adapter: Adapter, moved: MovedFolder, notes: Notes) -> None:
+    """The moved model holds the change that training made to its body. An adapter must not undo that."""
+    if not moved.changed_body:
+        return
+    changed = moved.changed_body | {name.partition(".")[2] for name in moved.changed_body}
+    method, init = adapter.config["peft_type"], str(adapter.config.get("init_lora_weights"))
+    for module, part, _ in adapter.keys.values():
+        if part == "bias" or changed.isdisjoint({f"{module}.weight", f"{module.partition('.')[2]}.weight"}):
+            continue
+        if part == "weight":
+            fault = "the adapter's own copy would replace it"
+        elif _DECOMPOSITIONS.match(init.lower()):
+            fault = f"with init_lora_weights={init!r}, the adapter needs the original's"
+        elif method not in _STACKS:
+            fault = f"{method} may need the original's"
+        else:
+            continue
+        raise VocabMoveError(f"The move's training changed {module}, and {fault}. {MERGE} Or: {FREEZE}")
+    notes.append("The move's training changed the body. The adapter acts on top, so measure it again.")
 
 
 def check_body_shapes(adapter: Adapter, moved: MovedFolder) -> None:
@@ -106,7 +130,7 @@ def check_base_model(adapter: Adapter, moved: MovedFolder) -> None:
     original = moved.original_name
     base = open_if_local(Path(adapter.base).expanduser()) if adapter.base else None
     if base is None:
-        # The body is the same all through the folder's history, and the ids are not.
+        # The adapter serves for the body all through the folder's history, and the ids are not.
         records = [moved.record] if adapter.depends_on_ids else moved.records
         if not adapter.base or any(_names_source(adapter, record) for record in records):
             return

@@ -77,6 +77,7 @@ def move_adapter(
         if base is None:
             checks.check_base_model(source, target)
         checks.check_embeddings(source, target)
+        checks.check_changed_body(source, target, notes)
 
         mover = TensorMover(source, target, base)
         token_ids, token_rows = config.trainable_tokens(mover, notes)

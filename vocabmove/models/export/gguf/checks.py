@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 import gguf
 import numpy as np
@@ -12,14 +12,19 @@ from gguf import TokenType
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import withheld_ids
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.models.checkpoint.weights import FLOATS
-from vocabmove.models.export.gguf import quants
-from vocabmove.models.export.gguf.files import ARCHITECTURE, EMBEDDING, HEAD, KEYS, GGUFFile, Tensor
+from vocabmove.models.export.gguf import body, quants, terms
+from vocabmove.models.export.gguf.files import (
+    ARCHITECTURE,
+    EMBEDDING,
+    HEAD,
+    KEYS,
+    SUPPRESSED,
+    GGUFFile,
+    Tensor,
+)
 from vocabmove.models.export.gguf.tokenizer import added_ids, is_spelling, token_texts
-from vocabmove.models.export.moved_folder import ROWS_COMPARED, MovedFolder, mapped
+from vocabmove.models.export.moved_folder import MovedFolder, mapped
 
-# The matrices that a converter leaves in their order. It may rearrange others, such as queries and keys.
-_COMPARED = re.compile(r"\.(attn_(v|output|o)|ffn_(up|gate|down)|ssm_in|channel_mix_key)\.weight$")
 _PER_TOKEN = re.compile(r"token_embd|embed_tokens|head|vocab|^output\.|d2t|tid2")
 
 
@@ -56,17 +61,21 @@ def check_shapes(file: GGUFFile, moved: MovedFolder) -> None:
 
 def check_weights(file: GGUFFile, moved: MovedFolder) -> None:
     """The moved embeddings were made for one body, so even a lightly tuned copy is refused."""
-    same = dict(_compare_body(file, moved))
-    if different := [name for name in same if not same[name]]:
+    same = list(body.compare(file, moved))
+    if different := [name for name, agrees in same if not agrees]:
         raise moved.mismatch(f"it has the same tokens, but other weights, as in {different[0]}")
     layout, matrices = moved.model.layout, {}
-    if moved.used_mean or (not same and moved.method and moved.method.keeps_old):
+    if moved.used_mean or (not same and not moved.changed_body and moved.method and moved.method.keeps_old):
         matrices[EMBEDDING] = layout.inputs[0]
-    if moved.used_mean and HEAD in file.tensors:  # its rows would be copied too
+    # An earlier export gave some tokens' first pieces their original rows in the head.
+    was_silenced = moved.was_moved_before and SUPPRESSED in file.metadata
+    if moved.used_mean and HEAD in file.tensors and not was_silenced:  # its rows would be copied too
         matrices[HEAD] = (layout.outputs or layout.inputs)[0]
     for name, key in matrices.items():
         tensor = file.tensors[name]
-        pairs = [pair for pair in moved.new_ids.items() if pair[0] < len(tensor.data)]
+        suppressed = set(file.get(SUPPRESSED, ()))  # an earlier export may have replaced their rows
+        pairs = [(was, now) for was, now in moved.new_ids.items() if was < len(tensor.data)]
+        pairs = [pair for pair in pairs if pair[0] not in suppressed]
         old_ids, new_ids = np.array(pairs[:: max(len(pairs) // 1024, 1)], int).reshape(-1, 2).T
         rows = mapped(moved.model.stored[key])[new_ids]
         if pairs and not _agrees(Tensor(tensor.type, tensor.data[old_ids]), rows):
@@ -90,28 +99,10 @@ def _first_difference(
             is_plain = kind == TokenType.USER_DEFINED and listed[id] == vocabulary.tokens[id].replace(
                 "▁", " "
             )
-            if not (is_spelling(listed[id], texts[id], encoder) or is_plain or id in withheld):
+            is_hidden = listed[id] == terms.hide(texts[id], encoder)
+            if not (is_spelling(listed[id], texts[id], encoder) or is_plain or is_hidden or id in withheld):
                 return f"its token {id} is {listed[id]!r}, not {texts[id]!r}"
     return None
-
-
-def _compare_body(file: GGUFFile, moved: MovedFolder) -> Iterator[tuple[str, bool]]:
-    """The gguf package knows each architecture's names for the tensors of a checkpoint."""
-    if file.architecture is None:
-        return
-    layers = file.get(file.architecture_key(gguf.Keys.LLM.BLOCK_COUNT), 0)
-    names = gguf.get_tensor_name_map(file.architecture, layers)
-    for key, stored in moved.model.stored.items():
-        prefixed = (key, key.partition(".")[2], f"transformer.{key}", f"model.{key}")
-        name = next(filter(None, (names.get_name(each, try_suffixes=[".weight"]) for each in prefixed)), "")
-        if name not in file.tensors or not _COMPARED.search(name):
-            continue
-        tensor = file.tensors[name]
-        if len(stored.shape) == len(tensor.shape) == 2 and stored.dtype in FLOATS:
-            values, sample = mapped(stored), Tensor(tensor.type, tensor.data[:ROWS_COMPARED])
-            # GPT-2 stores its weights the other way round.
-            ways = [way[:ROWS_COMPARED] for way in (values, values.T) if way.shape == tensor.shape]
-            yield name, any(_agrees(sample, way) for way in ways)
 
 
 def _agrees(tensor: Tensor, values: np.ndarray) -> bool:
@@ -120,4 +111,4 @@ def _agrees(tensor: Tensor, values: np.ndarray) -> bool:
     if tensor.shape != values.shape:
         return False
     error = np.linalg.norm(quants.dequantise(tensor.data, tensor.type) - values)
-    return bool(error <= min(2.5 * quants.usual_error(tensor.type), 0.9) * np.linalg.norm(values))
+    return quants.is_rounding(float(error), values, tensor.type)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ Metadata = dict[str, GGUFValue]
 
 KEYS = gguf.Keys.Tokenizer
 ARCHITECTURE = gguf.Keys.General.ARCHITECTURE
+SUPPRESSED = "tokenizer.ggml.suppress_tokens"
 EMBEDDING, HEAD, BIAS = "token_embd.weight", "output.weight", "output.bias"
 # The SHA-256 of all that follows it. A program that copies the metadata into a file of its own breaks it.
 CHECKSUM = "vocabmove.checksum"
@@ -112,7 +114,10 @@ def _read_part(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
     return metadata, {tensor.name: Tensor(tensor.tensor_type, tensor.data) for tensor in reader.tensors}
 
 
-def write(path: Path, metadata: Metadata, tensors: dict[str, Tensor]) -> None:
+def write(
+    path: Path, metadata: Metadata, tensors: dict[str, Tensor], makers: dict[str, Callable[[], np.ndarray]]
+) -> None:
+    """A tensor that has a maker gets its data from that, in the same type and shape."""
     writer = gguf.GGUFWriter(path, metadata[ARCHITECTURE].value)
     writer.add_key_value(CHECKSUM, "0" * 64, GGUFValueType.STRING)
     for key, field in metadata.items():
@@ -121,11 +126,13 @@ def write(path: Path, metadata: Metadata, tensors: dict[str, Tensor]) -> None:
     if "general.alignment" in metadata:
         writer.data_alignment = metadata["general.alignment"].value
     for name, tensor in tensors.items():
-        writer.add_tensor(name, tensor.data.view(_CheckedWrite), raw_dtype=tensor.type)
+        writer.add_tensor_info(name, tensor.data.shape, tensor.data.dtype, tensor.data.nbytes, tensor.type)
     try:
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
+        writer.write_ti_data_to_file()
+        for name, tensor in tensors.items():
+            writer.write_tensor_data((makers[name]() if name in makers else tensor.data).view(_CheckedWrite))
     finally:
         writer.close()
     _, at, digest = _checksums(path)

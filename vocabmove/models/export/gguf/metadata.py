@@ -12,12 +12,14 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.export.gguf import terms
-from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, GGUFFile, Metadata
+from vocabmove.models.export.gguf.commands import ChatFormat
+from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, SUPPRESSED, GGUFFile, Metadata
+from vocabmove.models.export.gguf.pre_tokenizers import BY_NAME
 from vocabmove.models.export.gguf.tokenizer import (
     SENTENCEPIECE,
     added_ids,
-    ignores_merges,
     is_spelling,
+    looks_words_up,
     merge_scores,
     new_pre_tokenizer,
     token_texts,
@@ -25,8 +27,8 @@ from vocabmove.models.export.gguf.tokenizer import (
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
 from vocabmove.tokenizer.spec import post_processor_tokens, scores_of, unknown_of
+from vocabmove.tokenizer.terms import term_ids
 
-SUPPRESSED = "tokenizer.ggml.suppress_tokens"
 ROLES = {
     KEYS.BOS_ID: "bos",
     KEYS.EOS_ID: "eos",
@@ -46,15 +48,14 @@ DEFAULT_IDS = {
 }
 
 
-def move_metadata(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
+def move_metadata(file: GGUFFile, moved: MovedFolder, hidden: set[int], notes: Notes) -> Metadata:
     """The file's metadata, with every key that the move touches replaced."""
     new = moved.new
     metadata = {key: value for key, value in file.metadata.items() if not key.endswith("_token_id")}
     metadata |= _pre_tokenizer(file, moved, notes)
-    metadata |= _vocabulary(file, moved)
-    pre_tokenizer = metadata[KEYS.PRE].value if KEYS.PRE in metadata else None
-    terms.describe(new, file.get(KEYS.MODEL), notes, ignores_merges=ignores_merges(pre_tokenizer, new))
-    metadata |= _suppressed_ids(file, moved)
+    metadata |= _vocabulary(file, moved, hidden)
+    terms.describe(new, file.get(KEYS.MODEL), hidden, notes, ignores_merges=looks_words_up(file, moved))
+    metadata |= _suppressed_ids(file, moved, hidden)
     metadata |= {key: GGUFValue(id, Value.UINT32) for key, id in _special_ids(file, moved, notes).items()}
     if templates := _chat_templates(file, moved, notes):
         metadata = {key: field for key, field in metadata.items() if not key.startswith(KEYS.CHAT_TEMPLATE)}
@@ -64,6 +65,14 @@ def move_metadata(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
     if KEYS.HF_JSON in metadata:
         metadata[KEYS.HF_JSON] = GGUFValue(new.backend.files()["tokenizer.json"], Value.STRING)
     return {key: field for key, field in metadata.items() if field.value != []}  # the library can write none
+
+
+def chat_format(file: GGUFFile) -> ChatFormat:
+    tokens, encoder = file.get(KEYS.LIST), file.get(KEYS.MODEL)
+    bos, eos = (tokens[file.get(key)] if key in file.metadata else "" for key in (KEYS.BOS_ID, KEYS.EOS_ID))
+    # Where the file does not say, llama.cpp goes by the encoder, or by Llama 3's pre-tokenizer.
+    implied = encoder == "llama" or file.get(KEYS.PRE) in BY_NAME["llama-bpe"].ignoring_merges.split()
+    return ChatFormat(file.get(KEYS.CHAT_TEMPLATE), bos, eos, file.get(KEYS.ADD_BOS, implied))
 
 
 def _pre_tokenizer(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata:
@@ -78,9 +87,9 @@ def _pre_tokenizer(file: GGUFFile, moved: MovedFolder, notes: Notes) -> Metadata
     return {KEYS.PRE: GGUFValue(name, Value.STRING), KEYS.ADD_BOS: GGUFValue(adds_bos, Value.BOOL)}
 
 
-def _vocabulary(file: GGUFFile, moved: MovedFolder) -> Metadata:
+def _vocabulary(file: GGUFFile, moved: MovedFolder, hidden: set[int]) -> Metadata:
     new, encoder = moved.new, file.get(KEYS.MODEL)
-    tokens, types = _tokens_and_types(file, moved)
+    tokens, types = _tokens_and_types(file, moved, hidden)
     metadata = {
         KEYS.LIST: GGUFValue(tokens, Value.ARRAY, Value.STRING),
         KEYS.TOKEN_TYPE: GGUFValue(types, Value.ARRAY, Value.INT32),
@@ -92,9 +101,11 @@ def _vocabulary(file: GGUFFile, moved: MovedFolder) -> Metadata:
     return metadata
 
 
-def _suppressed_ids(file: GGUFFile, moved: MovedFolder) -> Metadata:
-    ids = {moved.new_ids[id] for id in file.get(SUPPRESSED, ()) if id in moved.new_ids}
-    return {SUPPRESSED: GGUFValue(sorted(ids.union(_newly_suppressed(moved))), Value.ARRAY, Value.INT32)}
+def _suppressed_ids(file: GGUFFile, moved: MovedFolder, hidden: set[int]) -> Metadata:
+    listed = set(file.get(SUPPRESSED, ())) - term_ids(moved.old.backend.spec)  # those were hidden before
+    ids = {moved.new_ids[id] for id in listed if id in moved.new_ids}
+    ids = ids.union(_newly_suppressed(moved), moved.read_only, hidden)
+    return {SUPPRESSED: GGUFValue(sorted(ids), Value.ARRAY, Value.INT32)}
 
 
 def _newly_suppressed(moved: MovedFolder) -> list[int]:
@@ -104,7 +115,7 @@ def _newly_suppressed(moved: MovedFolder) -> list[int]:
     return [id for id in listed if id < len(moved.new) and id not in is_old]
 
 
-def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], list[int]]:
+def _tokens_and_types(file: GGUFFile, moved: MovedFolder, hidden: set[int]) -> tuple[list[str], list[int]]:
     """Each token's spelling and type. One that the file already has keeps what its converter gave it."""
     old, new, encoder = moved.old, moved.new, file.get(KEYS.MODEL)
     listed, listed_types = file.get(KEYS.LIST), file.get(KEYS.TOKEN_TYPE, [])
@@ -119,7 +130,7 @@ def _tokens_and_types(file: GGUFFile, moved: MovedFolder) -> tuple[list[str], li
             and (is_spelling(listed[was], spelling, encoder) or listed_types[was] == TokenType.USER_DEFINED)
         ):
             spelling, kind = listed[was], listed_types[was]
-        tokens.append(spelling)
+        tokens.append(terms.hide(spelling, encoder) if id in hidden else spelling)
         types.append(int(kind))
     [(commonest, count)] = Counter(tokens).most_common(1)
     if count > 1:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike, check_file, staged_file
+from vocabmove.models.export.gguf import commands
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
 
@@ -21,10 +22,18 @@ class MovedGGUF:
     Attributes:
         path: The file that was written.
         notes: Each decision that was taken on the way, as a sentence.
+        command: A line for a POSIX shell that runs the file in llama.cpp: a chat, if it has a chat template.
     """
 
     path: Path
     notes: tuple[str, ...]
+    command: str
+    _chat: commands.ChatFormat
+
+    @property
+    def modelfile(self) -> str:
+        """The text of a Modelfile for `ollama create`, with the file's own chat template."""
+        return commands.modelfile(self.path, self._chat)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -44,8 +53,8 @@ def move_gguf(
 ) -> MovedGGUF:
     """Write the moved model as a GGUF for llama.cpp, from the original's. It needs the `gguf` extra.
 
-    The embeddings, the LM head, the vocabulary and the stored ids are replaced, and all else is copied. In a
-    quantised file, each row that the move left alone keeps its bytes.
+    The embeddings, the LM head, the vocabulary and the stored ids are replaced, and so is any matrix that
+    training changed. In a quantised file, all that the move left alone keeps its bytes.
 
     Args:
         source_gguf: The GGUF of the model before the move, or any part of a split one. It is never changed.
@@ -60,7 +69,7 @@ def move_gguf(
     """
     if importlib.util.find_spec("gguf") is None:
         raise VocabMoveError("move_gguf needs the gguf package: install the `gguf` extra.")
-    from vocabmove.models.export.gguf import checks, files, metadata, tensors, tokenizer
+    from vocabmove.models.export.gguf import body, checks, files, metadata, tensors, tokenizer
 
     target, source, notes = MovedFolder(moved, KIND), files.read(source_gguf), Notes()
     target.check_not_an_input(output, source.parts)
@@ -70,8 +79,12 @@ def move_gguf(
     checks.check_weights(source, target)
     tokenizer.check_tokenizer(source, target)
 
-    new_tensors = tensors.move_tensors(source, target, notes)
-    new_metadata = metadata.move_metadata(source, target, notes)
+    hidden = tokenizer.hidden_ids(source, target)
+    new_tensors = tensors.move_tensors(source, target, hidden, notes)
+    new_body = body.move_body(source, target, notes)
+    new_metadata = metadata.move_metadata(source, target, hidden, notes)
     with staged_file(output, overwrite=overwrite, kind=KIND, is_ours=files.is_ours) as staging:
-        files.write(staging, new_metadata, new_tensors)
-    return MovedGGUF(path, notes.finish())
+        files.write(staging, new_metadata, new_tensors, new_body)
+    chat = metadata.chat_format(files.GGUFFile([path], new_metadata, new_tensors))
+    banned = () if files.HEAD in new_tensors else target.read_only
+    return MovedGGUF(path, notes.finish(), commands.llama_command(path, chat, banned), chat)

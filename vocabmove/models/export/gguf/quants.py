@@ -12,6 +12,7 @@ from gguf import GGMLQuantizationType as Type
 from vocabmove._support.errors import VocabMoveError
 
 BLOCK = 256
+ROWS_AT_A_TIME = 1024
 
 
 def can_write(kind: Type) -> bool:
@@ -44,6 +45,15 @@ def usual_error(kind: Type) -> float:
     """About how far the type moves a row, as a share of its length. Each further bit halves that."""
     numbers, size = gguf.GGML_QUANT_SIZES[kind]
     return max(2 ** (1 - 8 * size / numbers), 2**-9)  # any file may have passed through bfloat16
+
+
+def is_rounding(error: float, values: np.ndarray, kind: Type) -> bool:
+    """Whether the type can explain a difference of this length from these values."""
+    return bool(error <= min(2.5 * usual_error(kind), 0.9) * np.linalg.norm(values))
+
+
+def in_batches(ids: np.ndarray) -> list[np.ndarray]:
+    return [ids[at : at + ROWS_AT_A_TIME] for at in range(0, len(ids), ROWS_AT_A_TIME)]
 
 
 def _q2_k(blocks: np.ndarray) -> list[np.ndarray]:

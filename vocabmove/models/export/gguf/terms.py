@@ -1,7 +1,8 @@
 """Terms in llama.cpp, which cannot run the regex that finds them as whole words.
 
 Each term is an ordinary token there too, so the model can generate it. But llama.cpp's encoder must not
-find it where the vocabulary would not, so as far as can be it reads the term's old pieces.
+find it where the vocabulary would not, so it reads the term's old pieces. Where the encoder would find
+the only spelling that decodes rightly, the token is hidden: the model then writes the old pieces too.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ def unmerged_terms(vocabulary: Vocabulary) -> set[int]:
     return {id for id in ids if vocabulary.tokens[id] not in merged}
 
 
-def hidden_spellings(vocabulary: Vocabulary, encoder: str) -> dict[int, str]:
+def decoded_spellings(vocabulary: Vocabulary, encoder: str) -> dict[int, str]:
     """SentencePiece's encoders turn each space into `▁`, so a token with a real one is only ever decoded."""
     if encoder not in ("llama", "t5"):
         return {}
@@ -38,36 +39,51 @@ def only_terms_need_look_up(vocabulary: Vocabulary) -> bool:
     return all(ids == [id] or id in vocabulary.fixed_ids for id, ids in enumerate(by_merges))
 
 
-def describe(vocabulary: Vocabulary, encoder: str, notes: Notes, *, ignores_merges: bool) -> None:
+def found_too_often(vocabulary: Vocabulary, encoder: str, *, ignores_merges: bool) -> set[int]:
+    """The terms that llama.cpp would find where the vocabulary does not, and that have no other spelling."""
+    ids, tokens = unmerged_terms(vocabulary), vocabulary.tokens
+    if ids and encoder == "llama":  # it joins any two neighbours that spell a token
+        ranks = merge_ranks(vocabulary.backend)
+        return {id for id in ids if "▁" not in tokens[id] and len(replay_merges(tokens[id], ranks)) == 2}
+    if ids and encoder == "gpt2" and ignores_merges:  # its regex makes a word of `cardio` in `cardio2`
+        words = _single_words(vocabulary, ids)
+        return {id for id in words if id not in vocabulary.encode(f"{_text(vocabulary, id)}2")}
+    return set()
+
+
+def hide(spelling: str, encoder: str) -> str:
+    """With a space after it, which no encoder leaves there."""
+    return spelling + ("Ġ" if encoder == "gpt2" else " ")
+
+
+def describe(
+    vocabulary: Vocabulary, encoder: str, hidden: set[int], notes: Notes, *, ignores_merges: bool
+) -> None:
     """Tell the user where llama.cpp's ids will not be the vocabulary's."""
-    ids = sorted(unmerged_terms(vocabulary))
-    if not ids:
+    as_pieces = ids = unmerged_terms(vocabulary)
+    if ids and encoder == "t5":
+        as_pieces = set(decoded_spellings(vocabulary, encoder))
+    elif ids and (encoder == "bert" or (encoder == "gpt2" and ignores_merges)):
+        as_pieces = ids - (_single_words(vocabulary, ids) - hidden)
+    if not as_pieces:
         return
-    texts = {id: vocabulary.pieces[id].spaced.decode(errors="replace") for id in ids}
-    as_pieces, too_often, where = ids, [], ""
-    if encoder == "t5":
-        as_pieces = sorted(hidden_spellings(vocabulary, encoder))
-    elif encoder == "bert" or (encoder == "gpt2" and ignores_merges):
-        words_of = plain_pipeline(vocabulary.backend.spec).split
-        is_word = {id: len(words_of(texts[id])) == 1 for id in ids}
-        as_pieces = [id for id in ids if not is_word[id]]
-        too_often, where = [id for id in ids if is_word[id] and encoder == "gpt2"], "beside a digit or `_`"
-    elif encoder == "llama":
-        # It joins any two neighbours that spell a token, and a form with no space cannot be hidden.
-        ranks, tokens = merge_ranks(vocabulary.backend), vocabulary.tokens
-        counts = {id: len(replay_merges(tokens[id], ranks)) for id in ids if "▁" not in tokens[id]}
-        as_pieces = [id for id in ids if counts.get(id, 3) > 2]
-        too_often, where = [id for id in counts if counts[id] == 2], "inside longer words"
-    sentences = []
-    if as_pieces:
-        sentences.append(
-            f"It reads {len(as_pieces):,} of the terms' tokens, such as {texts[as_pieces[0]].strip()!r}, as "
-            "their old pieces, so they shorten no prompt. The model can still generate them."
+    example, unwritten = _text(vocabulary, min(as_pieces)).strip(), ids & hidden
+    caution = (
+        f"llama.cpp cannot run the regex that finds terms. It reads {len(as_pieces):,} of the terms' tokens, "
+        f"such as {example!r}, as their old pieces, so they shorten no prompt."
+    )
+    if unwritten:
+        caution += (
+            f" It would find {len(unwritten):,}, such as {_text(vocabulary, min(unwritten))!r}, inside "
+            "longer words, so those are hidden from it, and it writes their old pieces too."
         )
-    if too_often:
-        sentences.append(
-            f"It finds {len(too_often):,} of the terms' tokens, such as {texts[too_often[0]].strip()!r}, "
-            f"{where} too, in place of the pieces that they were made from."
-        )
-    if sentences:
-        notes.cautions.append(" ".join(["llama.cpp cannot run the regex that finds terms.", *sentences]))
+    notes.cautions.append(caution)
+
+
+def _single_words(vocabulary: Vocabulary, ids: set[int]) -> set[int]:
+    words_of = plain_pipeline(vocabulary.backend.spec).split
+    return {id for id in ids if len(words_of(_text(vocabulary, id))) == 1}
+
+
+def _text(vocabulary: Vocabulary, id: int) -> str:
+    return vocabulary.pieces[id].spaced.decode(errors="replace")

@@ -74,6 +74,16 @@ def new_pre_tokenizer(file: GGUFFile, moved: MovedFolder) -> str | None:
     return None if name == current else name
 
 
+def hidden_ids(file: GGUFFile, moved: MovedFolder) -> set[int]:
+    """The tokens that llama.cpp's encoder must not find, and that it would under their own spellings."""
+    return terms.found_too_often(moved.new, file.get(KEYS.MODEL), ignores_merges=looks_words_up(file, moved))
+
+
+def looks_words_up(file: GGUFFile, moved: MovedFolder) -> bool:
+    """Whether llama.cpp will, in the new file."""
+    return ignores_merges(new_pre_tokenizer(file, moved) or file.get(KEYS.PRE), moved.new)
+
+
 def ignores_merges(name: str | None, vocabulary: Vocabulary) -> bool:
     """Whether llama.cpp looks whole words up. Under a name that is not known here, it does as the model."""
     if name in BY_NAME:
@@ -94,7 +104,7 @@ def token_texts(vocabulary: Vocabulary, encoder: str) -> list[str]:
             texts[id] = (
                 texts[id].removeprefix(inner) if inner and texts[id].startswith(inner) else f"▁{texts[id]}"
             )
-    for id, text in terms.hidden_spellings(vocabulary, encoder).items():
+    for id, text in terms.decoded_spellings(vocabulary, encoder).items():
         texts[id] = text
     return texts
 
