@@ -3,7 +3,10 @@
 import json
 import re
 import shutil
+import socket
 import subprocess
+from contextlib import closing
+from http.client import HTTPConnection
 
 import ml_dtypes  # noqa: F401 (safetensors reads bfloat16 only after this)
 import numpy as np
@@ -180,6 +183,28 @@ def llama_continuation(path, prompt, tokens, *more):
         "-no-cnv",
     ]
     return llama("completion", "--model", path, "--prompt", prompt, "--predict", tokens, *options, *more)
+
+
+def llama_log_probabilities(path, ids):
+    """Those of the ten likeliest next ids, from a llama-server that is sent these."""
+    if shutil.which("llama-server") is None:
+        pytest.skip("needs llama.cpp's programs on the PATH")
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    options = ["--model", path, "--host", "127.0.0.1", "--port", port, "--threads", 1, "--ctx-size", 128]
+    command = ["llama-server", *map(str, options)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as server:
+        try:
+            assert any("server is listening" in line for line in server.stdout)
+            with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as client:
+                client.request(
+                    "POST", "/completion", json.dumps({"prompt": ids, "n_predict": 1, "n_probs": 10})
+                )
+                [answer] = json.load(client.getresponse())["completion_probabilities"]
+        finally:
+            server.kill()
+    return {entry["id"]: entry["logprob"] for entry in answer["top_logprobs"]}
 
 
 def with_changed_body(source, new, output, *, size=0.05, only="", read_only=False):

@@ -13,6 +13,7 @@ from tiny_ggufs import (
     convert,
     llama,
     llama_continuation,
+    llama_log_probabilities,
     read_gguf,
     with_changed_body,
     write_gguf,
@@ -93,6 +94,21 @@ def test_a_quantised_file_keeps_a_change_that_is_smaller_than_its_steps(original
     assert (ours - old).ravel() @ change / (change @ change) == pytest.approx(1, abs=0.1)
     assert np.linalg.norm(ours - new) < 1.15 * np.linalg.norm(theirs - new)
     llama_continuation(result, "the baker", 2)
+
+
+@pytest.mark.filterwarnings("ignore:llama.cpp cannot run")
+def test_a_clients_phrase_ids_give_the_folders_probabilities(source, original, tmp_path):
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    new = vm.extend(source, [f"{at} the team read the report" for at in range(20)], add=3, phrases=True)
+    folder = with_changed_body(source, new, tmp_path / "moved", size=0.1, read_only=True)
+    ids, old = new.encode("so the team read the report"), len(vm.load(source))
+    found = llama_log_probabilities(models.move_gguf(original, folder, tmp_path / "out.gguf"), ids)
+    with torch.no_grad():
+        logits = AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([ids])).logits[0, -1, :old]
+    assert max(ids) >= old > max(found)
+    assert list(found.values()) == pytest.approx(logits.log_softmax(0)[list(found)].tolist(), abs=0.02)
 
 
 def test_what_cannot_carry_the_change_is_refused(source, original, changed, tmp_path):

@@ -1,4 +1,4 @@
-"""Vocabularies with terms, tokenized and decoded by llama.cpp in each of its four families."""
+"""Vocabularies with terms or phrases, tokenized and decoded by llama.cpp in each of its four families."""
 
 import random
 
@@ -132,6 +132,52 @@ def test_a_file_with_terms_moves_again_and_loses_a_dropped_one(family, tmp_path)
     assert not any("attack" in token for token in read_gguf(second)[0]["tokenizer.ggml.tokens"])
     text = "the dough rests of 2024"
     assert llama_ids(second, text, tmp_path) == twice.vocabulary.encode(text)
+
+
+PHRASES = ["of the", "in the", "to be", "and so, the", "well-known", "qzq of", "the ü", "it's a", "of 2024"]
+CORPUS = [" ".join(random.Random(at).choices(PHRASES, k=12)) + "." for at in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("family", "unmerged"), [("gpt2", []), ("smollm", []), ("llama3", []), ("llama3", ["Ġzzq"])]
+)
+def test_byte_level_phrases_are_read_as_their_old_pieces(family, unmerged, tmp_path):
+    folder, file = source_of(family, tmp_path / "source", unmerged)
+    old, text = vm.load(folder), text_of([*PHRASES, "zzq", "cardio", "cardio2"], family)
+    new = vm.extend(old, CORPUS, add=25, phrases=True, tokens=["cardio"])
+    with pytest.warns(vm.VocabMoveWarning, match="regex that finds phrases.*old pieces"):
+        moved, result = move(folder, file, new, tmp_path)
+    assert llama_ids(result, text, tmp_path) == old.encode(text) != new.encode(text)
+    id = next(id for id in range(len(old), len(new)) if b" " in new.pieces[id].data)
+    written = llama_continuation(result, "the", 50, "--logit-bias", f"{id}+100")
+    assert written.startswith(new.pieces[id].spaced.decode() * 2)
+
+    _, second = move(moved, result, vm.extend(moved, special=["<|tool|>"]), tmp_path, "twice")
+    assert llama_ids(second, text, tmp_path) == old.encode(text)
+
+
+@pytest.mark.parametrize("splits", [False, True])
+@pytest.mark.parametrize("ends_in_space", [False, True])
+def test_sentencepiece_phrases_have_our_ids_unless_they_need_the_regex(splits, ends_in_space, tmp_path):
+    folder, file = source_of("llama2", tmp_path / "source")
+    if splits:
+        vm.load(folder).save(tmp_path / "saved")
+        step = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "never", "split": True}
+        spec = read_json(tmp_path / "saved" / "tokenizer.json")
+        prepend = {"type": "Prepend", "prepend": "▁"}
+        write_json(folder / "tokenizer.json", spec | {"normalizer": prepend, "pre_tokenizer": step})
+        (folder / "tokenizer.model").unlink()
+    # Before a letter that no token holds, the space is a token of its own.
+    rare = [chr(0x1C4 + at) if ends_in_space else "of" for at in range(len(CORPUS))]
+    corpus = [line.replace("ü", word).replace("qzq", "to") for line, word in zip(CORPUS, rare, strict=True)]
+    old, text = vm.load(folder), text_of([*PHRASES, "the 5"], "llama2")
+    new = vm.extend(old, corpus, add=22, phrases=True)
+    assert any(token.endswith("▁") for token in new.tokens[len(old) :]) == ends_in_space
+    _, result = move(folder, file, new, tmp_path)
+    reads_pieces = any("regex that finds phrases" in note for note in result.notes)
+    assert reads_pieces == (splits and ends_in_space)
+    assert llama_ids(result, text, tmp_path) == (old if reads_pieces else new).encode(text)
+    assert len(new.encode(text)) < len(old.encode(text))
 
 
 def test_a_symbol_and_a_line_break_in_unigram(tmp_path):

@@ -84,7 +84,9 @@ def move_body(file: GGUFFile, moved: MovedFolder, notes: Notes) -> dict[str, Cal
     if any(key.startswith("quantize.imatrix") for key in file.metadata):
         notes.cautions.append(f"The changed matrices lose the file's importance matrix. {_REQUANTISE}.")
     elif any(kind.endswith("_K") for kind in kinds):
-        notes.append(f"llama.cpp rounds K-quants a little more exactly. For that: {_REQUANTISE}.")
+        notes.append(
+            f"Their rounding error is up to a tenth above llama.cpp's. To avoid that: {_REQUANTISE}."
+        )
     return makers
 
 

@@ -11,7 +11,7 @@ from gguf import GGUFValueType as Value
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.token_ids import stored_ids
-from vocabmove.models.export.gguf import terms
+from vocabmove.models.export.gguf import phrases, terms
 from vocabmove.models.export.gguf.commands import ChatFormat
 from vocabmove.models.export.gguf.files import ARCHITECTURE, KEYS, SUPPRESSED, GGUFFile, Metadata
 from vocabmove.models.export.gguf.pre_tokenizers import BY_NAME
@@ -27,7 +27,6 @@ from vocabmove.models.export.gguf.tokenizer import (
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
 from vocabmove.tokenizer.spec import post_processor_tokens, scores_of, unknown_of
-from vocabmove.tokenizer.terms import term_ids
 
 ROLES = {
     KEYS.BOS_ID: "bos",
@@ -55,6 +54,7 @@ def move_metadata(file: GGUFFile, moved: MovedFolder, hidden: set[int], notes: N
     metadata |= _pre_tokenizer(file, moved, notes)
     metadata |= _vocabulary(file, moved, hidden)
     terms.describe(new, file.get(KEYS.MODEL), hidden, notes, ignores_merges=looks_words_up(file, moved))
+    phrases.describe(moved, file.get(KEYS.MODEL), notes)
     metadata |= _suppressed_ids(file, moved, hidden)
     metadata |= {key: GGUFValue(id, Value.UINT32) for key, id in _special_ids(file, moved, notes).items()}
     if templates := _chat_templates(file, moved, notes):
@@ -95,15 +95,18 @@ def _vocabulary(file: GGUFFile, moved: MovedFolder, hidden: set[int]) -> Metadat
         KEYS.TOKEN_TYPE: GGUFValue(types, Value.ARRAY, Value.INT32),
     }
     if encoder == "gpt2" or KEYS.MERGES in file.metadata:
-        metadata[KEYS.MERGES] = GGUFValue([" ".join(pair) for pair in new.merges], Value.ARRAY, Value.STRING)
+        merges = new.merges[: phrases.usable_merges(moved, encoder)]
+        metadata[KEYS.MERGES] = GGUFValue([" ".join(pair) for pair in merges], Value.ARRAY, Value.STRING)
     if encoder in SENTENCEPIECE or KEYS.SCORES in file.metadata:
         metadata[KEYS.SCORES] = GGUFValue(_scores(new, types, encoder), Value.ARRAY, Value.FLOAT32)
     return metadata
 
 
 def _suppressed_ids(file: GGUFFile, moved: MovedFolder, hidden: set[int]) -> Metadata:
-    listed = set(file.get(SUPPRESSED, ())) - term_ids(moved.old.backend.spec)  # those were hidden before
-    ids = {moved.new_ids[id] for id in listed if id in moved.new_ids}
+    tokens, texts = file.get(KEYS.LIST), moved.old.tokens
+    listed = [id for id in file.get(SUPPRESSED, ()) if id in moved.new_ids]
+    listed = [id for id in listed if tokens[id] != terms.hide(texts[id], file.get(KEYS.MODEL))]
+    ids = {moved.new_ids[id] for id in listed}
     ids = ids.union(_newly_suppressed(moved), moved.read_only, hidden)
     return {SUPPRESSED: GGUFValue(sorted(ids), Value.ARRAY, Value.INT32)}
 

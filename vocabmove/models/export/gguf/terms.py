@@ -7,11 +7,15 @@ the only spelling that decodes rightly, the token is hidden: the model then writ
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.export.gguf.phrases import source_spec
 from vocabmove.models.export.notes import Notes
-from vocabmove.tokenizer.engine import Engine
+from vocabmove.tokenizer.engine import pipeline
 from vocabmove.tokenizer.merges import merge_ranks, replay_merges
-from vocabmove.tokenizer.terms import plain_pipeline, term_ids, without_term_matching
+from vocabmove.tokenizer.spec import without_prefix_space
+from vocabmove.tokenizer.terms import term_ids
 
 
 def unmerged_terms(vocabulary: Vocabulary) -> set[int]:
@@ -30,15 +34,6 @@ def decoded_spellings(vocabulary: Vocabulary, encoder: str) -> dict[int, str]:
     return {id: token.replace("▁", " ") for id, token in tokens.items() if "▁" in token[start:]}
 
 
-def only_terms_need_look_up(vocabulary: Vocabulary) -> bool:
-    """Whether the merges make every token but some terms, so that `ignore_merges` adds only those."""
-    if not unmerged_terms(vocabulary):
-        return False
-    spec = without_term_matching(vocabulary.backend.spec)
-    by_merges = Engine(spec | {"model": spec["model"] | {"ignore_merges": False}}).segment(vocabulary.tokens)
-    return all(ids == [id] or id in vocabulary.fixed_ids for id, ids in enumerate(by_merges))
-
-
 def found_too_often(vocabulary: Vocabulary, encoder: str, *, ignores_merges: bool) -> set[int]:
     """The terms that llama.cpp would find where the vocabulary does not, and that have no other spelling."""
     ids, tokens = unmerged_terms(vocabulary), vocabulary.tokens
@@ -46,7 +41,7 @@ def found_too_often(vocabulary: Vocabulary, encoder: str, *, ignores_merges: boo
         ranks = merge_ranks(vocabulary.backend)
         return {id for id in ids if "▁" not in tokens[id] and len(replay_merges(tokens[id], ranks)) == 2}
     if ids and encoder == "gpt2" and ignores_merges:  # its regex makes a word of `cardio` in `cardio2`
-        words = _single_words(vocabulary, ids)
+        words = single_words(vocabulary, ids)
         return {id for id in words if id not in vocabulary.encode(f"{_text(vocabulary, id)}2")}
     return set()
 
@@ -64,7 +59,7 @@ def describe(
     if ids and encoder == "t5":
         as_pieces = set(decoded_spellings(vocabulary, encoder))
     elif ids and (encoder == "bert" or (encoder == "gpt2" and ignores_merges)):
-        as_pieces = ids - (_single_words(vocabulary, ids) - hidden)
+        as_pieces = ids - (single_words(vocabulary, ids) - hidden)
     if not as_pieces:
         return
     example, unwritten = _text(vocabulary, min(as_pieces)).strip(), ids & hidden
@@ -80,8 +75,9 @@ def describe(
     notes.cautions.append(caution)
 
 
-def _single_words(vocabulary: Vocabulary, ids: set[int]) -> set[int]:
-    words_of = plain_pipeline(vocabulary.backend.spec).split
+def single_words(vocabulary: Vocabulary, ids: Collection[int]) -> set[int]:
+    """The tokens that the source's pre-tokenizer leaves whole."""
+    words_of = pipeline(without_prefix_space(source_spec(vocabulary))).split
     return {id for id in ids if len(words_of(_text(vocabulary, id))) == 1}
 
 

@@ -14,13 +14,15 @@ import gguf
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
-from vocabmove.models.export.gguf import terms
+from vocabmove.models.export.gguf import phrases, terms
 from vocabmove.models.export.gguf.files import KEYS, GGUFFile
 from vocabmove.models.export.gguf.pre_tokenizers import BY_NAME, PRE_TOKENIZERS
 from vocabmove.models.export.moved_folder import MovedFolder
+from vocabmove.tokenizer.engine import Engine
 from vocabmove.tokenizer.merges import replay_merges
+from vocabmove.tokenizer.phrases import phrase_ids
 from vocabmove.tokenizer.spec import SPLIT_BEFORE_SPACES, Spec, steps
-from vocabmove.tokenizer.terms import other_added_tokens, plain_pipeline, term_ids, without_term_matching
+from vocabmove.tokenizer.terms import other_added_tokens, term_ids
 
 # llama.cpp's name for each of its encoders, and the scheme that it runs.
 SCHEMES = {"gpt2": "byte-bpe", "llama": "bpe", "t5": "unigram", "bert": "wordpiece"}
@@ -69,14 +71,18 @@ def new_pre_tokenizer(file: GGUFFile, moved: MovedFolder) -> str | None:
         BY_NAME.get(current) == BY_NAME[name] or not _learned_ids(old, new)
     ):
         name = current
-    if name in BY_NAME and ignores_merges(name, new) and terms.only_terms_need_look_up(new):
+    if name in BY_NAME and ignores_merges(name, new) and _is_better_without_look_up(moved):
         name = BY_NAME[name].name(ignore_merges=False)  # or it would find `cardio` in `cardio2`
     return None if name == current else name
 
 
 def hidden_ids(file: GGUFFile, moved: MovedFolder) -> set[int]:
     """The tokens that llama.cpp's encoder must not find, and that it would under their own spellings."""
-    return terms.found_too_often(moved.new, file.get(KEYS.MODEL), ignores_merges=looks_words_up(file, moved))
+    new, encoder, looks_up = moved.new, file.get(KEYS.MODEL), looks_words_up(file, moved)
+    unread = phrases.unread_ids(moved, encoder)
+    if encoder == "gpt2":  # it has no merges for them, so only a look-up could find one
+        unread = terms.single_words(new, unread) if looks_up else set()
+    return unread | terms.found_too_often(new, encoder, ignores_merges=looks_up)
 
 
 def looks_words_up(file: GGUFFile, moved: MovedFolder) -> bool:
@@ -130,6 +136,17 @@ def merge_scores(vocabulary: Vocabulary, ordinary: Collection[int]) -> dict[int,
     return scores
 
 
+def _is_better_without_look_up(moved: MovedFolder) -> bool:
+    """Whether `ignore_merges` finds only tokens that llama.cpp should read as their old pieces."""
+    new = moved.new
+    unread = phrases.unread_ids(moved, "gpt2") | terms.unmerged_terms(new)
+    if not unread:
+        return False
+    spec = phrases.source_spec(new)
+    by_merges = Engine(spec | {"model": spec["model"] | {"ignore_merges": False}}).segment(new.tokens)
+    return all(ids == [id] or id in unread or id in new.fixed_ids for id, ids in enumerate(by_merges))
+
+
 def _check_added_tokens(file: GGUFFile, old: Vocabulary, new: Vocabulary) -> None:
     """llama.cpp finds an added token wherever its exact spelling stands, and reads none of its options."""
     encoder, is_phi3 = file.get(KEYS.MODEL), _PHI3.search(file.get(gguf.Keys.General.NAME, ""))
@@ -163,10 +180,9 @@ def _check_added_tokens(file: GGUFFile, old: Vocabulary, new: Vocabulary) -> Non
 def _check_splits(name: str, old: Vocabulary, new: Vocabulary) -> None:
     """The file's pre-tokenizer must leave each new token whole. One that is not known here is trusted."""
     if built_in := BY_NAME.get(name):
-        own = plain_pipeline(new.backend.spec)
-        for id in _learned_ids(old, new):
+        for id in sorted(terms.single_words(new, _learned_ids(old, new))):
             text = new.pieces[id].spaced.decode(errors="ignore")
-            if len(own.split(text)) == 1 and built_in.splits(text):
+            if built_in.splits(text):
                 raise _differs(
                     f"the file's pre-tokenizer, {name!r}, is not the model's, and splits the token {text!r}",
                     "Convert the original model again, with a current llama.cpp.",
@@ -175,16 +191,16 @@ def _check_splits(name: str, old: Vocabulary, new: Vocabulary) -> None:
 
 def _check_spaces(old: Vocabulary, new: Vocabulary) -> None:
     """llama.cpp's SentencePiece encoders do not split at spaces, so they would find a token across one."""
-    pre_tokenizers = steps(new.backend.spec, "pre_tokenizer")
-    if any(step.get("split") or step == SPLIT_BEFORE_SPACES for step in pre_tokenizers):
+    if phrases.splits_at_spaces(new):
         for id in _learned_ids(old, new):
             if re.search("[^▁]▁", new.tokens[id]):
                 raise _differs(f"it would find {new.tokens[id]!r} across a space")
 
 
 def _learned_ids(old: Vocabulary, new: Vocabulary) -> list[int]:
-    """The new tokens that the encoder itself has to make."""
-    return [id for id, token in enumerate(new.tokens) if token not in old.ids and id not in new.fixed_ids]
+    """The new tokens that the encoder itself has to make inside a word."""
+    others = new.fixed_ids | phrase_ids(new.backend.spec)
+    return [id for id, token in enumerate(new.tokens) if token not in old.ids and id not in others]
 
 
 def _built_in_name(vocabulary: Vocabulary) -> str | None:
@@ -197,7 +213,7 @@ def _built_in_name(vocabulary: Vocabulary) -> str | None:
 
 def _pipeline(vocabulary: Vocabulary) -> dict[str, Any]:
     """All that decides the ids, apart from the tokens."""
-    spec = without_term_matching(vocabulary.backend.spec)
+    spec = phrases.source_spec(vocabulary)
     rules = {option: spec["model"].get(option) for option in _OPTIONS}
     rules |= {stage: _essentials(steps(spec, stage)) for stage in ("normalizer", "pre_tokenizer")}
     return {name: rule for name, rule in rules.items() if rule}
