@@ -161,6 +161,7 @@ def llama_settings(path):
     found = {}
     for name, value in re.findall(r"print_info: (.+?) *= (.*)", log):
         found.setdefault(name, set()).add(re.sub(r"^\d+ (?=')", "", value))
+    found.pop("no_alloc", None)  # it loads a file twice, and may exit before it has logged the second time
     return found
 
 
