@@ -128,7 +128,7 @@ def test_the_conclusion_follows_the_task(easy):
 
 def test_the_conclusion_follows_the_texts():
     old, noise = learned("gpt2"), moved("gpt2", "noise")
-    cases = [(old, HELD_OUT), (old, HELD_OUT[:3]), (noise, HELD_OUT), (noise, HELD_OUT[:1])]
+    cases = [(old, HELD_OUT), (old, HELD_OUT[:3]), (noise, HELD_OUT), (noise, HELD_OUT[:4])]
     results = [models.verdict(old, new, texts, **QUICK) for new, texts in cases]
     assert [result.usable for result in results] == [True, None, False, None]
     assert "takes effect in 24 of 24 texts" in str(results[2]) and "as before" not in str(results[2])

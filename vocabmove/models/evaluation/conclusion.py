@@ -12,8 +12,8 @@ AGREEMENT_LIMIT = 0.98
 SURE_AGREEMENT = 0.95  # the least that its interval must show
 LOST_LIMIT = 0.01  # of the bytes
 # A bootstrap of a few texts is far too sure of itself.
-TEXTS_TO_PASS = 10
-TEXTS_TO_FAIL = 3
+ENOUGH_TEXTS = 10
+LONG_TEXTS, LONG_BYTES = 3, 2000  # fewer can show harm, if they hold this much in all
 
 
 class Finding(NamedTuple):
@@ -91,16 +91,17 @@ def _on_texts(result: Comparison) -> Iterator[Finding]:
         else:
             found = f"its loss is {change:.1%} worse" if change >= 0.001 else "its loss is no worse"
             found, bound = f"{found} than the original's", f"its loss may be over {limit:.0%} worse"
-        if change > limit and low > (limit if is_cosine else 0) and count >= TEXTS_TO_FAIL:
+        can_fail = count >= (LONG_TEXTS if result.after["bytes"] >= LONG_BYTES else ENOUGH_TEXTS)
+        if can_fail and change > limit and low > (limit if is_cosine else 0):
             yield Finding(False, found)
-        elif count < TEXTS_TO_PASS:
-            yield _too_small(f"that takes at least {TEXTS_TO_PASS} texts")
+        elif count < ENOUGH_TEXTS:
+            yield _too_small(f"that takes at least {ENOUGH_TEXTS} texts")
         else:
             yield Finding(True, found) if high <= limit else _too_small(bound)
     if agreed := result.agreement:
         low, high = agreed.interval()
         found = f"it {agreed.verb} {agreed.same:,} of {agreed.total:,} {agreed.units}"
-        is_enough = agreed.independent or len(result.diffs) >= TEXTS_TO_PASS
+        is_enough = agreed.independent or len(result.diffs) >= ENOUGH_TEXTS
         if high < AGREEMENT_LIMIT:
             yield Finding(False, found)
         elif is_enough and agreed.share >= AGREEMENT_LIMIT and low >= SURE_AGREEMENT:

@@ -17,6 +17,7 @@ from vocabmove.models.runtime.sampling import spread
 # Nothing may be trained in this format.
 FRAME = "Passage: {}\nThe same passage, word for word:"
 PASSAGES = 12
+FEWEST = 3  # passages that can show harm
 WORDS = 50
 CHARACTERS = 400  # enough for those words
 LIMIT = 0.05  # a larger fall in the share counts as harm
@@ -40,7 +41,7 @@ class Copying(NamedTuple):
 
     @property
     def is_worse(self) -> bool:
-        return self.before - self.after > LIMIT and self.high < 0
+        return self.passages >= FEWEST and self.before - self.after > LIMIT and self.high < 0
 
 
 def passages_to_copy(texts: Sequence[str], vocabulary: VocabularyDiff) -> list[str]:

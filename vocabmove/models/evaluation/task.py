@@ -169,7 +169,7 @@ def seq2seq_answers(runner: Runner, questions: Sequence[Question]) -> Answers:
 
 def classifier_answers(runner: Runner, questions: Sequence[Question]) -> Answers:
     rows = [each.prompt if isinstance(each.prompt, tuple) else (each.prompt,) for each in questions]
-    logits = label_logits(runner, Examples(*map(list, zip(*rows, strict=True))))  # type: ignore[arg-type]
+    logits = label_logits(runner, Examples(*map(list, zip(*rows, strict=True))))
     return _truncated(runner, questions, [questions[0].choices[label] for label in logits.argmax(1)])
 
 
