@@ -18,8 +18,9 @@ NOT_SETTINGS = {
     "transformers_version",
     "transformers_weights",
     "vocab_size",
+    "vocab_size_per_layer_input",
 }
-HOLDS_IDS = re.compile(r"token_(id|index)$|suppress_tokens$|words_ids$|sequence_bias$")
+HOLDS_IDS = re.compile(r"token_(id|index)$|vocab_offset$|suppress_tokens$|words_ids$|sequence_bias$")
 TOKENIZER_SETTINGS = (
     "chat_template clean_up_tokenization_spaces model_input_names model_max_length padding_side "
     "special_tokens_map split_special_tokens truncation_side"
@@ -77,11 +78,17 @@ def read_by_transformers(model, tokenizer, shared, texts=TEXTS):
     import torch
 
     tokens = tokenizer.convert_ids_to_tokens(range(len(tokenizer)))
-    ids, height = torch.tensor(tokenizer.convert_tokens_to_ids(shared)), model.config.vocab_size
+    ids, text = torch.tensor(tokenizer.convert_tokens_to_ids(shared)), model.config.get_text_config()
+    embedded = len(model.get_input_embeddings().weight)
+    heights = {text.vocab_size, embedded, getattr(text, "vocab_size_per_layer_input", embedded)}
+    if text.vocab_size < embedded:  # Mllama's head has no row for its last token, the picture's
+        ids = ids[ids != model.config.image_token_id]
 
     def on_shared_tokens(values):
-        axis = [axis for axis, size in enumerate(values.shape) if size == height]
-        return (values.index_select(axis[-1], ids) if axis else values).float().numpy()
+        axis = [axis for axis, size in enumerate(values.shape) if size in heights]
+        if axis:  # Gemma 3n reads row 0 for an id beyond its second matrix
+            values = values.index_select(axis[-1], ids * (ids < values.shape[axis[-1]]))
+        return values.float().numpy()
 
     found = settings_by_token(model.config.to_dict(), tokens, "config.")
     if model.can_generate():

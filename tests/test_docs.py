@@ -94,7 +94,7 @@ def test_the_paths_in_the_maintainers_page_exist():
 
 def test_the_manual_lists_the_tested_model_types():
     page = (ROOT / "docs/move-a-model.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| (?:Causal|Masked|Encoder-decoder) \|(.*)", page, re.MULTILINE)
+    rows = re.findall(r"^\| (?:Causal|Masked|Encoder-decoder|Multimodal|Speech) \|(.*)", page, re.MULTILINE)
     tested = {name for name, architecture in ARCHITECTURES.items() if architecture.is_tested}
     assert set(re.findall(r"`(.+?)`", "".join(rows))) == tested
 

@@ -191,6 +191,14 @@ QUIRKS = {
 }
 
 
+# These are built by tiny_wrappers.py, and `save_model` builds the other tested types.
+BUILT_APART = {
+    *["gemma3", "gemma3n", "gemma3n_text", "gemma4", "gemma4_text", "idefics3", "llama4", "llava", "m2m_100"],
+    *["mbart", "mistral3", "mllama", "qwen2_5_vl", "qwen3_5", "qwen3_vl", "smolvlm", "whisper"],
+}
+PLAIN_TYPES = sorted({name for name, found in ARCHITECTURES.items() if found.is_tested} - BUILT_APART)
+
+
 def usual(model_type):
     """The auto class and the style of tokenizer that a tested type comes with."""
     found = ARCHITECTURES[model_type]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from datetime import date
 from functools import partial
-from itertools import product
+from itertools import permutations, product
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
@@ -98,6 +98,11 @@ def _chats(template: str) -> Iterator[tuple[list[dict[str, Any]], dict[str, Any]
         for content in ("X.", "x", "X?", [{"type": "text", "text": "X."}]):
             yield start + turns("user", content=content), {}
             yield start + turns("user", "assistant", "user", "assistant", content=content), {}
+        for medium in ("image", "video", "audio"):
+            for parts in (
+                permutations([{"type": medium}, {"type": "text", "text": "X."}]) if medium in template else ()
+            ):
+                yield start + turns("user", content=list(parts)), {}
         asked = start + turns("user")
         yield asked, {"documents": [{"title": "X", "text": "X."}]}
         for thinks in (True, False):

@@ -47,6 +47,9 @@ def count_usage(
         if isinstance(texts, Iterator):
             texts = chain(sample, rest)
     counts = count_for(vocabulary.backend, texts, executor).as_dict()
+    if any(token["content"] == "<|startoftranscript|>" for token in vocabulary.backend.added_tokens):
+        space = vocabulary.markers.space  # Whisper writes one before its first word too
+        counts = {space + word: count for word, count in counts.items() if word[0] != space} | counts
     parts = (text[at : at + _LONGEST_TEXT] for text in sample for at in range(0, len(text), _LONGEST_TEXT))
     with collector_paused():
         words = _encode_words(vocabulary, counts)

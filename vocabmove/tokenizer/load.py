@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from tokenizers import Tokenizer
 
 from vocabmove._support.errors import VocabMoveError
-from vocabmove.tokenizer import auto, sentencepiece, tiktoken_ranks, vocab_files
+from vocabmove.tokenizer import auto, m2m, sentencepiece, tiktoken_ranks, vocab_files
 from vocabmove.tokenizer.auto import TokenizerClass
 from vocabmove.tokenizer.backend import Backend
 from vocabmove.tokenizer.files import read_bytes, read_json, read_text
@@ -104,6 +104,8 @@ def files_of(repo: Repo) -> dict[str, Path]:
     tokens = ["tokenizer.json"]
     if not repo.find("tokenizer.json"):
         tokens = [*_TOKEN_FILES, "merges.txt", *SENTENCEPIECE_FILES, "tokenizer.model.*"]
+    elif repo.glob(m2m.MODEL):
+        tokens += ["vocab.json", m2m.MODEL] * bool(repo.glob("vocab.json"))
     names = repo.glob(*tokens, *_CONFIG_FILES, _TEMPLATES)
     return {name: path for name in names if (path := repo.find(name))}
 
@@ -141,6 +143,8 @@ def _as_the_model_uses_it(found: Loaded, repo: Repo) -> Loaded:
 def _from_object(found: Any) -> Loaded:
     if hasattr(found, "backend_tokenizer"):
         return Loaded(*reconcile(canonical(auto.spec_of(found)), auto.config_of(found)), auto.class_of(found))
+    if type(found).__name__ == m2m.CLASS:
+        return Loaded(*reconcile(canonical(m2m.to_spec(found)), auto.config_of(found)), auto.class_of(found))
     if isinstance(found, Tokenizer):
         return Loaded(*reconcile(canonical(json.loads(found.to_str())), {}))
     if hasattr(found, "_mergeable_ranks"):
@@ -185,6 +189,11 @@ def _from_file(
 def _from_repo(
     repo: Repo, pattern: str | None, specials: Mapping[str, int] | None, for_a_model: bool
 ) -> Loaded:
+    if repo.glob("source.spm") and repo.glob("target.spm"):
+        raise VocabMoveError(
+            f"{repo.name} has two tokenizers, one for each language, as Marian's models do. No vocabulary "
+            "stands for both, so it cannot be edited or moved. To read one, load its .spm file."
+        )
     files = files_of(repo)
     if path := next((files[name] for name in _TOKEN_FILES if name in files), None):
         _refuse_rank_options(pattern, specials)
@@ -241,6 +250,9 @@ def _as_transformers_reads(path: Path, repo: Repo) -> Loaded:
         del config["tokenizer_class"]  # so that unnamed special tokens are told from their spellings
     if hasattr(tokenizer, "backend_tokenizer"):
         return Loaded(*reconcile(canonical(auto.spec_of(tokenizer, file)), config), found)
+
+    if found.name == m2m.CLASS:
+        return Loaded(*reconcile(canonical(m2m.to_spec(tokenizer, file)), config), found)
 
     # The class is written in Python, so its files must do the same without it.
     if not is_sentencepiece and (path.name != "vocab.json" or repo.find("merges.txt")):

@@ -28,13 +28,17 @@ def has_ids_of(data: bytes, vocabulary: Backend) -> bool:
     return all(piece.piece == token for piece, token in zip(pieces, tokens_of(vocabulary.spec), strict=False))
 
 
-def to_model(new: Backend, old: Backend, original: bytes) -> bytes:
-    """`original` is the model that came with `old`. Its rules for normalising text are kept."""
+def to_model(new: Backend, old: Backend, original: bytes, *, symbols: Collection[str] = ()) -> bytes:
+    """`original` is the model that came with `old`. Its rules for normalising text are kept.
+
+    `symbols` are terms. One with a space is matched at the start of any word, and the others nowhere,
+    so texts that hold one may get other ids.
+    """
     from sentencepiece import SentencePieceProcessor
 
     if new.model_type not in ("BPE", "Unigram") or markers_of(new.spec).space != "▁":
         raise CannotHold("that format holds only BPE and Unigram vocabularies that mark spaces as it does")
-    data = _with_pieces(parse(original, "The source's file"), new).SerializeToString()
+    data = _with_pieces(parse(original, "The source's file"), new, symbols).SerializeToString()
     try:
         before, after = (SentencePieceProcessor(model_proto=proto) for proto in (original, data))
     except RuntimeError:
@@ -42,6 +46,9 @@ def to_model(new: Backend, old: Backend, original: bytes) -> bytes:
 
     # Where the source's own two files disagree, as on runs of spaces, the new ones may too.
     texts, old_tokens = _probes(new, set(tokens_of(old.spec))), tokens_of(old.spec)
+    texts = [
+        text for text in texts if not any(symbol.replace("▁", " ").strip() in text for symbol in symbols)
+    ]
     pairs = zip(texts, before.encode(texts), old.engine.encode_all(texts), strict=True)
     agreed = [text for text, was, ids in pairs if before.id_to_piece(was) == [old_tokens[id] for id in ids]]
     if len(agreed) < len(texts) / 2:
@@ -53,7 +60,7 @@ def to_model(new: Backend, old: Backend, original: bytes) -> bytes:
     return data
 
 
-def _with_pieces(proto: Any, new: Backend) -> Any:
+def _with_pieces(proto: Any, new: Backend, symbols: Collection[str]) -> Any:
     kinds, trainer = proto.SentencePiece, proto.trainer_spec
     old_kinds = {piece.piece: piece.type for piece in proto.pieces}
     tokens, unknown, markers = tokens_of(new.spec), unknown_of(new.spec), markers_of(new.spec)
@@ -69,6 +76,8 @@ def _with_pieces(proto: Any, new: Backend) -> Any:
     def kind_of(token: str) -> int:
         if token == unknown:
             return kinds.UNKNOWN
+        if token in symbols:
+            return kinds.USER_DEFINED if token.startswith("▁") else kinds.UNUSED
         if markers.is_fallback(token):
             return kinds.BYTE
         if old_kinds.get(token) in (kinds.CONTROL, kinds.USER_DEFINED, kinds.UNUSED):

@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from tiny_models import (
     NEW_TEXT,
     OLD_TEXT,
+    PLAIN_TYPES,
     load_model,
     new_tokenizer,
     read_json,
@@ -22,7 +23,6 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoint.architecture import ARCHITECTURES
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import open_checkpoint
@@ -72,9 +72,7 @@ def plain_qwen2(folder):
 
 
 @pytest.mark.filterwarnings("ignore:The model's padding id must stay")
-@pytest.mark.parametrize(
-    "model_type", sorted(name for name, found in ARCHITECTURES.items() if found.is_tested)
-)
+@pytest.mark.parametrize("model_type", PLAIN_TYPES)
 def test_no_output_changes_on_its_own_vocabulary_or_shuffled_or_untied(tmp_path, model_type):
     auto, style = usual(model_type)
     if model_type in CLASS_OF:

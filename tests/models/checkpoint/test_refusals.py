@@ -53,15 +53,14 @@ def refused(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"quantization_config": {"quant_method": "gptq"}}, "quantised. Move the unquantised"),
         ({"dtype": np.int8}, "quantised: .* I8"),
-        ({"model_type": "whisper"}, "ranges of ids"),
-        ({"text_config": {"vocab_size": 9}}, r"several models \(text_config\)"),
-        ({"vision_config": {"depth": 2}}, r"several models \(vision_config\)"),
-        ({"decoder": {"vocab_size": 9}}, r"several models \(decoder\)"),
+        ({"model_type": "chameleon"}, "pictures as ranges of its tokens"),
+        ({"model_type": "clip", "text_config": {"model_type": "clip_text_model"}}, "by the largest id"),
+        ({"text_config": {"vocab_size": 9}}, "no tensor with a known name"),
+        ({"tensors": lambda height: {"model.layers.0.ple.ngram_embedding.weight": (9, 4)}}, "arithmetic"),
         ({"transformers_weights": "gone.safetensors"}, "no such safetensors file"),
         ({"model_type": "xglm", "pad_token_id": 280}, "depend on its padding id"),
-        ({"vocab_size": None}, "no top-level vocab_size"),
+        ({"vocab_size": None}, "no vocab_size"),
         ({"vocab_size": 7}, "no tensor with a known name"),
         ({"tensors": lambda height: {TABLE: None, "lookup": (height, 8)}}, "no tensor with a known name"),
         ({"tensors": lambda height: {TABLE: (8, height)}}, "unexpected shape"),
@@ -75,7 +74,7 @@ def refused(tmp_path):
             "several different embedding matrices",
         ),
         (
-            {"tensors": lambda height: {"model.embed_tokens_per_layer.weight": (99, 4)}},
+            {"tensors": lambda height: {"model.embed_tokens_extra.weight": (99, 4)}},
             "second embedding matrix",
         ),
         (
@@ -89,12 +88,6 @@ def refused(tmp_path):
 )
 def test_a_model_that_cannot_be_moved_correctly(tmp_path, refused, options, message):
     refused(save_checkpoint(tmp_path / "source", **options), message)
-
-
-def test_quantised_layers_that_the_config_does_not_mention(source, refused):
-    packed = {"model.layers.0.mlp.down_proj.qweight": np.ones((2, 2), np.int32)}
-    save_file(read_tensors(source) | packed, source / "model.safetensors")
-    refused(source, "quantised: .*qweight")
 
 
 def test_a_trim_that_ends_below_a_fixed_padding_id(tmp_path):

@@ -9,6 +9,7 @@ from safetensors.numpy import save_file
 from same_model import TEXTS, assert_same_but_vocabulary
 from tiny_models import (
     NEW_TEXT,
+    PLAIN_TYPES,
     load_model,
     read_json,
     read_tensors,
@@ -20,7 +21,6 @@ from tiny_models import (
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.checkpoint.architecture import ARCHITECTURES
 
 pytestmark = [pytest.mark.models, pytest.mark.filterwarnings("ignore::vocabmove.VocabMoveWarning")]
 CAUSAL = "AutoModelForCausalLM"
@@ -93,9 +93,7 @@ def assert_moves(source, job, auto):
     assert_same_but_vocabulary(source, moved, auto, changed=positions if shifted else ())
 
 
-@pytest.mark.parametrize(
-    "model_type", sorted(name for name in ARCHITECTURES if ARCHITECTURES[name].is_tested)
-)
+@pytest.mark.parametrize("model_type", PLAIN_TYPES)
 def test_each_type_under_seeded_settings(tmp_path, model_type):
     draw, (auto, style) = random.Random(model_type), usual(model_type)
     if model_type in CLASS_OF:

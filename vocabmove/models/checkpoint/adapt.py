@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import SEED_TOKENS, Move, Via, move, starts_from
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.checkpoint.last_ids import with_last_ids
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.special_tokens import SpecialTokens, carry_special_tokens
 from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.checkpoint.tokenizer_settings import listing
+from vocabmove.tokenizer.drop import HAS_DROPS
 from vocabmove.tokenizer.load import lowercased
 from vocabmove.tokenizer.settings import GENERIC_CLASS
+from vocabmove.tokenizer.spec import RESERVED
 from vocabmove.tokenizer.terms import other_added_tokens, term_ids, with_decoding
 
 MOST_USUAL_PADDING = 2_048
@@ -48,14 +51,18 @@ def adapt_vocabulary(
 
     configs = (model.config, model.generation_config or {})
     is_padding_fixed = model.architecture.padding_id == "fixed"
+    stored = {id for config in configs for key, id in stored_ids(config) if "suppress" not in key}
+    padding = model.text_config.get("pad_token_id", old.roles.get("pad"))
     specials = carry_special_tokens(
         old,
         vocabulary,
-        needed={id for config in configs for key, id in stored_ids(config) if "suppress" not in key},
-        padding_stays=model.config.get("pad_token_id", old.roles.get("pad")) if is_padding_fixed else None,
+        needed=stored | _known_by_name(model, vocabulary),
+        padding_stays=padding if is_padding_fixed else None,
         causal=model.kind == "causal",
         overrides=_renamed(old, vocabulary) | chosen,
     )
+    _require_same_names(model, specials)
+    specials = with_last_ids(model, specials)
     _require_padding_rows(model, specials.vocabulary)
     if not allow_untested:
         _require_known_code(model, specials)
@@ -95,11 +102,32 @@ def _renamed(old: Vocabulary, new: Vocabulary) -> dict[int, tuple[int, ...]]:
     }
 
 
+def _known_by_name(model: Checkpoint, new: Vocabulary) -> set[int]:
+    """The tokens that a processor or a tokenizer's class may spell in its code, unless the user drops any."""
+    has_code = model.has_processor or model.architecture.needs_tokenizer_class
+    if not has_code or new.backend.settings.get(HAS_DROPS):
+        return set(model.last_ids)
+    added = other_added_tokens(model.vocabulary.backend.spec)
+    return {*model.last_ids, *(entry["id"] for entry in added if not RESERVED.fullmatch(entry["content"]))}
+
+
+def _require_same_names(model: Checkpoint, specials: SpecialTokens) -> None:
+    old, new = model.vocabulary, specials.vocabulary
+    for id in sorted({*model.last_ids, *_known_by_name(model, old)} - {*old.roles.values()}):
+        name, now = old.tokens[id], specials.counterparts.get(id)
+        is_renamed = now is not None and new.tokens[now] != name and not RESERVED.fullmatch(name)
+        if is_renamed or (id in model.last_ids and now is None and name not in new.ids):
+            raise VocabMoveError(
+                f"This model's processor or tokenizer class may look for `{name}`, which the new vocabulary "
+                "renames or lacks. Keep that token as it is."
+            )
+
+
 def _require_padding_rows(model: Checkpoint, new: Vocabulary) -> None:
     """Rows beyond the tokenizer are dropped as padding. Refuse where they may be trained tokens."""
     old, height = model.vocabulary, model.layout.height
     is_users_choice = not model.has_own_tokenizer and not model.tokenizer_is_guessed
-    if height <= len(old) or new.tokens == old.tokens or is_users_choice:
+    if height <= len(old) or new.tokens == old.tokens or is_users_choice or model.last_ids:
         return
     configs = (model.config, model.generation_config or {})
     ids = (pair for config in configs for pair in stored_ids(config))
@@ -140,6 +168,7 @@ def _cautions(model: Checkpoint, specials: SpecialTokens, allow_untested: bool) 
         )
     new = specials.vocabulary
     loses_its_class = model.tokenizer_class.name != GENERIC_CLASS and term_ids(new.backend.spec)
+    loses_its_class = loses_its_class and not model.architecture.needs_tokenizer_class
     if loses_its_class and new.markers.byte_level and model.kind != "causal":
         cautions.append(
             "With terms, loading the tokenizer with add_prefix_space=True has no effect. For "

@@ -4,16 +4,25 @@ import json
 from collections.abc import Collection
 from typing import Any
 
+from vocabmove.models.checkpoint.architecture import GENERATES
+from vocabmove.models.checkpoint.parts import config_class, has_own_vocabulary, text_part, with_heights
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.token_ids import SINGLES, Config, Remapper, stored_ids
 from vocabmove.tokenizer.hub import without_library_warnings
 
 
 def model_config(source: Checkpoint, remapper: Remapper, height: int) -> Config:
-    config: Config = remapper.remap(source.config) | {"vocab_size": height}
+    config = remapper.remap(source.config)
+    if source.layout.height != height or remapper.old.tokens != remapper.new.tokens:
+        config = with_heights(config, source.layout.height, height, len(remapper.new))
+    text = text_part(config)
     if remapper.old.tokens != remapper.new.tokens:
-        config |= {key: id for key, id in _unsaid_ids(source, remapper).items() if key not in config}
-    config |= _reassigned(remapper)
+        _state_unsaid_ids(config, config_class(config), remapper)
+        if source.layout.per_layer:
+            text["vocab_size_per_layer_input"] = height
+    for key, id in _reassigned(remapper).items():
+        text[key] = id
+        config |= {key: id} if key in config else {}
     config.pop("_name_or_path", None)
     config.pop("transformers_weights", None)  # the weights are written under their usual name
     if "auto_map" in config and not source.files.is_local:
@@ -29,10 +38,13 @@ def generation_config(
 ) -> Config | None:
     if source.generation_config is not None:
         generation = remapper.remap(source.generation_config)
-    elif source.kind in ("causal", "seq2seq"):
+    elif source.kind in GENERATES:
         # transformers reads these from config.json only as long as there is no generation_config.json.
-        keys = _generation_keys() & source.config.keys()
-        generation = {key: value for key, value in config.items() if key in keys}
+        keys = _generation_keys() & {*source.config, *source.text_config}
+        settings = (
+            config | text_part(config) | {key: value for key, value in config.items() if value is not None}
+        )
+        generation = {key: value for key, value in settings.items() if key in keys}
     else:
         return None
     stops = _stops(remapper, generation)
@@ -55,22 +67,29 @@ def _generation_keys() -> set[str]:
         return GenerationConfig().to_dict().keys() - {"transformers_version"}
 
 
-def _unsaid_ids(source: Checkpoint, remapper: Remapper) -> Config:
+def _state_unsaid_ids(config: Config, known: Any, remapper: Remapper) -> None:
     """A key left unsaid brings back its class's default, which is an id of the old vocabulary."""
-    with without_library_warnings():
-        from transformers import CONFIG_MAPPING
-
-        model_type = source.config.get("model_type")
-        known = CONFIG_MAPPING[model_type] if model_type in CONFIG_MAPPING else None  # noqa: SIM401 (lazy)
+    for key, part in config.items():
+        if isinstance(part, dict) and (its_class := config_class(part, known, key)):
+            if not has_own_vocabulary(
+                key, part | {"vocab_size": 0} if hasattr(its_class, "vocab_size") else part
+            ):
+                _state_unsaid_ids(part, its_class, remapper)
+            elif (offset := getattr(its_class, "vocab_offset", None)) in remapper.ids:
+                part.setdefault("vocab_offset", remapper.ids[offset])
+    old, aliases = remapper.old, getattr(known, "attribute_map", {})
     defaults = {key: getattr(known, key) for key in dir(known) if SINGLES.search(key)}
     defaults = {key: id for key, id in defaults.items() if isinstance(id, int | list)}
-    old = source.vocabulary
     # A default that is no special token was meant for another vocabulary, so the tokenizer's role stands in.
-    found = {key: old.roles.get(key.removesuffix("_token_id")) for key in defaults}
-    if known is None:
-        found = {f"{role}_token_id": old.roles.get(role) for role in ("bos", "eos", "pad")}
+    roles = [f"{role}_token_id" for role in ("bos", "eos", "pad")]
+    found = {
+        key: old.roles.get(key.removesuffix("_token_id")) for key in (roles if known is None else defaults)
+    }
     found |= {key: id for key, id in defaults.items() if type(id) is int and id in old.fixed_ids}
-    return {key: None if id is None else remapper.ids.get(id) for key, id in found.items()}
+    stated = {*config, *(aliases.get(key) for key in config)}
+    for key, id in found.items():
+        if key not in stated and (id is not None or key in roles or defaults[key] in range(len(old))):
+            config[key] = None if id is None else remapper.ids.get(id)
 
 
 def _reassigned(remapper: Remapper) -> Config:

@@ -1,6 +1,6 @@
 """What the embedding methods and the checkpoint writer hand to each other."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -22,3 +22,5 @@ class Embeddings:
     output: np.ndarray | None = None  # None where the head is tied to the input, or there is no head
     bias: np.ndarray | None = None
     body: Mapping[str, LowRank] = field(default_factory=dict)  # what training changed besides, by tensor
+    # Where the ids are not the checkpoint's: each one's tokens there, for a second matrix to follow.
+    sources: Sequence[Sequence[int]] | None = None

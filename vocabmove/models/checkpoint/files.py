@@ -7,6 +7,7 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.weights import Stored, read_header
 from vocabmove.tokenizer.hub import Repo
 from vocabmove.tokenizer.load import SENTENCEPIECE_FILES, files_of, sentence_config
+from vocabmove.tokenizer.prompts import PROCESSOR_CONFIGS, PROCESSOR_TEMPLATE
 
 WEIGHTS = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -75,7 +76,7 @@ class ModelFiles(Repo):
     def companions(self, config: dict[str, Any]) -> dict[str, Path]:
         """The other files that the model runs with. Anything else may describe the old vocabulary."""
         has_code = self.is_local and "auto_map" in config
-        others = self.glob("*processor_config.json", *["*.py"] * has_code)
+        others = self.glob(PROCESSOR_CONFIGS, PROCESSOR_TEMPLATE, "normalizer.json", *["*.py"] * has_code)
         return self._found([*self._sentence_files(), *others])
 
     def sentencepiece_model(self) -> dict[str, Path]:

@@ -13,7 +13,10 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint import configs
+from vocabmove.models.checkpoint.architecture import GENERATES
 from vocabmove.models.checkpoint.licence import Licence, licence_of
+from vocabmove.models.checkpoint.parts import text_part
+from vocabmove.models.checkpoint.processor_files import processor_files
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.read_only import spellings_after
 from vocabmove.models.checkpoint.record import MOVE, Spellings, read_only_tokens, read_record
@@ -53,17 +56,24 @@ def plan_folder(
     old = source.vocabulary
     new = old if move is None else move.new
     size, same_tokens = len(new), new.tokens == old.tokens
-    if pad_to_multiple_of is None:
-        height = max(size, source.layout.height) if same_tokens else size
-    else:
-        height = size + -size % int(pad_to_multiple_of)
-    keeps_padding = same_tokens and height == source.layout.height
+    # Rows after tokens that are known by their places may be more such, as an older Whisper's timestamps are.
+    spare = source.layout.height - len(old) if same_tokens or source.last_ids else -1
+    height = size + max(spare, 0)
+    if pad_to_multiple_of is not None:
+        padded = size + -size % int(pad_to_multiple_of)
+        if source.last_ids and padded != height:
+            raise VocabMoveError(
+                "This model knows its last rows by their places, so none can be added. Leave out "
+                f"pad_to_multiple_of, and choose the vocabulary's size instead: it has {height:,} rows now."
+            )
+        height = padded
+    keeps_padding = height - size == spare
     new_padding = range(size, size if keeps_padding else height)
 
     ids = {id: id for id in range(size)} if move is None else {**_surviving_ids(move), **(counterparts or {})}
-    ids |= {id: id for id in range(size, height) if keeps_padding}
+    ids |= {len(old) + at: size + at for at in range(spare) if keeps_padding}
     notes: list[str] = []
-    remapper = Remapper(old, new, ids)
+    remapper = Remapper(old, new, ids, (source.layout.height, height))
     config = configs.model_config(source, remapper, height)
     _require_fixed_padding(source, config)
     positions = shift_positions(source, config, notes)
@@ -71,9 +81,13 @@ def plan_folder(
     if move is not None:
         spellings = spellings_after(source, move, ids, read_only=read_only)
     suppress = [*new_padding, *spellings, *_twins_of_the_end(source, move, config, ids, notes)]
+    suppress += _made_of_suppressed(source, move)
     generation = configs.generation_config(source, remapper, config, suppress)
     for key, id in [*stored_ids(config), *stored_ids(generation or {})]:
-        if not 0 <= id < (height if keeps_padding or "suppress" in key else size):
+        if (
+            not 0 <= id < (height if keeps_padding or "suppress" in key else size)
+            and (key, id) not in remapper.rowless
+        ):
             raise VocabMoveError(
                 f"The moved model's {key} would be {id}, and there are {size} tokens. "
                 "Please report this, with the model and the vocabulary."
@@ -90,6 +104,7 @@ def plan_folder(
         config.pop("tokenizer_class", None)
         contents |= tokenizer_files(source, new, configs.as_json(config), notes)
         contents |= sentencepiece_file(source, new, notes)
+        contents |= processor_files(source, remapper, counterparts or {})
     earlier_record = read_record(source.files)
     if move is None and earlier_record and (earlier_move := source.files.find(MOVE)):
         copies[MOVE] = earlier_move
@@ -112,7 +127,7 @@ def plan_folder(
 
 
 def _require_fixed_padding(source: Checkpoint, config: Config) -> None:
-    before, after = source.config.get("pad_token_id"), config.get("pad_token_id")
+    before, after = source.text_config.get("pad_token_id"), text_part(config).get("pad_token_id")
     if source.architecture.padding_id == "fixed" and before not in (None, after):
         raise VocabMoveError(
             f"This model's positions depend on its padding id, {before}, which would become {after}. "
@@ -136,7 +151,7 @@ def _twins_of_the_end(
 ) -> list[int]:
     """Special tokens seeded by the end of text, which could be generated in its place without stopping."""
     end = source.vocabulary.roles.get("eos")
-    if move is None or end is None or source.kind not in ("causal", "seq2seq"):
+    if move is None or end is None or source.kind not in GENERATES:
         return []
     stops = {*ids_by_key(config).get("eos_token_id", ()), move.new.roles["eos"], ids.get(end)}
     twins = [index for index, rows in enumerate(move.sources) if rows == (end,) and index not in stops]
@@ -145,6 +160,14 @@ def _twins_of_the_end(
         listed = listing(move.new.tokens[index] for index in twins)
         notes.append(f"Generation suppresses the other tokens with the end of text's embedding: {listed}.")
     return twins
+
+
+def _made_of_suppressed(source: Checkpoint, move: Move | None) -> list[int]:
+    """New tokens that would let a speech model write what it must not, such as a bracket round a noise."""
+    if move is None or source.kind != "speech":
+        return []
+    suppressed = set((source.generation_config or source.config).get("suppress_tokens") or ())
+    return [id for id, rows in enumerate(move.sources) if len(rows) > 1 and suppressed.intersection(rows)]
 
 
 def _describe_heights(source: Checkpoint, size: int, height: int, padding: range) -> list[str]:

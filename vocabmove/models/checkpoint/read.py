@@ -7,6 +7,7 @@ import os
 import shutil
 import tempfile
 import weakref
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,11 +20,14 @@ from vocabmove.core.vocabulary import Vocabulary, VocabularySource
 from vocabmove.models.checkpoint.architecture import PREDICTS_TOKENS, Architecture, architecture_of, kind_of
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.files import ModelFiles
-from vocabmove.models.checkpoint.layouts import find_layout
-from vocabmove.models.checkpoint.weights import FLOATS, Stored
+from vocabmove.models.checkpoint.layouts import find_layout, says_untied
+from vocabmove.models.checkpoint.parts import is_wrapper, setting, text_part
+from vocabmove.models.checkpoint.weights import FLOATS
+from vocabmove.tokenizer import m2m
 from vocabmove.tokenizer.auto import TokenizerClass
 from vocabmove.tokenizer.hub import Repo
 from vocabmove.tokenizer.load import read, refuse_unused
+from vocabmove.tokenizer.prompts import PROCESSOR_CONFIGS
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -31,9 +35,6 @@ if TYPE_CHECKING:
 
 # A hub name, a folder, an earlier result (which stands for its folder), or a model in memory.
 ModelSource: TypeAlias = "str | os.PathLike[str] | PreTrainedModel | SentenceTransformer"
-
-PARTS = ("text_config", "vision_config", "audio_config")
-UNQUANTISE = "Move the unquantised model, then quantise the result."
 
 
 class Checkpoint:
@@ -53,16 +54,21 @@ class Checkpoint:
         self.has_own_tokenizer = tokenizer is None
         self.tokenizer_is_guessed = tokenizer_is_guessed
         self.config: dict[str, Any] = files.optional_json("config.json")
+        self.text_config = text_part(
+            self.config
+        )  # the config itself, unless it has that of a text model in it
+        self.is_wrapper = is_wrapper(self.config)
         self.architecture = architecture_of(self.config)
         _require_movable(self.config, self.architecture)
         self.has_remote_code = "auto_map" in self.config and not self.architecture.is_tested
         self.access: dict[str, Any] = {"token": files.token, "cache_dir": files.cache_dir}
         self.shards = files.shards(self.config.get("transformers_weights"))
         self.stored = {name: tensor for shard in self.shards.values() for name, tensor in shard.items()}
-        _require_unquantised(self.stored)
+        self.is_quantised = _is_quantised(self)  # its layers, that is: the embeddings must be floats
         self.tensor_names = tuple(self.stored)
         self.generation_config: dict[str, Any] | None = files.optional_json("generation_config.json")
         self.companions = files.companions(self.config)
+        self.has_processor = bool(files.glob(PROCESSOR_CONFIGS))
         self.kind = kind_of(self.config, is_sentence="modules.json" in self.companions)
         self.layout = find_layout(self.stored, self.config, self.kind)
 
@@ -70,13 +76,22 @@ class Checkpoint:
         self.tied = predicts_tokens and not self.layout.outputs
         self.has_head = self.tied or bool(self.layout.outputs)
         self.can_untie = self.tied and self.layout.untied_head is not None
-        if self.tied and self.config.get("tie_word_embeddings") is False:
+        if self.tied and says_untied(self.config):
             raise VocabMoveError(
                 "Cannot identify this model's vocabulary tensors: its config says that the head is untied, "
                 "and no tensor has a known name for a head. Load it and save it again with save_pretrained."
             )
         self.vocabulary, self.tokenizer_class = self._read_tokenizer(tokenizer)
         self._require_rows_for_tokens()
+
+    @cached_property
+    def last_ids(self) -> range:
+        """The tokens that the model or its tokenizer's class knows by their places at the end."""
+        where, size = self.architecture.last_ids_from, len(self.vocabulary)
+        first = setting(self.config, *where) if where else None
+        if self.tokenizer_class.name == m2m.CLASS:
+            first = m2m.first_language_id(self.vocabulary.tokens)
+        return range(first if type(first) is int else size, size)
 
     def tensor(self, name: str) -> np.ndarray:
         return self.stored[name].read()
@@ -156,7 +171,7 @@ def open_checkpoint(
 def _refuse_resized(source: Checkpoint, origin: Repo) -> None:
     """Rows that were added in memory belong to tokens that the saved tokenizer knows nothing of."""
     height = source.layout.height
-    if (origin.optional_json("config.json") or {}).get("vocab_size", height) != height:
+    if text_part(origin.optional_json("config.json") or {}).get("vocab_size", height) != height:
         raise VocabMoveError(
             f"The model was resized to {height:,} rows, and the tokenizer in {origin.name} has only "
             f"{len(source.vocabulary):,} tokens. So that no embedding is lost, pass yours as tokenizer=."
@@ -190,25 +205,16 @@ def _save_live(model: Any, folder: str) -> None:
             logging.enable_progress_bar()
 
 
-def _require_unquantised(tensors: dict[str, Stored]) -> None:
-    for name, tensor in tensors.items():
-        if name.endswith("weight") and tensor.dtype not in FLOATS:
-            raise VocabMoveError(
-                f"The weights are quantised: {name} is stored as {tensor.dtype}. {UNQUANTISE}"
-            )
+def _is_quantised(model: Checkpoint) -> bool:
+    configs = (model.config, model.text_config)
+    return any(
+        config.get(key) for config in configs for key in ("quantization_config", "quantization")
+    ) or any(name.endswith("weight") and tensor.dtype not in FLOATS for name, tensor in model.stored.items())
 
 
 def _require_movable(config: dict[str, Any], architecture: Architecture) -> None:
-    if config.get("quantization_config") or config.get("quantization"):
-        raise VocabMoveError(f"The weights are quantised. {UNQUANTISE}")
-    parts = [key for key, value in config.items() if isinstance(value, dict) and _is_a_model(key, value)]
-    if reason := architecture.unmovable or (parts and f"it is made of several models ({', '.join(parts)})"):
+    if reason := architecture.unmovable:
         raise VocabMoveError(
             f"A {config.get('model_type')} model cannot be moved safely, because {reason}. "
             "To do it by hand, build each embedding matrix with vm.move(old, new).apply(matrix)."
         )
-
-
-def _is_a_model(key: str, config: dict[str, Any]) -> bool:
-    """Whether part of a config describes a model, with a vocabulary size or a processor of its own."""
-    return bool(config) and ("vocab_size" in config or key in PARTS)

@@ -3,7 +3,9 @@
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.core.move import Move
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.parts import text_part
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.token_ids import Config
 
@@ -31,12 +33,13 @@ def vocabulary_tensors(
             raise VocabMoveError(f"The new {like} has the shape {matrix.shape}, and the model needs {shape}.")
         with np.errstate(over="ignore"):  # the folder's check names any value that overflows
             matrix = matrix.astype(old.float_type, copy=False)
-        if height > tokens and keeps_padding:
-            matrix = np.concatenate([matrix, old.read().reshape(height, *shape[1:])[tokens:]])
-        elif height > tokens:
+        rows = height + source.architecture.extra_rows * (like in layout.inputs)
+        if rows > tokens and keeps_padding:
+            matrix = np.concatenate([matrix, old.read().reshape(-1, *shape[1:])[len(source.vocabulary) :]])
+        elif rows > tokens:
             # Not zeros, which can take nearly all the probability. The mean row's logit is the mean logit.
             fill = matrix.mean(axis=0, dtype=np.float32) if padding is None else padding
-            matrix = np.concatenate([matrix, np.full((height - tokens, *shape[1:]), fill, matrix.dtype)])
+            matrix = np.concatenate([matrix, np.full((rows - tokens, *shape[1:]), fill, matrix.dtype)])
         return matrix.reshape(*old.shape[:-1], height) if is_bias else matrix
 
     tensors = dict.fromkeys(layout.inputs + layout.tied_copies, stored(embeddings.input, layout.inputs[0]))
@@ -50,11 +53,31 @@ def vocabulary_tensors(
     return tensors
 
 
+def per_layer_tensor(source: Checkpoint, move: Move | None, height: int) -> dict[str, np.ndarray]:
+    """The second embedding matrix, which follows from the move alone. Gemma 3n reads row 0 beyond its end."""
+    name = source.layout.per_layer
+    if name is None or (
+        height == source.layout.height and (move is None or move.old.tokens == move.new.tokens)
+    ):
+        return {}
+
+    def with_rows(matrix: np.ndarray, rows: int) -> np.ndarray:
+        return (
+            matrix[:rows]
+            if rows <= len(matrix)
+            else np.concatenate([matrix, matrix[[0] * (rows - len(matrix))]])
+        )
+
+    matrix = with_rows(source.tensor(name), len(source.vocabulary))
+    return {name: with_rows(matrix if move is None else move.apply(matrix), height)}
+
+
 def shift_positions(source: Checkpoint, config: Config, notes: list[str]) -> dict[str, np.ndarray]:
     """RoBERTa's first position is the row after its padding id, so the rows follow. Updates `config`."""
     if source.architecture.padding_id != "shifts positions":
         return {}
-    before, after = source.config.get("pad_token_id", 1), config["pad_token_id"]
+    config = text_part(config)
+    before, after = source.text_config.get("pad_token_id", 1), config["pad_token_id"]
     if after is None:
         raise VocabMoveError(
             "This model counts positions from its padding id. Use a vocabulary with a padding token."

@@ -6,10 +6,16 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
+from vocabmove.models.checkpoint.parts import Config as Config
+from vocabmove.models.checkpoint.parts import has_own_vocabulary
 
-Config = dict[str, Any]
-
-SINGLES = re.compile(r"(^|_)token_(ids?|index)$|^(bos|eos|pad|unk|mask)_index$|^padding_idx$")
+SINGLES = re.compile(
+    r"(^|_)token_(ids?|index)$|^(bos|eos|pad|unk|mask)_index$|^padding_idx$|^vocab_offset$"
+    r"|(^|_)(start|end|newline|patch|subpatch|loc|low_res|mask)_id$"
+)
+# The only ids of the text's vocabulary in a part that has one of its own.
+_PLACEHOLDERS = re.compile(r"(image|video|audio)_token_(id|index)|vocab_offset")
+BY_NAME = ("lang_to_id", "task_to_id")
 SETS = ("suppress_tokens", "begin_suppress_tokens")
 PHRASES = ("bad_words_ids", "force_words_ids")
 FORCED, BIASED = "forced_decoder_ids", "sequence_bias"
@@ -18,8 +24,10 @@ FORCED, BIASED = "forced_decoder_ids", "sequence_bias"
 def stored_ids(config: Config) -> Iterator[tuple[str, int]]:
     """Each id in a config, with its key."""
     for key, value in config.items():
-        if isinstance(value, dict):
-            yield from stored_ids(value)
+        if key in BY_NAME and value:
+            yield from ((key, index) for index in value.values())
+        elif isinstance(value, dict):
+            yield from stored_ids(_of_the_text(key, value))
         elif SINGLES.search(key) or key in SETS or key in PHRASES:
             yield from ((key, index) for index in _flattened(value))
         elif key in (FORCED, BIASED) and value:
@@ -34,6 +42,12 @@ def ids_by_key(config: Config) -> dict[str, list[int]]:
     return found
 
 
+def _of_the_text(key: str, part: Config) -> Config:
+    if not has_own_vocabulary(key, part):
+        return part
+    return {name: value for name, value in part.items() if _PLACEHOLDERS.fullmatch(name)}
+
+
 def _flattened(value: object) -> Iterator[int]:
     if type(value) is int:
         yield value
@@ -43,18 +57,28 @@ def _flattened(value: object) -> Iterator[int]:
 
 
 class Remapper:
-    """Rewrites configs for a new vocabulary. `ids` has the new id of each old token that survives."""
+    """Rewrites configs for a new vocabulary. `ids` has the new id of each old token that survives.
 
-    def __init__(self, old: Vocabulary, new: Vocabulary, ids: Mapping[int, int]) -> None:
-        self.old, self.new, self.ids = old, new, ids
+    `heights` are those of the embedding matrix, before and after.
+    """
+
+    def __init__(
+        self, old: Vocabulary, new: Vocabulary, ids: Mapping[int, int], heights: tuple[int, int]
+    ) -> None:
+        self.old, self.new, self.ids, self.heights = old, new, ids, heights
+        self.rowless: set[tuple[str, int]] = (
+            set()
+        )  # placeholders that lie outside the matrix, before and after
         self.notes: list[str] = []
 
     def remap(self, config: Config) -> Config:
         return {key: self._value(key, value) for key, value in config.items()}
 
     def _value(self, key: str, value: Any) -> Any:
+        if key in BY_NAME and value:
+            return {name: self._single(key, index) for name, index in value.items()}
         if isinstance(value, dict):
-            return self.remap(value)
+            return value | self.remap(_of_the_text(key, value))
         if value is None:
             return None
         if SINGLES.search(key):
@@ -79,6 +103,11 @@ class Remapper:
             return self.ids[value]
         in_range = 0 <= value < len(self.old)
         role = next((role for role in self.new.roles if key.startswith(f"{role}_")), None)
+        before, after = self.heights
+        if not (in_range or 0 <= value < before or key.startswith(("bos_", "eos_", "pad_")) or role):
+            value += after - before if 0 <= value < after else 0
+            self.rowless.add((key, value))
+            return value
         if in_range and role is None and not key.startswith(("bos_", "pad_")):
             raise VocabMoveError(
                 f"The model's {key} is the ordinary token {self.old.tokens[value]!r}, which the new "

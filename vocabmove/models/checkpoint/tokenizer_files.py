@@ -1,18 +1,19 @@
 """A moved model's tokenizer files. They keep the source's class wherever that gives the right ids."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.models.checkpoint.configs import as_json
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.tokenizer_settings import listing
-from vocabmove.tokenizer import sentencepiece, sentencepiece_writer
+from vocabmove.tokenizer import m2m, sentencepiece, sentencepiece_writer
 from vocabmove.tokenizer.files import read_bytes
 from vocabmove.tokenizer.load import RENUMBERED_FILE
 from vocabmove.tokenizer.round_trip import first_difference, pipeline_of
 from vocabmove.tokenizer.settings import GENERIC_CLASS, ROLE_KEYS, Settings
 from vocabmove.tokenizer.spec import steps, with_steps
+from vocabmove.tokenizer.terms import term_ids
 
 PLAIN_TOKENIZER = '''\
 """Reads tokenizer.json as it is. Used only with trust_remote_code=True, which this folder does not need."""
@@ -27,9 +28,11 @@ class PlainTokenizer(PreTrainedTokenizerFast):
 
 def tokenizer_files(
     source: Checkpoint, vocabulary: Vocabulary, config: str, notes: list[str]
-) -> dict[str, str]:
+) -> Mapping[str, str | bytes]:
     """The first files that pass the round-trip check, beside `config`, the text of the new config.json."""
     old = source.vocabulary
+    if source.tokenizer_class.name == m2m.CLASS:
+        return _m2m_files(source, vocabulary, notes)
     if source.tokenizer_class.lowercased_outside:
         old, vocabulary = _without_lowercase(old), _without_lowercase(vocabulary)
     written = vocabulary.backend.files()
@@ -48,14 +51,33 @@ def tokenizer_files(
         if difference is None:
             notes += explanations
             return files
+    if _needs_its_class(source):
+        raise VocabMoveError(
+            f"This model needs {source.tokenizer_class.name} for its languages, and that class cannot hold "
+            f"the new vocabulary: {difference}. Extend or trim the model's own, and drop no language."
+        )
     raise VocabMoveError(
         f"The new tokenizer failed its round trip through AutoTokenizer: {difference}. "
         "Please report this, with the model and the vocabulary."
     )
 
 
+def _needs_its_class(source: Checkpoint) -> bool:
+    return source.architecture.needs_tokenizer_class and source.tokenizer_class.name != GENERIC_CLASS
+
+
+def _m2m_files(source: Checkpoint, vocabulary: Vocabulary, notes: list[str]) -> Mapping[str, str | bytes]:
+    if not (path := source.files.find(m2m.MODEL)):
+        raise VocabMoveError(f"{m2m.CLASS} needs {m2m.MODEL} beside the weights. Save the tokenizer there.")
+    if term_ids(vocabulary.backend.spec):
+        notes.append(f"{m2m.CLASS} finds a term after a space, even where a longer word begins with it.")
+    return m2m.to_files(vocabulary.backend, source.vocabulary.backend, read_bytes(path))
+
+
 def sentencepiece_file(source: Checkpoint, vocabulary: Vocabulary, notes: list[str]) -> dict[str, bytes]:
     """A SentencePiece model with the vocabulary's ids, if the source has one and the format allows."""
+    if source.tokenizer_class.name == m2m.CLASS:  # it is one of that class's own files
+        return {}
     for name, path in source.files.sentencepiece_model().items():
         old, new = source.vocabulary, vocabulary
         if source.tokenizer_class.lowercased_outside:
@@ -94,7 +116,16 @@ def _candidates(source: Checkpoint, settings: Settings) -> Iterator[tuple[Settin
     generic = settings | {"tokenizer_class": GENERIC_CLASS}
     if own.name != GENERIC_CLASS:
         # A class would add a token of its own for each role that is left unsaid.
-        yield dict.fromkeys(ROLE_KEYS) | settings | own.options | {"tokenizer_class": own.name}, []
+        with_class = dict.fromkeys(ROLE_KEYS) | settings | own.options | {"tokenizer_class": own.name}
+        yield with_class, []
+        if _needs_its_class(source):
+            note = (
+                f"`{own.name}` would tokenize by its own rules, so tokenizer_config.json has the key "
+                "`trust_remote_code`, which there makes it read tokenizer.json as it is. It runs no code. "
+                "save_pretrained drops the key, so copy tokenizer_config.json into any later checkpoint."
+            )
+            yield with_class | {"trust_remote_code": True}, [note]
+            return
         notes.append(
             f"The tokenizer's class is `{GENERIC_CLASS}`, since `{own.name}` would not always give the right "
             "ids. That class's own arguments and methods are gone."

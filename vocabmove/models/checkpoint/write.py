@@ -17,7 +17,7 @@ from vocabmove.models.checkpoint.model_card import model_card
 from vocabmove.models.checkpoint.plan import FolderPlan
 from vocabmove.models.checkpoint.read import Checkpoint, open_checkpoint
 from vocabmove.models.checkpoint.record import MOVE, RECORD, RECORD_FORMAT, without_tokens
-from vocabmove.models.checkpoint.tensors import vocabulary_tensors
+from vocabmove.models.checkpoint.tensors import per_layer_tensor, vocabulary_tensors
 from vocabmove.models.checkpoint.token_ids import ids_by_key
 
 
@@ -41,6 +41,9 @@ def write_folder(
     rewritten = plan.positions | vocabulary_tensors(
         source, embeddings, tokens=size, height=plan.height, keeps_padding=plan.keeps_padding
     )
+    rewritten |= per_layer_tensor(source, plan.move, plan.height)
+    if embeddings.body and source.is_quantised:
+        raise VocabMoveError("The layers of a quantised model cannot be changed. Train the unquantised one.")
     merged = {
         name: weights.Merged(**vars(source.stored[name]), change=c) for name, c in embeddings.body.items()
     }
@@ -78,6 +81,7 @@ def write_folder(
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / name)
         for name, content in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
         if plan.move is not None:
             plan.move.save(folder / MOVE)

@@ -17,6 +17,8 @@ from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_check
 from vocabmove.models.embeddings import blends
 from vocabmove.models.embeddings.change import Change, each_matrix, head_of, with_rows_from
 from vocabmove.models.embeddings.first_piece import first_piece_embeddings
+from vocabmove.models.embeddings.same_model import same_models_embeddings
+from vocabmove.models.embeddings.trainable import require_trainable
 from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.distillation import distil
 from vocabmove.models.embeddings.training.head.stage import has_linear_head
@@ -132,6 +134,8 @@ def why_no_untied_head(checkpoint: Checkpoint, config: TrainingConfig) -> str | 
         return "keep_tied=True forbids output embeddings of their own"
     if checkpoint.tied and not checkpoint.can_untie:
         return "this model's head must stay tied"
+    if checkpoint.layout.per_layer:
+        return "this model has a second embedding matrix"
     return None
 
 
@@ -176,6 +180,9 @@ def _donor(inputs: Inputs) -> Built:
             "Move onto the donor's own vocabulary, or leave donor= out."
         )
 
+    if same := same_models_embeddings(inputs.checkpoint, inputs.move, mean, donor):
+        return Built(*same)
+
     def blend(matrix: np.ndarray) -> blends.Blend:
         vectors = matrix[[ids[tokens[id]] for id in known]].astype(np.float32)
         return blends.Blend(inputs.move, vectors, known, blends.matching_pursuit)
@@ -194,6 +201,7 @@ def _distilled(inputs: Inputs) -> Built:
     checkpoint, change, config = inputs.checkpoint, inputs.change, inputs.config
     if not len(change.trainable):
         return Built(inputs.mean, ("No token is new, so there was nothing to train.",))
+    require_trainable(checkpoint)
     passages, tokens = ([], 0) if inputs.corpus is None else (inputs.passages, int(inputs.counts.sum()))
     has_text = tokens >= max(LEAST_TOKENS, LEAST_TOKENS_EACH * len(change.trainable))
     writes_text = (

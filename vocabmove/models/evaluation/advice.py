@@ -31,6 +31,8 @@ def advise(result: Comparison, conclusion: Finding) -> str:
         return _repair(result)
     if result.job in ("replace", "trim-extend") and _gained_nothing(result):
         return "this vocabulary saves neither tokens nor parameters here. Fit it to texts like these."
+    if not result.kind.reads_text:
+        return "fine-tune it on recordings of the new tokens, since it writes only the old ones until then."
     if result.new.device is None:
         return "install the models extra and run the verdict again, since new tokens change what it does."
     if result.job == "terms" and result.kind.generates:
@@ -97,6 +99,8 @@ def _repair(result: Comparison) -> str:
 
 
 def _when_no_harm_shows(result: Comparison, conclusion: Finding) -> str:
+    if not result.kind.reads_text:
+        return "transcribe some recordings with both models, to see what the changed texts cost."
     if result.new.device is None:
         return "install the models extra to see what the changed texts cost."
     if result.task and conclusion.usable:

@@ -58,7 +58,7 @@ class Comparison:
 
     def _unmeasured(self, agreement: Agreement | None) -> list[str]:
         """What a reader would expect of this verdict and will not get, each with the reason."""
-        if self.new.device is None:
+        if self.new.device is None and self.kind.reads_text:
             return ['the model\'s quality and speed, which need torch (pip install "vocabmove[models]")']
         if agreement and not agreement.total:
             return ["agreement, since there is too little text"]

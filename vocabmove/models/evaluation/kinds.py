@@ -29,6 +29,7 @@ class ModelKind(NamedTuple):
     loss_limit: float = 0.05  # a larger change in the loss counts as harm
     general_limit: float = 0.03  # the same on general text
     unmeasured: str = ""  # what a verdict lacks without the samples, queries or pairs that the kind takes
+    reads_text: bool = True  # if not, it is never run, and only its files are compared
 
 
 KINDS = (
@@ -80,6 +81,7 @@ KINDS = (
         queries="paired",
         unmeasured="its answers. Pass (question, passage) pairs, or the questions as queries=",
     ),
+    ModelKind("speech", unmeasured="its transcripts, which need recordings", reads_text=False),
     ModelKind(
         "choice classification",
         unmeasured="its choices, since a multiple-choice model must be run on its own task",

@@ -68,6 +68,8 @@ class Evaluation:
         """Refuse examples that do not suit the kind of model, before any is loaded."""
         require_count("seed", self.seed)
         kind, has_pairs, queries = self.kind, bool(self.examples.second_texts), self.examples.queries
+        if self.loss_only and not kind.reads_text:
+            raise VocabMoveError("A speech model has no loss without recordings. Use models.verdict.")
         if self.loss_only and kind.loss is None:
             raise VocabMoveError(
                 "A classifier has no loss without labels. Use models.verdict, for its agreement."
@@ -110,7 +112,7 @@ class Evaluation:
         return [baseline, *(self.run(source, baseline) for source in others)]
 
     def run(self, source: Checkpoint, baseline: Run | None = None) -> Run:
-        if not can_run():
+        if not (can_run() and self.kind.reads_text):
             return Run(source)
         runner = Runner(source, self.device, self.dtype)
         with within_memory():

@@ -54,6 +54,7 @@ def sample_ids(
 def greedy_ids(runner: Runner, texts: Sequence[list[int]], tokens: int) -> list[list[int]]:
     """What an encoder-decoder writes for each text, without its start and padding tokens."""
     skipped = {runner.vocabulary.roles.get(role) for role in ("pad", "bos", "cls", "sep")}
+    skipped.add(runner.network.generation_config.forced_bos_token_id)
     rows = _generate(runner, runner.inputs(texts), max_new_tokens=min(tokens, runner.context // 2))
     return [[id for id in row if id not in skipped] for row in rows]
 

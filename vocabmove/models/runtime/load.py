@@ -7,6 +7,9 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove.models.checkpoint.read import Checkpoint
+from vocabmove.models.runtime.languages import set_target_language
+from vocabmove.models.runtime.quantised import require_quantiser
+from vocabmove.models.runtime.wrappers import require_reads_text, wrapper_loader
 
 DTYPES = ("float32", "bfloat16", "float16")
 LOADERS = {
@@ -100,7 +103,11 @@ def load_network(source: Checkpoint, dtype: Any) -> Any:
     """The transformers model, on the CPU."""
     import transformers
 
-    loader = getattr(transformers, _loader(source))
+    writes_as_wrapper = source.is_wrapper and source.kind in ("causal", "seq2seq")
+    loader, more = (
+        wrapper_loader(source) if writes_as_wrapper else (getattr(transformers, _loader(source)), {})
+    )
+    require_quantiser(source)
     with _loading("transformers"):
         network, report = loader.from_pretrained(
             source.files.folder,
@@ -108,14 +115,19 @@ def load_network(source: Checkpoint, dtype: Any) -> Any:
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
+            **more,
         )
     uses_pooler = task_of(source) in ("sequence", "choice")
     if missing := sorted(name for name in report["missing_keys"] if uses_pooler or "pooler" not in name):
         raise VocabMoveError(f"The checkpoint lacks {missing[0]}, so it would run with random weights there.")
-    network.config.use_cache = False
+    network.config.use_cache = network.config.get_text_config().use_cache = False
+    if writes_as_wrapper:
+        require_reads_text(network, source)
     if network.can_generate():
         kept = {name: getattr(network.generation_config, name, None) for name in TOKEN_SETTINGS}
         network.generation_config = transformers.GenerationConfig(**kept)
+    if source.kind == "seq2seq" and source.architecture.needs_tokenizer_class:
+        set_target_language(network.generation_config, source)
     return network
 
 

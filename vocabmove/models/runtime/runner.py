@@ -24,6 +24,7 @@ from vocabmove.models.runtime.load import (
     within_memory,
 )
 from vocabmove.models.runtime.windows import UNSCORED, Scored, Window, batches
+from vocabmove.models.runtime.wrappers import PerLayerTable, by_position, text_stack
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -65,7 +66,8 @@ class Runner:
             model.to(self.device).eval().requires_grad_(False)
         self.sentence_transformer: Any = model if has_modules else None
         self.network = model.transformers_model if has_modules else model
-        self.body = _body(self.network)
+        self.body = text_stack(self.network, self.kind) if source.is_wrapper else _body(self.network)
+        self.per_layer = PerLayerTable(self.network, source) if source.layout.per_layer else None
         self.embedding = self.body.get_input_embeddings()
         self.head = self.network.get_output_embeddings() if self.kind in PREDICTS_TOKENS else None
         self.size = len(self.vocabulary)  # of the embeddings in use, without padding rows
@@ -125,6 +127,8 @@ class Runner:
         self.size, weight = len(embeddings.input), frozen(embeddings.input)
         for layer in self.embedding_layers():
             layer.weight, layer.padding_idx = weight, None  # it may lie outside the new matrix
+        if self.per_layer:
+            self.per_layer.sources = embeddings.sources
         if self.head is None:
             return
         self.head.weight = weight if embeddings.output is None else frozen(embeddings.output)
@@ -210,7 +214,7 @@ class Runner:
         """`seen` gets the distillation layer's hidden states whenever the network runs."""
 
         def keep(_: Any, inputs: Any, output: Any) -> None:
-            seen.append((output if hasattr(output, "shape") else output[0]).float())
+            seen.append(by_position(output if hasattr(output, "shape") else output[0], self.body).float())
             if stop:
                 raise _Stop
 
@@ -283,7 +287,7 @@ def _body(network: Any) -> Any:
 
 def _positions(network: Any) -> int | None:
     """None for a model whose positions are relative, and have no limit."""
-    positions = getattr(network.config, "max_position_embeddings", None) or 0
+    positions = getattr(network.config.get_text_config(), "max_position_embeddings", None) or 0
     with suppress(AttributeError, TypeError):  # RoBERTa's positions begin after its padding id
         positions -= network.base_model.embeddings.position_embeddings.padding_idx + 1
     return positions if positions > 0 else None

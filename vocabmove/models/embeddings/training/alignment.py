@@ -64,6 +64,10 @@ class Aligner:
         self.joint_ids = change.pieces_at(0)
         self.joint_ids[change.built] = len(self.move.old) + np.arange(len(change.built))
         self._is_known = (change.copies >= 0) | knows_dropped
+        # A teacher that lacks the dropped tokens runs from the moved model's folder, which has the new ids.
+        olds = range(len(self.move.old)) if knows_dropped else np.maximum(change.copies, 0).tolist()
+        built = [self.move.sources[id] if knows_dropped else (id,) for id in change.built.tolist()]
+        self._sources = [*zip(olds), *built]
 
     def join(self, new: Embeddings) -> Embeddings:
         """The joint vocabulary's embeddings."""
@@ -76,6 +80,7 @@ class Aligner:
             joined(old.input, new.input),
             None if old.output is None else joined(old.output, head_of(new)),
             None if old.bias is None or new.bias is None else joined(old.bias, new.bias),
+            sources=self._sources,
         )
 
     def pairs(self, texts: Iterable[str]) -> Iterator[Pair]:

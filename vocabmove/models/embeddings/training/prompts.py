@@ -123,14 +123,15 @@ class TextGenerator:
             return list(aligner.pairs(next(prefixes) + text for text in texts))
 
         sources = prompted(data.sample(tokens // (MOST_EPOCHS // 2), random.Random(self.seed)))
-        found = []
+        forced = runner.network.generation_config.forced_bos_token_id  # such as the language to write
+        opening, found = [runner.decoder_start, *[forced] * bool(before and forced is not None)], []
         for _, batch in self.budget.steps("outputs", in_batches(sources, 1024)):
             longest = min(max(len(pair.teacher_ids) for pair in batch) * 3 // 2, aligner.room - 1)
             for source, ids in zip(
                 batch, greedy_ids(runner, [pair.teacher_ids for pair in batch], longest), strict=True
             ):
                 for pair in aligner.pairs([old.decode(ids)]):
-                    found.append(_for_the_decoder(pair, source, runner.decoder_start))
+                    found.append(_for_the_decoder(pair, source, opening))
         return PairData(found, prompted(data.validation))
 
     def _continued(self, prompts: Sequence[str], tokens: int, stage: str) -> list[str]:
@@ -150,11 +151,11 @@ class TextGenerator:
         return texts + [prompt for prompt in prompts[len(texts) :] if prompt]
 
 
-def _for_the_decoder(pair: Pair, source: Pair, start: int) -> Pair:
-    """The text after the decoder's start token, less its end token, since it may have been cut short."""
+def _for_the_decoder(pair: Pair, source: Pair, opening: list[int]) -> Pair:
+    """The text after the decoder's opening tokens, less its end token, since it may have been cut short."""
     ends = [(0, 0), *((theirs + 1, ours + 1) for theirs, ours in pair.ends[:-1])]
-    old, ids = [start, *pair.teacher_ids][: ends[-1][0] + 1], [start, *pair.ids][: ends[-1][1] + 1]
-    return Pair(old, ids, ends, source=source)
+    old, ids = ([*opening, *text[len(opening) - 1 :]] for text in (pair.teacher_ids, pair.ids))
+    return Pair(old[: ends[-1][0] + 1], ids[: ends[-1][1] + 1], ends, source=source)
 
 
 def _holding(new: Vocabulary, id: int, template: str, term: str, number: int) -> list[str]:
