@@ -1,6 +1,7 @@
 """What a reader meets in a live kernel: errors, progress, and a first download that fails."""
 
 import hashlib
+import json
 import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -14,6 +15,7 @@ from tiny_models import save_checkpoint
 import vocabmove as vm
 from vocabmove._support.bundled import bundled_folder
 
+COMMIT = "c0ffee" * 6 + "beef"
 WITHOUT_TORCH = "import sys; sys.modules['torch'] = None"
 # The hub's client sleeps between its tries, and that is where a user gives up.
 BETWEEN_TRIES = """
@@ -104,7 +106,7 @@ class Hub(BaseHTTPRequestHandler):
         body = path.read_bytes() if "/resolve/" in self.path and path.is_file() else None
         self.send_response(404 if body is None else 200)
         headers = {
-            "X-Repo-Commit": "c0ffee" * 6 + "beef",
+            "X-Repo-Commit": COMMIT,
             "ETag": hashlib.sha1(body or b"").hexdigest(),
             "Content-Length": len(body or b""),
         }
@@ -114,6 +116,16 @@ class Hub(BaseHTTPRequestHandler):
         return body or b""
 
     def do_GET(self):
+        if self.path.startswith("/api/"):  # the commit, and then the list of its files
+            files = [
+                {"type": "file", "path": path.name, "size": path.stat().st_size, "oid": "0"}
+                for path in self.server.folder.iterdir()
+            ]
+            self.send_response(200)
+            self.end_headers()
+            answer = files if "/tree/" in self.path else {"id": "someone/tiny", "sha": COMMIT}
+            self.wfile.write(json.dumps(answer).encode())
+            return
         body = self.do_HEAD()
         is_cut = self.path.endswith(".safetensors") and not (self.server.folder / "mended").exists()
         self.wfile.write(body[: len(body) // 2] if is_cut else body)

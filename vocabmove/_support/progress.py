@@ -19,7 +19,7 @@ class TextBar(tqdm):
     """
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
-        options = {"delay": QUIET_SECONDS, "leave": False, "position": 0, **options}
+        options = {"delay": QUIET_SECONDS, **options, "leave": False, "position": 0}
         super().__init__(*arguments, **options)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove._support.outputs import PathLike
+from vocabmove._support.progress import TextBar
 from vocabmove.tokenizer.files import read_json
 
 
@@ -60,9 +61,12 @@ class Repo:
         if remote not in self._hub_files:
             return None
         from huggingface_hub import hf_hub_download
+        from huggingface_hub.utils import are_progress_bars_disabled
 
+        # In a notebook the client's own bar is a widget, which is dead once the notebook is opened again.
+        options = self._location | {"tqdm_class": None if are_progress_bars_disabled() else TextBar}
         with self._explained(filename):
-            return Path(hf_hub_download(str(self.name), str(remote), token=self.token, **self._location))
+            return Path(hf_hub_download(str(self.name), str(remote), token=self.token, **options))
 
     def glob(self, *patterns: str) -> list[str]:
         """The names of the files that match. Nothing is downloaded."""
