@@ -1,4 +1,5 @@
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from vocabmove import VocabMoveError, VocabMoveWarning, batches
+from vocabmove import VocabMoveError, batches
 
 DEFAULTS = 'corpus = "pastry"  # a comment\nsizes = None\nresults = None'
 
@@ -42,7 +43,8 @@ def test_a_wrong_parameter_is_named(run_cells, injected, message):
 
 
 KINDS = 'corpus = "pastry"\nfast = True\nsize = None\nsteps = 9\nsizes = None\nnames = ["a"]\nshare = 0.1'
-BY_HAND = 'corpus = "pastry"\nfew_merges = 10\nmany_merges = 40\nresults = None\n'  # notebook 01's
+BY_HAND = 'corpus = "pastry"\nmerges = 10\njob = "trim"\nresults = None\n'
+CHECK = 'batches.check_parameters(corpus=str, merges=int, job=("trim", "extend"), results=str | None)'
 
 
 @pytest.mark.parametrize(
@@ -88,14 +90,71 @@ def test_an_unclear_parameter_is_refused_by_name(run_cells, injected):
 
 
 def test_a_cell_that_was_edited_by_hand_is_checked_too(run_cells):
-    run_cells(BY_HAND.replace("10", '"20"'), "batches.check_parameters()", "assert few_merges == 20")
-    with pytest.raises(VocabMoveError, match=r"many_merges must be one whole number.*without a comma"):
-        run_cells(BY_HAND.replace("40", "2,000"), "batches.check_parameters()")
-    with pytest.raises(VocabMoveError, match=r"no parameter 'corpsu'. Did you mean 'corpus'"):
-        run_cells(BY_HAND.replace("corpus", "corpsu"), "batches.check_parameters()")
-    with pytest.warns(VocabMoveWarning, match="no parameter 'corpus2'"):  # which may be the user's own
-        run_cells(f"{BY_HAND}\ncorpus2 = 'mine'", "batches.check_parameters()")
-    run_cells('size = "large"\nresults = None', "batches.check_parameters()")  # someone else's notebook
+    run_cells(BY_HAND.replace("10", '"20"'), CHECK, CHECK, "assert merges == 20")
+    run_cells(f"from pathlib import Path\n{BY_HAND}corpus = Path('a')", "mine = 1", CHECK, "corpus.name")
+
+
+@pytest.mark.parametrize(
+    ("edited", "message"),
+    [
+        (BY_HAND.replace("10", "2,000"), r"merges must be one whole number.*without a comma"),
+        (BY_HAND.replace("10", "None"), "merges must be one whole number"),
+        (BY_HAND.replace('"pastry"', "None"), "corpus must be text"),
+        (BY_HAND.replace("trim", "trimm"), "job='trimm' is not one of: trim, extend"),
+        (BY_HAND.replace("corpus", "corpsu"), "no parameter 'corpsu'. Did you mean 'corpus'"),
+        (BY_HAND.replace("results", "resluts"), "no parameter 'resluts'. Did you mean 'results'"),
+        (f"{BY_HAND}corpus2 = 'mine'", "no parameter 'corpus2'"),
+        (f"%pwd\nimport os\n{BY_HAND}size, merges = 1, 2", "no parameter 'size'"),
+    ],
+)
+def test_a_mistake_is_refused_each_time_until_it_is_mended(run_cells, edited, message):
+    run_cells(BY_HAND, CHECK)
+    for cells in ([edited], [], [edited, edited, "print(corpus)"]):
+        with pytest.raises(VocabMoveError, match=message):
+            run_cells(*cells, CHECK)
+    run_cells(BY_HAND, CHECK)
+    assert batches.PARAMETERS == {"corpus": "pastry", "merges": 10, "job": "trim"}
+
+
+def test_declared_parameters_under_papermill(run_cells):
+    with pytest.raises(VocabMoveError, match="No value is set for job"):
+        run_cells(BY_HAND.replace("job", "# job"), CHECK)
+    with pytest.raises(VocabMoveError, match="no parameter 'result'"):
+        run_cells(BY_HAND, "# Parameters\nresult = 'a.json'\n", CHECK)
+    run_cells("# Parameters\ncorpus = 2024\nmerges = 1e1\n", CHECK, CHECK, "assert corpus == '2024'")
+
+
+def test_an_error_advises_only_what_is_a_parameter(run_cells):
+    fail = "def fail(**_): raise batches.VocabMoveError('size=10 is too few. Raise size=. Or pass unit=.')"
+
+    def shown(call):
+        with pytest.raises(VocabMoveError) as caught:
+            run_cells(fail, BY_HAND, CHECK, call)
+        return "\n".join(caught.value._render_traceback_())
+
+    by_parameter = shown("fail(\n    size=merges,\n)")
+    assert by_parameter.startswith("VocabMoveError: merges=10 is too few. Raise merges=.\n")
+    assert "sys.last_value" in by_parameter
+    assert "Raise size=. Or pass unit=." in shown("fail(size=10)")  # the user's own call takes any argument
+
+
+def test_a_missing_extra_gives_its_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setitem(sys.modules, "gguf", None)
+    with pytest.raises(VocabMoveError, match=r'pip install "vocabmove\[peft,gguf\]"'):
+        batches.require_extras("peft", "gguf")
+
+
+def test_a_free_path_is_never_an_earlier_result(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ["runs/v0.5", "runs/v0.5-2", "runs/v0.5-3"]:
+        assert batches.free_path("runs/v0.5") == Path(name)
+        Path(name).mkdir(parents=True)
+        assert batches.free_path("runs/v0.5") == Path(name)
+        Path(name, "result").touch()
+    assert batches.free_path("runs/v0.5", overwrite=True) == Path("runs/v0.5")
+    with pytest.raises(VocabMoveError, match="working directory"):
+        batches.free_path(".")
 
 
 def test_good_parameters_are_recorded(run_cells, tmp_path):

@@ -43,7 +43,9 @@ def as_documented(function):
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind is parameter.KEYWORD_ONLY and "*" not in names:
             names.append("*")
-        names.append("**" * (parameter.kind is parameter.VAR_KEYWORD) + name)
+        names.append(
+            {parameter.VAR_KEYWORD: "**", parameter.VAR_POSITIONAL: "*"}.get(parameter.kind, "") + name
+        )
     return ", ".join(name for name in names if name != "self")
 
 

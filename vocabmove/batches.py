@@ -1,4 +1,4 @@
-"""Notebooks as batch jobs: check what papermill passed in, record results, and gather them."""
+"""Notebooks as batch jobs: check their parameters, place their outputs, record results, and gather them."""
 
 from __future__ import annotations
 
@@ -7,49 +7,117 @@ import math
 import os
 import sys
 from collections.abc import Mapping
+from importlib.util import find_spec
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vocabmove._support.bundled import bundled_folder
-from vocabmove._support.errors import VocabMoveError
-from vocabmove._support.outputs import PathLike, write_text
+from vocabmove._support.errors import VocabMoveError, require_choice, require_flag
+from vocabmove._support.outputs import PathLike, absolute, write_text
 from vocabmove._support.tracebacks import PARAMETERS
-from vocabmove.notebook.parameters import as_meant, assignments, refuse_misspelt, refuse_unknown, shipped_like
+from vocabmove.notebook.parameters import (
+    INJECTED_HEADER,
+    as_meant,
+    assignments,
+    kind_of,
+    names_given,
+    refuse_unknown,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["check_parameters", "copy_notebooks", "gather", "record"]
+__all__ = ["check_parameters", "copy_notebooks", "free_path", "gather", "record", "require_extras"]
 
 FORMAT = "vocabmove-results"
 VERSION = 1
-INJECTED_HEADER = "# Parameters\n"  # how papermill begins the cell that it inserts
+EXTRAS = {  # the modules that each brings
+    "models": ["torch", "sentence_transformers"],
+    "peft": ["torch", "peft", "accelerate"],
+    "gguf": ["gguf"],
+    "dask": ["distributed"],
+}
 
 
-def check_parameters() -> None:
-    """Read the parameters as they were meant, and name any that is misspelt or of the wrong kind.
+def check_parameters(**kinds: object) -> None:
+    """Read the parameters as they were meant, and name any that is unknown or of the wrong kind.
 
     So `-p overwrite false` becomes False, `-p sizes 100,200` a list, and `-p corpus 2024` text. Call it
-    in the cell after the one tagged `parameters`. Without papermill it checks only the notebooks that
-    come with the package, and their copies. Anywhere else, it does nothing.
+    in the cell after the one tagged `parameters`. Outside a notebook it does nothing.
 
-    >>> batches.check_parameters()
+    Args:
+        **kinds: Every parameter, with its kind: `str`, `int`, `float`, `bool`, a list such as `list[int]`,
+            one of those `| None`, a tuple of choices, or `object` for anything. With no kinds, only what
+            papermill passes in is checked, against the defaults.
+
+    >>> batches.check_parameters(corpus=str, size=int | None, job=("trim", "extend"), results=str | None)
     """
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    cells = shell.history_manager.input_hist_raw if shell else []
-    if shell is None or len(cells) < 3:
+    history = shell.history_manager.input_hist_parsed[:-1] if shell else []
+    if shell is None or len(history) < 2:
         return
-    given, values = assignments(cells[-2]), shell.user_ns
-    if cells[-2].startswith(INJECTED_HEADER) and (defaults := assignments(cells[-3])):
-        refuse_unknown(given, defaults)
-    elif "results" in given and (shipped := shipped_like(set(given))):
-        refuse_misspelt(given, shipped)
-        defaults = dict.fromkeys(given)  # the cell has been edited, so it no longer shows their kinds
+    if kinds:
+        given = names_given(history, kinds)
+    elif history[-1].startswith(INJECTED_HEADER) and (defaults := assignments(history[-2])):
+        given = list(assignments(history[-1]))
+        kinds = {name: kind_of(name, default) for name, default in defaults.items()}
     else:
         return
     PARAMETERS.clear()
-    values.update({name: as_meant(name, values[name], defaults[name]) for name in given})
-    PARAMETERS.update({name: _recordable(values[name]) for name in defaults if name != "results"})
+    refuse_unknown(given, kinds)
+    values = shell.user_ns
+    if missing := [name for name in kinds if name not in values]:
+        raise VocabMoveError(
+            f"No value is set for {', '.join(missing)}. Run the whole parameters cell first."
+        )
+    values.update({name: as_meant(name, values[name], kind) for name, kind in kinds.items()})
+    PARAMETERS.update({name: _recordable(values[name]) for name in kinds if name != "results"})
+
+
+def require_extras(*extras: str) -> None:
+    """Stop with the install command, unless these optional parts of vocabmove are installed.
+
+    Args:
+        *extras: Any of "models", "peft", "gguf" and "dask".
+
+    >>> batches.require_extras()
+    """
+    for extra in extras:
+        require_choice("extra", extra, EXTRAS)
+    if missing := [extra for extra in extras if not all(map(find_spec, EXTRAS[extra]))]:
+        raise VocabMoveError(
+            f'This needs an extra that is not installed. Run %pip install "vocabmove[{",".join(missing)}]" '
+            "in a cell, or the same without % in a shell, and then restart the kernel."
+        )
+
+
+def free_path(output: PathLike, overwrite: bool = False) -> Path:
+    """Where a run may write: `output`, or if an earlier run took that, `output-2`, `output-3` and so on.
+
+    A relative path stays relative. An empty folder is free, and a file keeps its suffix: `model-2.gguf`.
+
+    Args:
+        output: The folder or file that was asked for.
+        overwrite: If True, the answer is always `output`.
+
+    >>> batches.record("runs/first.json", rows=125)
+    >>> batches.free_path("runs/first.json").as_posix()
+    'runs/first-2.json'
+    """
+
+    def is_free(path: Path) -> bool:
+        found = absolute(path)
+        return not found.exists() or (found.is_dir() and not any(found.iterdir()))
+
+    require_flag("overwrite", overwrite)
+    target, path = absolute(output), Path(output)
+    if overwrite or is_free(path):
+        return path
+    if Path.cwd().is_relative_to(target):
+        raise VocabMoveError(f"{output} holds the working directory. Name a new folder for the output.")
+    stem, suffix = (path.stem, path.suffix) if target.is_file() else (path.name, "")
+    return next(filter(is_free, (path.with_name(f"{stem}-{number}{suffix}") for number in count(2))))
 
 
 def record(results: PathLike | None, /, **values: object) -> None:

@@ -37,12 +37,14 @@ def test_it_checks_its_parameters_and_records_results(path):
     code = cells(path, "code")
     (at,) = (at for at, cell in enumerate(code) if "parameters" in cell.metadata.get("tags", ()))
     statements = ast.parse(code[at].source).body
-    # check_parameters recognises the cell by this shape, and would otherwise check nothing.
     assert all(isinstance(s, ast.Assign) and [type(t) for t in s.targets] == [ast.Name] for s in statements)
     assert "results" in [statement.targets[0].id for statement in statements]
     # A benchmark is stored as papermill ran it, with the cell that papermill inserts.
     injected = path not in NUMBERED and "injected-parameters" in code[at + 1].metadata.get("tags", ())
-    assert "batches.check_parameters()" in code[at + 1 + injected].source
+    call = ast.parse(code[at + 1 + injected].source).body[0].value
+    assert ast.unparse(call.func) == "batches.check_parameters"
+    if path in NUMBERED:
+        assert [kind.arg for kind in call.keywords] == [statement.targets[0].id for statement in statements]
     assert sum(cell.source.count("batches.record(") for cell in code) == 1
 
 
@@ -73,3 +75,19 @@ def test_it_ends_with_its_answer_and_no_cell_only_asserts(path):
     for cell in cells(path, "code"):
         assert not all(isinstance(statement, ast.Assert) for statement in ast.parse(cell.source).body)
         assert "NBVAL" not in cell.source
+
+
+@pytest.mark.parametrize("path", NUMBERED, ids=lambda path: path.stem)
+def test_its_defaults_are_of_their_kinds_and_any_other_name_is_refused(path, shell):
+    code = cells(path, "code")
+    (at,) = (at for at, cell in enumerate(code) if "parameters" in cell.metadata.get("tags", ()))
+    parameters, check = code[at].source, ast.unparse(ast.parse(code[at + 1].source).body[0])
+
+    def error(*sources):
+        return [shell.run_cell(source, store_history=True).error_in_exec for source in sources][-1]
+
+    assert error("from vocabmove import batches", parameters, check) is None
+    assert "'reslts'" in str(error(parameters.replace("results =", "reslts ="), check))
+    assert "'mine'" in str(error(f"{parameters}\nmine = 1", check))
+    assert "'mine'" in str(error(parameters, "# Parameters\nmine = 1\n", check))
+    assert error(parameters, check) is None

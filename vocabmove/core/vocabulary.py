@@ -174,7 +174,9 @@ class Vocabulary:
         try:
             from transformers import AutoTokenizer
         except ImportError:
-            raise VocabMoveError("to_transformers needs transformers: install the `models` extra.") from None
+            raise VocabMoveError(
+                'to_transformers needs transformers: pip install "vocabmove[models]".'
+            ) from None
         with TemporaryDirectory() as folder:
             self.save(folder)
             tokenizer = AutoTokenizer.from_pretrained(folder)

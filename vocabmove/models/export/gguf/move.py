@@ -68,7 +68,7 @@ def move_gguf(
     'token_embd.weight: 300 rows keep their Q8_0 bytes, and 0 are new.'
     """
     if importlib.util.find_spec("gguf") is None:
-        raise VocabMoveError("move_gguf needs the gguf package: install the `gguf` extra.")
+        raise VocabMoveError('move_gguf needs the `gguf` extra: pip install "vocabmove[gguf]".')
     from vocabmove.models.export.gguf import body, checks, files, metadata, tensors, tokenizer
 
     target, source, notes = MovedFolder(moved, KIND), files.read(source_gguf), Notes()
