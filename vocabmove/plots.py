@@ -172,7 +172,7 @@ def sources(move: Move, ax: Axes | None = None) -> Axes:
 
 
 def lengths(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """The pieces in the result of `vm.lengths`: a group for each corpus, a colour for each vocabulary.
+    """The tokens in the result of `vm.lengths`: a group for each corpus, a colour for each vocabulary.
 
     Args:
         frame: The result of `vm.lengths`.
@@ -183,7 +183,7 @@ def lengths(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     >>> ax = plots.lengths(vm.lengths({"old": old, "new": new}, {"pastry": pastry}))
     """
     pieces = frame["pieces"].unstack().loc[frame.index.unique(0), frame.index.unique(1)]
-    return _bars(pieces, "pieces", ax)
+    return _bars(pieces, "tokens", ax)
 
 
 def census(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -234,7 +234,7 @@ def trade(frame: pd.DataFrame, ax: Axes | None = None) -> Axes:
     for row in points.itertuples():
         ax.annotate(f"{row.rows:,}", (row.reread, row.pieces), (5, 5), textcoords="offset points", size=9)
     ax.margins(0.08, 0.12)
-    ax.set(xlabel="rows read again (each point is labelled with its size)", ylabel="pieces in the corpus")
+    ax.set(xlabel="rows read again (each point is labelled with its size)", ylabel="tokens in the corpus")
     return ax
 
 

@@ -1,4 +1,4 @@
-"""Each notebook that takes a corpus, on a small model-written file in many scripts, with every cell run twice."""
+"""Each notebook that takes a corpus, on a small model-written file in many scripts. Each cell runs twice."""
 
 import re
 from pathlib import Path

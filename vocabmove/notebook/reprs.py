@@ -37,7 +37,7 @@ def reading_html(reading: Tokens) -> str:
     tokens, ids = reading.vocabulary.tokens, reading.ids
     unedited = list(reading) == [tokens[id] for id in ids]  # it is a list, so it may have been changed
     shown = token_chips(reading.vocabulary, ids, MOST_TOKENS) if unedited else markup.spellings(reading)
-    count = f"{len(reading):,} piece{'s' * (len(reading) != 1)}" + "; list() of this shows all" * shown.cut
+    count = f"{len(reading):,} token{'s' * (len(reading) != 1)}" + "; list() of this shows all" * shown.cut
     return markup.block(f"{shown.html} <small>({count})</small>")
 
 

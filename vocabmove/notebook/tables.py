@@ -35,7 +35,7 @@ def side_by_side(text: str, vocabularies: Mapping[str, VocabularySource]) -> Sho
         vocabularies: Each vocabulary, or anything that `load` takes, under a name of your choice.
 
     >>> display.side_by_side("GAT", {"dna": vm.from_tokens(list("ACGT"))})
-    vocabulary  pieces  unknown  reading
+    vocabulary  tokens  unknown  reading
     dna              3        0  G A T
     """
     if not isinstance(vocabularies, Mapping):
@@ -47,7 +47,7 @@ def side_by_side(text: str, vocabularies: Mapping[str, VocabularySource]) -> Sho
         unknown = ids.count(vocabulary.roles.get("unk", -1))
         counts = [markup.words(f"{count:,}") for count in (len(ids), unknown)]
         rows.append([markup.words(str(name)), *counts, token_chips(vocabulary, ids, MOST_TOKENS)])
-    header, rest = ["vocabulary", "pieces", "unknown", "reading"], "list(vocabulary.tokenize(text)) has all."
+    header, rest = ["vocabulary", "tokens", "unknown", "reading"], "list(vocabulary.tokenize(text)) has all."
     return markup.grid(header, rows, numeric=[False, True, True, False], rest=rest)
 
 
