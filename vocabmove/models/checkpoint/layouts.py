@@ -93,6 +93,11 @@ def find_layout(tensors: Mapping[str, Stored], config: Config, kind: str) -> Lay
     )
 
 
+def text_name(name: str) -> str:
+    """A tensor's or a module's name in the text model alone. A wrapper's differ between files and memory."""
+    return re.sub(r"^(\w+\.)?(language_model|text_model|llm)\.(model\.)?", "model.", name)
+
+
 def says_untied(config: Config) -> bool:
     return {part.get("tie_word_embeddings") for part in (config, text_part(config))} - {None} == {False}
 

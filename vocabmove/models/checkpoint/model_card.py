@@ -4,15 +4,22 @@ from collections.abc import Iterator
 from typing import Any
 
 from vocabmove.models.checkpoint.plan import FolderPlan
+from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.record import changed_body
 
 _AUTO_CLASSES = {
     "causal": "AutoModelForCausalLM",
     "masked": "AutoModelForMaskedLM",
     "seq2seq": "AutoModelForSeq2SeqLM",
+    "speech": "AutoModelForSpeechSeq2Seq",
 }
 _TASKS = ("SequenceClassification", "TokenClassification", "QuestionAnswering", "MultipleChoice")
-_PIPELINES = {"causal": "text-generation", "masked": "fill-mask", "sentence": "sentence-similarity"}
+_PIPELINES = {
+    "causal": "text-generation",
+    "masked": "fill-mask",
+    "sentence": "sentence-similarity",
+    "speech": "automatic-speech-recognition",
+}
 
 
 def model_card(plan: FolderPlan, record: dict[str, Any], *, is_untied: bool) -> str:
@@ -22,7 +29,7 @@ def model_card(plan: FolderPlan, record: dict[str, Any], *, is_untied: bool) -> 
     metadata = ModelCardData(
         base_model=base,
         library_name="sentence-transformers" if kind == "sentence" else "transformers",
-        pipeline_tag=_PIPELINES.get(kind),
+        pipeline_tag=_pipeline(plan.source),
         tags=["vocabmove"],
         **plan.licence.metadata,
     )
@@ -75,6 +82,12 @@ def _differences(plan: FolderPlan, record: dict[str, Any], is_untied: bool) -> I
         yield "The weights outside the embeddings and the LM head are unchanged."
 
 
+def _pipeline(source: Checkpoint) -> str | None:
+    if source.is_wrapper and source.kind == "causal":
+        return "image-text-to-text" if "vision_config" in source.config else None
+    return _PIPELINES.get(source.kind)
+
+
 def _example(plan: FolderPlan) -> str:
     name = 'name = "..."  # this repository, or its folder'
     trust = ", trust_remote_code=True" * plan.source.has_remote_code
@@ -86,9 +99,12 @@ def _example(plan: FolderPlan) -> str:
     classes = " ".join(plan.config.get("architectures") or ())
     by_task = (f"AutoModelFor{task}" for task in _TASKS if task in classes)
     auto = _AUTO_CLASSES.get(plan.source.kind) or next(by_task, "AutoModel")
+    if plan.source.is_wrapper and classes.isidentifier() and not trust:
+        auto = classes
+    reader = "Processor" if plan.source.has_processor else "Tokenizer"
     return (
-        f"from transformers import {auto}, AutoTokenizer\n\n{name}\n"
-        "tokenizer = AutoTokenizer.from_pretrained(name)  # the original's may give other ids\n"
+        f"from transformers import {auto}, Auto{reader}\n\n{name}\n"
+        f"{reader.lower()} = Auto{reader}.from_pretrained(name)  # the original's may give other ids\n"
         f"model = {auto}.from_pretrained(name{trust})"
     )
 

@@ -76,7 +76,7 @@ class MovedFolder:
     @property
     def layers(self) -> int | None:
         """How many the model has, if its config says so by a usual name."""
-        return self.model.config.get("num_hidden_layers") or self.model.config.get("n_layer")
+        return self.model.text_config.get("num_hidden_layers") or self.model.text_config.get("n_layer")
 
     @cached_property
     def new_ids(self) -> dict[int, int]:

@@ -9,6 +9,7 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import starts_from
+from vocabmove.models.checkpoint.layouts import ANY_WIDTH, PER_LAYER, text_name
 from vocabmove.models.export.adapter.files import TRAINABLE_TOKENS, Adapter
 from vocabmove.models.export.adapter.tensors import matrix_name
 from vocabmove.models.export.moved_folder import FREEZE, MovedFolder, open_if_local
@@ -53,6 +54,8 @@ def check_method(adapter: Adapter) -> None:
             raise VocabMoveError(
                 f"With init_lora_weights={init!r}, LoRA on {module} cannot be moved. {MERGE}"
             )
+        if PER_LAYER.search(f"{module}.weight"):
+            raise VocabMoveError(f"The adapter changes a second embedding matrix, {module}. {MERGE}")
         if not matrix and part == TRAINABLE_TOKENS:
             raise VocabMoveError(
                 f"The adapter trains rows of {module}, which is no embedding matrix. {MERGE}"
@@ -83,19 +86,21 @@ def check_changed_body(adapter: Adapter, moved: MovedFolder, notes: Notes) -> No
 def check_body_shapes(adapter: Adapter, moved: MovedFolder) -> None:
     """Each of the adapter's layers must be one of the model's, with the same width."""
     config, stored, height = adapter.config, moved.model.stored, moved.original_height
-    if config.get("layer_replication") or config.get("target_parameters"):
-        return  # these name layers that the checkpoint does not have
+    if config.get("layer_replication") or config.get("target_parameters") or moved.model.is_quantised:
+        return  # these name layers that the checkpoint does not have, or has packed
     # Some checkpoints give the whole body a prefix, such as `transformer.`, and some leave it out.
     shapes = {name.partition(".")[2]: tensor.shape for name, tensor in stored.items()}
-    shapes |= {name: tensor.shape for name, tensor in stored.items()}
+    shapes |= {each: tensor.shape for name, tensor in stored.items() for each in (name, text_name(name))}
     is_a_width = any(height in stored[name].shape for name in stored.keys() - {*moved.model.layout.names})
     is_grouped = config.get("use_qalora") or config.get("use_bdlora")
     for key, (module, part, matrix) in adapter.keys.items():
-        shape, weight = adapter.tensors[key].shape, f"{module}.weight"
+        shape, weight = adapter.tensors[key].shape, f"{text_name(module)}.weight"
         if matrix or len(shape) != 2:
             continue
         layer = shapes.get(weight) or shapes.get(weight.partition(".")[2])
         axis = {"lora_A": 1, "lora_embedding_A": 1, "lora_B": 0, "lora_embedding_B": 0}.get(part)
+        if layer is None and moved.model.is_wrapper and ANY_WIDTH.search(module):
+            continue  # transformers renames the other parts as it loads them
         if layer is None and axis is not None and _NUMBERED_LAYER.match(module):
             raise moved.mismatch(f"it adapts {module}, which the moved model lacks")
         if layer is None and height in shape and not is_a_width:
@@ -183,6 +188,9 @@ def check_embeddings(adapter: Adapter, moved: MovedFolder) -> None:
     for key, (_, part, matrix) in adapter.keys.items():
         if matrix is None:
             continue
+        model = moved.model
+        if model.architecture.extra_rows or (model.last_ids and model.layout.height > len(moved.new)):
+            raise VocabMoveError(f"{key} has trained rows that belong to no token. {MERGE}")
         shape, (tokens, hidden) = adapter.tensors[key].shape, AXES[matrix, part]
         if tokens is not None and shape[tokens] not in (moved.original_height, len(moved.old)):
             raise moved.mismatch(

@@ -14,6 +14,7 @@ import gguf
 import numpy as np
 
 from vocabmove._support.errors import VocabMoveError
+from vocabmove.models.checkpoint.layouts import text_name
 from vocabmove.models.checkpoint.weights import FLOATS, Stored
 from vocabmove.models.export.gguf import quants
 from vocabmove.models.export.gguf.files import GGUFFile, Tensor
@@ -103,7 +104,7 @@ def _counterparts(file: GGUFFile, moved: MovedFolder) -> Iterator[tuple[str, str
     layers = file.get(file.architecture_key(gguf.Keys.LLM.BLOCK_COUNT), 0)
     names = gguf.get_tensor_name_map(file.architecture, layers)
     for key, stored in moved.model.stored.items():
-        bare, expert = _EXPERT.sub("", key), _EXPERT.search(key)
+        bare, expert = _EXPERT.sub("", text_name(key)), _EXPERT.search(key)
         prefixed = (bare, bare.partition(".")[2], f"transformer.{bare}", f"model.{bare}")
         name = next(filter(None, (names.get_name(each, try_suffixes=[".weight"]) for each in prefixed)), "")
         if name not in file.tensors or stored.dtype not in FLOATS:

@@ -45,6 +45,12 @@ def check_tokens(file: GGUFFile, moved: MovedFolder) -> None:
 
 
 def check_shapes(file: GGUFFile, moved: MovedFolder) -> None:
+    model = moved.model
+    if model.layout.per_layer or model.architecture.extra_rows or model.architecture.needs_tokenizer_class:
+        raise VocabMoveError(
+            f"A GGUF of a {model.config.get('model_type')} model has further tensors or ids that follow its "
+            "vocabulary, which are not moved here. Convert the moved folder with llama.cpp's own converter."
+        )
     if EMBEDDING not in file.tensors:
         raise VocabMoveError(f"The GGUF has no {EMBEDDING}. Pass the file of the whole language model.")
     shape, width = file.tensors[EMBEDDING].shape, moved.model.stored[moved.model.layout.inputs[0]].shape[1]
