@@ -289,3 +289,22 @@ def test_a_phrase_that_touches_a_digit_keeps_its_ids(name):
     old = pair(name)[0]
     text = "heart attack2, 2heart attack, the heart attack_"
     assert vm.extend(old, tokens=["heart attack"]).encode(text) == old.encode(text)
+
+
+@given(texts_of([*TERMS, *NEAR_MISSES, "heart attacks", "attack rate", "<", "w"]))
+@example("a heart attack rate, PD-L1 xPD L1 heart attacks <w>")
+def test_a_word_end_marker_is_written_after_whole_terms_only(text):
+    old, new = end_marked()
+    tokens = new.tokenize(text)
+    assert "".join(new.decode(tokens.ids).split()) == "".join(text.split())
+    assert tokens.count("HER2</w>") == len(re.findall(r"(?<!\w)HER2(?!\w)", text))
+    assert tokens.count("attack rate</w>") == len(re.findall(r"(?<!\w)attack rate(?!\w)", text))
+    assert tokens.count("heart attack</w>") == len(re.findall(r"(?<!\w)heart attack(?!\w| rate\b)", text))
+    assert occurrences(text) or re.search("rate|<|w", text) or tokens == old.tokenize(text)
+
+
+@functools.cache
+def end_marked():
+    alphabet = [f"{letter}{letter} {letter}" for letter in set("".join([*TERMS, *TEXT, "<w>"]))]
+    old = vm.fit([*TEXT[:200], *alphabet], merges=100)
+    return old, vm.extend(old, tokens=[*TERMS, "attack rate", "<", "w"])

@@ -301,3 +301,15 @@ def test_a_saved_move_does_not_spell_what_was_dropped(source, tmp_path):
     assert "xkqzvwpmrtyb" in old.tokens[-1]
     vm.move(old, vm.trim(old, texts, drop=["xkqzvwpmrtyb"])).save(tmp_path / "move.json")
     assert not re.search("xkq|qzv|vwp|pmr|tyb", (tmp_path / "move.json").read_text())
+
+
+@pytest.mark.filterwarnings("error::vocabmove.VocabMoveWarning")
+@pytest.mark.parametrize("scheme", ["byte-bpe", "bpe", "wordpiece"])
+def test_an_item_of_several_words_takes_the_pieces_that_only_built_it(scheme):
+    secrets = ["quokka77zyzzyva", "Xiomara Vuyk"]
+    texts = [*ENGLISH, *["use quokka77zyzzyva for Xiomara Vuyk now"] * 9, "the user Xiomara"]
+    old = vm.fit(texts, scheme=scheme)
+    assert "Vuyk" in str(old.tokens) and "zyzzyva" in str(old.tokens)
+    for new in (vm.trim(old, texts, drop=secrets), vm.fit(texts * 2, scheme=scheme, drop=secrets)):
+        assert not re.search("quo|okk|zyz|yva|Vu|uyk", str(new.tokens))
+        assert len(new.encode(" Xiomara")) == 1  # it also stands alone

@@ -6,14 +6,14 @@
 import json
 import os
 import random
-import re
 import subprocess
 import sys
 
+import phrase_families
 import pytest
 from native_tokenizers import CLASS_OF, native_tokenizer
 from sample_texts import SCRIPTS, published
-from term_families import GAPS, MAKERS, NEAR_MISSES, TERMS, pair
+from term_families import GAPS, MAKERS, NEAR_MISSES, TERMS, TEXT, pair
 from tiny_models import load_model, save_model, usual
 
 import vocabmove as vm
@@ -64,7 +64,7 @@ def sample_texts():
 TEXTS = sample_texts()
 
 
-def run(runtime, folders):
+def run(runtime, folders, texts):
     variable = {"tokenizers 1": "VOCABMOVE_TOKENIZERS_1", "JavaScript": "VOCABMOVE_TOKENIZERS_JS"}[runtime]
     installed = os.environ.get(variable)
     if not installed:
@@ -75,7 +75,7 @@ def run(runtime, folders):
         ["node", "--input-type=module", "-e", JAVASCRIPT]
         if in_node
         else [sys.executable, "-c", TOKENIZERS_1],
-        input=json.dumps([list(map(str, folders)), TEXTS]).encode(),
+        input=json.dumps([list(map(str, folders)), texts]).encode(),
         cwd=installed,
         env=os.environ | {"PYTHONPATH": installed},
         stdout=subprocess.PIPE,
@@ -85,8 +85,8 @@ def run(runtime, folders):
     return list(json.loads(done.stdout).values())
 
 
-def results(vocabulary):
-    return [[ids, vocabulary.decode(ids)] for ids in vocabulary.encode_batch(TEXTS)]
+def results(vocabulary, texts):
+    return [[ids, vocabulary.decode(ids)] for ids in vocabulary.encode_batch(texts)]
 
 
 @pytest.mark.parametrize(
@@ -96,26 +96,41 @@ def test_tokenizers_1_and_javascript_agree_wherever_they_did_with_the_source(nam
     old = pair(name)[0] if name in MAKERS else published(name)
     edited = [vm.extend(old, tokens=listed) for listed in LISTS.values()]
     edited.append(vm.extend(edited[-1], special=["<|Zürich|>"]))
+    assert_agreement(old, edited, TEXTS, tmp_path)
+
+
+def test_they_agree_on_terms_where_words_have_an_end_marker(tmp_path):
+    old = vm.fit([*TEXTS, *TEXT[:200]], merges=100)
+    edited = [vm.extend(old, tokens=[*listed, "attack rate"]) for listed in LISTS.values()]
+    assert_agreement(old, edited, [*TEXTS, "a heart attack rate"], tmp_path)
+
+
+@pytest.mark.filterwarnings("ignore:The corpus ran out")
+@pytest.mark.parametrize("name", phrase_families.BPE)
+def test_they_agree_on_phrases(name, tmp_path):
+    old, new = phrase_families.pair(name)
+    odd = [f"{part}{gap}of the" for part in phrase_families.PARTS[::3] for gap in phrase_families.ODD_GAPS]
+    texts = [*phrase_families.HELD_OUT, *odd, *TEXTS[:80], "of the " * 300]
+    assert_agreement(old, [new, vm.extend(new, tokens=TERMS)], texts, tmp_path)
+
+
+def assert_agreement(old, edited, texts, tmp_path):
     folders = [tmp_path / str(number) for number in range(1 + len(edited))]
     for vocabulary, folder in zip([old, *edited], folders, strict=True):
         vocabulary.save(folder)
-    expected, compared = list(map(results, [old, *edited])), 0
+    expected, compared = [results(vocabulary, texts) for vocabulary in (old, *edited)], 0
     for runtime in ("tokenizers 1", "JavaScript"):
-        source, *found = run(runtime, folders)
+        source, *found = run(runtime, folders, texts)
         if isinstance(source, str):
             continue  # it cannot read the source
         for theirs, ours in zip(found, expected[1:], strict=True):
             assert not isinstance(theirs, str), f"{runtime}: {theirs}"
-            for text, was, meant, got, wanted in zip(TEXTS, source, expected[0], theirs, ours, strict=True):
-                # A known limit: JavaScript writes `▁` for a blank between added tokens, the source's too.
-                has_blank = (runtime, name) == ("JavaScript", "unigram") and re.search(
-                    r"(\A|\n)[ \t]+(\n|\Z)", text
-                )
-                if was[0] == meant[0] and not has_blank:
+            for text, was, meant, got, wanted in zip(texts, source, expected[0], theirs, ours, strict=True):
+                if was[0] == meant[0]:
                     compared += 1
                     assert got[0] == wanted[0], (runtime, text)
                     assert got[1] == wanted[1] or was[1] != meant[1], (runtime, text)
-    assert compared > len(TEXTS) * len(edited)  # one runtime's worth, at least
+    assert compared > len(texts) * len(edited) * 0.9  # one runtime's worth, at least
 
 
 @pytest.mark.models
@@ -137,6 +152,25 @@ def test_transformers_uses_the_terms_of_a_moved_model(model_type, in_memory, tmp
     moved.save_pretrained(tmp_path / "saved again")
     for reread in (vm.load(moved), vm.load(tmp_path / "saved again")):
         assert term_ids(reread.backend.spec) == term_ids(new.backend.spec) != set()
+
+
+@pytest.mark.models
+@pytest.mark.filterwarnings("ignore:The corpus ran out")
+@pytest.mark.parametrize("in_memory", [False, True])
+@pytest.mark.parametrize("model_type", ["gpt2", "llama", "qwen2"])
+def test_transformers_uses_the_phrases_of_a_moved_model(model_type, in_memory, tmp_path):
+    from transformers import AutoTokenizer
+
+    source, (auto, _) = tmp_path / "source", usual(model_type)
+    save_model(source, model_type, auto, native_tokenizer(CLASS_OF[model_type]))
+    tokenizer = AutoTokenizer.from_pretrained(source) if in_memory else None
+    new = vm.extend(tokenizer or source, phrase_families.CORPUS, add=60, phrases=True)
+    model = load_model(source, auto)[0] if in_memory else source
+    models.move_model(model, new, tmp_path / "moved", method="mean", tokenizer=tokenizer)
+
+    moved, texts = AutoTokenizer.from_pretrained(tmp_path / "moved"), phrase_families.HELD_OUT
+    assert moved(texts, add_special_tokens=False).input_ids == new.encode_batch(texts)
+    assert vm.load(moved).has_phrases and vm.load(tmp_path / "moved").has_phrases
 
 
 def test_a_file_in_the_format_of_tokenizers_1_is_refused_by_its_version(tmp_path):

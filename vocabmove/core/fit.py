@@ -106,7 +106,7 @@ def fit(
         template = without_tokens(template, gone)
 
     # 3. Count the corpus's words.
-    counts = count_for(template, texts, executor)
+    counts = count_for(dropped.hidden_from(template), texts, executor)
     trainer = Trainer(template, counts, _fixed_tokens(template), rules, dropped, float(character_coverage))
     warn_of_cut_marks(counts, trainer.markers)
 

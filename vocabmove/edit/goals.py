@@ -70,7 +70,7 @@ def learn(
         counted = count_for(old.backend, texts, executor)
         warn_of_cut_marks(counted, old.markers, stacklevel=4)
         counts, phrases = counted.as_dict(), None
-        least = goal.min_frequency or default_min_frequency(counts)
+        least = goal.min_frequency or default_min_frequency(counts, old.markers.space or " ")
     new = learn_tokens(
         base,
         counts,

@@ -13,7 +13,7 @@ from vocabmove._support.progress import track
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.edit.alphabet import count_letters
 from vocabmove.edit.append import _best_score, append_tokens
-from vocabmove.edit.phrases import PhraseRules, may_hold, merge_test
+from vocabmove.edit.phrases import PhraseRules, merge_test
 from vocabmove.tokenizer.phrases import phrase_test
 from vocabmove.tokenizer.spec import listed_symbols, scores_of
 from vocabmove.trainers.bpe import Merge, Words, learn_merges
@@ -25,9 +25,9 @@ _BATCH = 10_000  # words, whose ids are Python objects at one time
 Segmented = Mapping[str, list[int]]  # each word's ids
 
 
-def default_min_frequency(counts: Mapping[str, int]) -> int:
+def default_min_frequency(counts: Mapping[str, int], space: str) -> int:
     """In a large corpus a rare token saves nothing, and is how names and passwords get in."""
-    words = sum(count * (word.strip(" ").count(" ") + 1) for word, count in counts.items())
+    words = sum(count * (word.strip(space).count(space) + 1) for word, count in counts.items())
     return 10 if words > _LARGE_CORPUS else 2
 
 
@@ -48,14 +48,12 @@ def learn_tokens(
     The prompts' words keep their tokens. Those of the corpus and the general ones take no more than before.
     """
     # Letters that the corpus repeats and the vocabulary lacks come first: no merge can reach across one.
-    seen = count_letters(counts, old.markers)
+    seen = {} if phrases else count_letters(counts, old.markers)  # with phrases, each is a run of old tokens
     missing = {
         letter: uses for letter, uses in seen.items() if uses >= min_frequency and letter not in old.ids
     }
     if old.markers.byte_fallback:  # the model knows these as bytes, as Llama 2 does a line break
         missing = {letter: uses for letter, uses in missing.items() if letter not in "".join(prompt_words)}
-    if phrases:
-        missing = {letter: uses for letter, uses in missing.items() if may_hold(letter)}
     letters = dict(Counter(missing).most_common(add))
     total = sum(len(word) * count for word, count in counts.items())
     base = append_tokens(old, letters, [], total) if letters else old

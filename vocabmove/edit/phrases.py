@@ -1,9 +1,10 @@
 """What may be learned with `phrases=True`, and the corpus as the chunks of words to learn it from."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from itertools import chain, islice, pairwise
+from itertools import accumulate, chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +24,8 @@ MOST_PIECES = 4
 _BATCH = 2_000  # passages
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 _HEAVY_SIGN = re.compile(r"""(?![ ,.;:?!'"()-])(?=[\0-\x7f\ufffd]|\s)[\W_]""")
-_SAMPLE_CONTENT = {"X", "x"}  # what the user and the model say in the sample chats
 
+_SAMPLE_MESSAGE = re.compile(r" ?\b(?:X[.?]|x\b)")  # what the sample chats say
 
 Passages = Sequence[tuple[int, ...]]  # for each chunk, the first few passages that hold it
 
@@ -54,11 +55,6 @@ def count_chunks(vocabulary: Vocabulary, texts: Sequence[str]) -> tuple[dict[str
     return counts, [passages.get(chunk, ()) for chunk in counts]
 
 
-def may_hold(text: str) -> bool:
-    """Numbers stay in their old pieces, since a model that reads them merged fails at arithmetic."""
-    return not (any(map(str.isnumeric, filter(_is_no_letter, text))) or _LINE_BREAK.search(text))
-
-
 def merge_test(
     old: Vocabulary, words: Words, prompts: Sequence[list[int]], rules: PhraseRules
 ) -> Callable[[str, str], bool]:
@@ -73,7 +69,7 @@ def merge_test(
         first, second = (runs.get(token) or [old.ids[token]] for token in (left, right))
         token, run = left + right, first + second
         text = read(token).spaced.decode(errors="replace")
-        if not may_hold(text) or any(name in text for name in names):
+        if _holds_number(text) or _LINE_BREAK.search(text) or any(name in text for name in names):
             return False
         if is_phrase(token):
             is_long = len(run) > rules.max_pieces or len(text) > (rules.max_token_length or len(text))
@@ -88,8 +84,9 @@ def merge_test(
     return allows
 
 
-def _is_no_letter(character: str) -> bool:
-    return not character.isalpha()  # Chinese numerals are letters too
+def _holds_number(text: str) -> bool:
+    """Numbers stay in their old pieces, since a model that reads them merged fails at arithmetic."""
+    return any(unicodedata.category(character)[0] == "N" for character in text)
 
 
 def _new_and_repeated(texts: Sequence[str]) -> Iterator[tuple[int | None, str]]:
@@ -136,14 +133,9 @@ def _beside_the_user(old: Vocabulary, prompts: Sequence[list[int]]) -> tuple[set
     """The prompts' tokens just before a message in one chunk, as in `User: X`, and those just after."""
     before, after = set(), set()
     for ids in prompts:
-        texts = [old.pieces[id].data.decode(errors="replace").strip() for id in ids]
-        is_said = [
-            text in _SAMPLE_CONTENT or (text in {".", "?"} and previous in _SAMPLE_CONTENT)
-            for previous, text in pairwise(["", *texts])
-        ]
-        for (left, left_said), (right, right_said) in pairwise(zip(ids, is_said, strict=True)):
-            if right_said and not left_said:
-                before.add(left)
-            if left_said and not right_said:
-                after.add(right)
+        texts = [old.pieces[id].spaced.decode(errors="replace") for id in ids]
+        starts = list(accumulate(map(len, texts), initial=0))
+        for message in _SAMPLE_MESSAGE.finditer("".join(texts)):
+            before.update(id for id, stop in zip(ids, starts[1:], strict=True) if stop == message.start())
+            after.update(id for id, start in zip(ids, starts, strict=False) if start == message.end())
     return before, after

@@ -14,7 +14,7 @@ from vocabmove._support.texts import Texts
 from vocabmove.core.vocabulary import Vocabulary, VocabularySource, load
 from vocabmove.corpus.term_lists import Terms
 from vocabmove.edit.alphabet import Alphabet, read_scripts
-from vocabmove.edit.dropped_tokens import dropped_ids, leftover_pieces
+from vocabmove.edit.dropped_tokens import dropped_ids, leftover_pieces, warn_of_idle
 from vocabmove.edit.messages import naming, warn_all
 from vocabmove.edit.mixtures import Corpora, Weights, weigh
 from vocabmove.edit.prompts import ids_in, possible_prompts, prompts_of
@@ -127,7 +127,10 @@ def rank_tokens(
             f"keep needs the token {old.tokens[clash[0]]!r} for {kept[clash[0]]!r}, and drop removes it. "
             "Take it out of one of them."
         )
-    corpora = [count_usage(old, texts, weight, executor, with_repeats=has_size) for texts, weight in mixture]
+    corpora = [
+        count_usage(old, texts, weight, executor, with_repeats=has_size, drop=unwanted)
+        for texts, weight in mixture
+    ]
 
     with collector_paused():
         scales = [corpus.scale for corpus in corpora]
@@ -138,6 +141,7 @@ def rank_tokens(
         uses[rare] += min(scales) / 100  # they count as used, so they go only when the size is too small
         required = required.difference(rare).union(kept, in_prompts)
         dropped |= leftover_pieces(old, unwanted, dropped, corpora, required)
+        warn_of_idle(old, unwanted, dropped)
         required |= ids_in(old, possible_prompts(old)) - dropped
         if has_size:
             ties = likeliest_first(old, corpora, alphabet, uses, required)

@@ -11,6 +11,7 @@ from vocabmove._support.memory import collector_paused
 from vocabmove._support.texts import Texts, as_texts, is_counts
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.trainers.count import count_for, words_of_each
+from vocabmove.trainers.drop_list import DropList
 from vocabmove.trainers.token_counts import count_ids
 
 # Past this, the counts of the tokens that matter are too high for one text to sway them.
@@ -37,7 +38,13 @@ class Usage(NamedTuple):
 
 
 def count_usage(
-    vocabulary: Vocabulary, texts: Texts, weight: float, executor: Executor | None, *, with_repeats: bool
+    vocabulary: Vocabulary,
+    texts: Texts,
+    weight: float,
+    executor: Executor | None,
+    *,
+    with_repeats: bool,
+    drop: DropList,
 ) -> Usage:
     """Count a corpus in one pass. Repeats are counted in its first texts; a mapping of counts shows none."""
     sample: list[str] = []
@@ -46,7 +53,7 @@ def count_usage(
         sample = list(_head(rest))
         if isinstance(texts, Iterator):
             texts = chain(sample, rest)
-    counts = count_for(vocabulary.backend, texts, executor).as_dict()
+    counts = count_for(drop.hidden_from(vocabulary.backend), texts, executor).as_dict()
     if any(token["content"] == "<|startoftranscript|>" for token in vocabulary.backend.added_tokens):
         space = vocabulary.markers.space  # Whisper writes one before its first word too
         counts = {space + word: count for word, count in counts.items() if word[0] != space} | counts

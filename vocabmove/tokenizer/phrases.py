@@ -30,7 +30,7 @@ from vocabmove.tokenizer.spec import (
     tokens_of,
     with_steps,
 )
-from vocabmove.tokenizer.term_model import stored_terms, with_terms, without_terms
+from vocabmove.tokenizer.term_model import stored_terms, token_of, with_terms, without_terms
 from vocabmove.tokenizer.trie import escape, texts_of, trie_of
 
 _STOPS, _LINKS = ",.;:?!", "-'’"
@@ -60,7 +60,7 @@ def phrase_test(spec: Spec) -> Callable[[str], bool]:
     markers, junctions = markers_of(spec), _stored_junctions(spec)
     if not junctions:
         return lambda _: False
-    search = re.compile("|".join(re.escape(pair).replace("é", "[aé]") for pair in junctions)).search
+    search = re.compile("|".join(re.escape(pair).replace("é", "[aé\ufffd]") for pair in junctions)).search
     return lambda token: bool(search(_shape(token, markers)))
 
 
@@ -97,9 +97,8 @@ def with_phrase_step_renewed(spec: Spec) -> Spec:
     """A spec without terms, after a change of its tokens: the step names none that is gone."""
     if not (regex := _phrase_regex(spec)) or _LOOKED_UP not in regex:
         return spec
-    write, present = markers_of(spec).write, set(tokens_of(spec))
-    literal = markers_of(spec).literal
-    words = [word for word in _stored_words(regex) if write(literal(word.encode())) in present]
+    markers, present = markers_of(spec), set(tokens_of(spec))
+    words = [word for word in texts_of(regex.partition(_LOOKED_UP)[2]) if token_of(word, markers) in present]
     return _widened(_narrowed(spec), _stored_junctions(spec), words)
 
 
@@ -237,10 +236,6 @@ def _stored_junctions(spec: Spec) -> list[str]:
     regex, space = _phrase_regex(spec).partition(_JUNCTION)[2], _space_of(spec)
     pairs = dict.fromkeys(form for pair in _JUNCTIONS for form in (pair, pair.replace("é", "a")))
     return [pair for pair in pairs if _junction_regex(pair, space) in regex]
-
-
-def _stored_words(regex: str) -> list[str]:
-    return texts_of(regex.partition(_LOOKED_UP)[2])
 
 
 def _phrase_regex(spec: Spec) -> str:

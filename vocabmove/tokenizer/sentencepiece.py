@@ -119,6 +119,8 @@ def _normalizers(rules: Any) -> list[Spec]:
         found += [replace(" {2,}", " "), replace(r"\A | \z", "")]
     if rules.add_dummy_prefix:
         found.append({"type": "Prepend", "prepend": "▁"})
+    if rules.add_dummy_prefix and rules.remove_extra_whitespaces:
+        found.append(replace(r"\A▁\z", ""))  # JavaScript prepends even to a blank that was just removed
     return [*found, replace(" ", "▁", kind="String")]
 
 

@@ -38,6 +38,7 @@ _CUTS_UNREACHED = f"{TERM_GROUP}s_only>"
 _INNER_SPACES = f"{TERM_GROUP}_inner_spaces>"
 _NEAR_MISSES = "|(?<near_miss>"
 _WORDS, _SYMBOLS = "(?<words>", "(?<symbols>"
+_LISTS = re.compile(r"\(\?<(?:words|symbols)\d*>")  # each of these groups holds a trie of forms
 
 # Scripts that put no spaces between words, so that a word may end anywhere.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}"
@@ -50,6 +51,8 @@ _LAST_BREAK = r"(?:[^\S ](?=\S))?"
 _AFTER_NO_LONE_SIGN = r"(?:(?<![^\p{N}\r\n])|(?<=[^\t-\r\p{L}\p{M}\p{N}][^\s\p{L}\p{M}\p{N}]))"
 _AFTER_NO_LETTER = r"(?<![\p{L}\p{M} '])"
 _NO_LETTER = r"[\p{M}\p{N}\p{Pc}]"  # but part of a word
+# Where a form may start or end inside another: anywhere but between two ASCII letters or digits.
+_EDGE = re.compile(r"(?<=\S)(?:(?![a-zA-Z0-9])|(?<![a-zA-Z0-9]))(?=.)")
 _NOTHING = r"[^\s\S]"
 _ONE_CHARACTER_EACH = re.compile(r"(?:(?:\[(?:\\.|[^\]\\])+\]\+?|\\s\+|\\?.)(?:\||\Z))+", re.DOTALL)
 _PLAIN_SPACES = replace(rf"{TERM_GROUP}_spaces>[^\S ])", " ")
@@ -70,7 +73,7 @@ def stored_forms(spec: Spec) -> list[str]:
     """The forms that the spec's steps find."""
     listed = [*steps(spec, "normalizer"), *steps(spec, "pre_tokenizer")]
     regex = next(filter(_finds, map(regex_of, listed)), "")
-    return [form for name in (_WORDS, _SYMBOLS) if name in regex for form in texts_of(regex.split(name)[1])]
+    return [form for rest in _LISTS.split(regex)[1:] for form in texts_of(rest)]
 
 
 def with_term_steps(
@@ -113,10 +116,18 @@ def with_term_steps(
 
 
 def with_end_markers(spec: Spec, forms: Collection[str]) -> Spec:
-    """The source's spec with a normaliser that writes the marker of a word's end after each of these."""
+    """The source's spec with a normaliser that writes the marker of a word's end after each of these.
+
+    A normaliser can insert only where it matches nothing, so the regex looks behind. It marks no place inside
+    another form, so of two that overlap the later wins.
+    """
     end = markers_of(spec).end
+    words = {form for form in forms if re.search(r"\w", form)}
+    found = [f"{_ENDS}{_just_after(words, 'words')}"] * bool(words)
+    found += [_just_after(symbols, "symbols")] if (symbols := set(forms) - words) else []
     # An added token is normalised too, and has its marker already.
-    regex = rf"{_FINDS}{_any_form(forms, '')})\K(?:{escape(end)})?"
+    marked = escape(end)
+    regex = f"{_FINDS}(?<=\\S)(?:{'|'.join(found)})){_inside_none(forms)}(?<!{marked})(?:{marked})?"
     return with_steps(spec, normalizer=[*steps(spec, "normalizer"), replace(regex, end)])
 
 
@@ -182,6 +193,38 @@ def _any_form(forms: Collection[str], space: str) -> str:
         starts = rf"(?:(?=[\s{space}])|(?<!{space}))" if space else ""
         branches.append(f"{starts}{_SYMBOLS}{trie_of(symbols)})")
     return "|".join(branches)
+
+
+def _just_after(forms: Collection[str], name: str = "") -> str:
+    """The place after any of these forms. Each look-behind has one length, as some engines require."""
+    groups = defaultdict(list)
+    for form in forms:
+        is_word = not _is_unspaced(form[0]) and bool(re.search(r"\w", form))
+        groups[len(form), is_word].append(form)
+    branches = []
+    for at, ((length, is_word), group) in enumerate(sorted(groups.items())):
+        starts = rf"(?<!{_LETTER}[\s\S]{{{length}}})" * is_word
+        opening = f"(?<{name}{at}>" if name else "(?:"
+        branches.append(f"{starts}(?<={opening}{trie_of(group, looks_ahead=False)}))")
+    return f"(?:{'|'.join(branches)})"
+
+
+def _inside_none(forms: Collection[str]) -> str:
+    """A regex that fails where one form could end inside another."""
+    known, holders = set(forms), defaultdict(set)
+    cuts = {form: [found.start() for found in _EDGE.finditer(form)] for form in forms}
+    tails = {form[at:].lstrip() for form in forms for at in [0, *cuts[form]]}
+    for form in forms:
+        for at in cuts[form]:
+            if form[:at] in tails or any(form[start:at].lstrip() in known for start in cuts[form]):
+                holders[form[at:]].add(form)
+    if not holders:
+        return ""
+    # Each rest of a form gets a number, after a character that no text holds. Its check takes that place.
+    rests = trie_of((f"{rest}\ud800{at}" for at, rest in enumerate(holders)), looks_ahead=False)
+    checks = [_just_after(group) for group in holders.values()]
+    regex = re.sub("\ud800([0-9]+)", lambda found: checks[int(found[1])], rests)
+    return rf"(?!{regex}(?:{_ENDS}|(?<!{_LETTER})))"
 
 
 def _any_near_miss(spec: Spec, halves: Collection[Pair], lead: str) -> str:
@@ -264,6 +307,11 @@ def _decoders(spec: Spec, forms: Collection[str]) -> list[Spec]:
 def _guarded(name: str, forms: Collection[str], regex: str, drops: bool) -> Spec:
     whole = rf"{_GUARDS}{name}>(?:\A|(?<=\A\s)){trie_of(forms) if forms else _NOTHING}{GUARD_END}"
     return split(whole + regex, "Removed" if drops else "Isolated", invert=drops)
+
+
+@cache
+def _is_unspaced(character: str) -> bool:
+    return bool(characters_in(f"[{_UNSPACED}]", character))
 
 
 @cache

@@ -6,7 +6,7 @@ The rest of the package asks this module, and knows nothing of the storage: that
 `term_steps.py`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from vocabmove._support.errors import VocabMoveError
@@ -28,6 +28,7 @@ from vocabmove.tokenizer.spec import (
     without_prefix_space,
 )
 from vocabmove.tokenizer.term_model import stored_terms, token_of, with_terms, without_terms
+from vocabmove.tokenizer.term_steps import with_term_steps
 from vocabmove.tokenizer.trie import escape
 
 LONGEST_TERM = 200  # characters
@@ -81,6 +82,16 @@ def plain_engine(backend: Backend) -> Engine:
     if plain is backend.spec:
         return backend.engine.with_pipeline(without_prefix_space(plain))
     return Engine(without_prefix_space(plain), split_special_tokens=True)  # the model's options may differ
+
+
+def for_counting_without(backend: Backend, words: Collection[str]) -> Backend:
+    """Files whose `counting_spec` leaves out these normalised words, as it does terms. They cannot encode."""
+    if not words:
+        return backend
+    spec = without_terms(backend.spec)
+    form_of, leads = form_maker(spec), {False, bool(markers_of(spec).space)}
+    forms = {*stored_terms(backend.spec).values(), *(form_of(word, lead) for word in words for lead in leads)}
+    return Backend(with_term_steps(spec, forms), backend.settings)
 
 
 def add_terms(backend: Backend, terms: Sequence[str]) -> Backend:

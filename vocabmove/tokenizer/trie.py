@@ -23,15 +23,19 @@ def any_character(characters: Iterable[str]) -> str:
     return re.sub(r"[-\\\[\]^&~]", r"\\\g<0>", "".join(characters))
 
 
-def trie_of(texts: Iterable[str]) -> str:
-    """A regex for any of these texts, which tries the longest first. It can be followed by more."""
+def trie_of(texts: Iterable[str], *, looks_ahead: bool = True) -> str:
+    """A regex for any of these texts, which tries the longest first. It can be followed by more.
+
+    Inside a look-behind, turn off `looks_ahead`.
+    """
 
     def rests(listed: list[str], start: int) -> str:
         stop = len(commonprefix([listed[0], listed[-1]]))  # noqa: RUF071 (these are not paths)
         shared, ends_here = escape(listed[0][start:stop]), len(listed[0]) == stop
         groups = groupby(listed[ends_here:], key=lambda text: text[stop])
         by_letter = {letter: rests(list(group), stop) for letter, group in groups}
-        branches = _signposted(by_letter) if len(listed) > _MANY_TEXTS else list(by_letter.values())
+        is_busy = looks_ahead and len(listed) > _MANY_TEXTS
+        branches = _signposted(by_letter) if is_busy else list(by_letter.values())
         return f"{shared}(?:{'|'.join(branches + [''] * ends_here)})" if branches else shared
 
     return rests(sorted(set(texts)), 0)

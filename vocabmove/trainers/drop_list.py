@@ -11,9 +11,10 @@ from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 from vocabmove.core.pieces import name_bytes
 from vocabmove.corpus.term_lists import Terms, read_terms
 from vocabmove.tokenizer.backend import Backend
+from vocabmove.tokenizer.engine import Engine
 from vocabmove.tokenizer.settings import NAMED
-from vocabmove.tokenizer.spec import RESERVED, markers_of, tokens_of, unknown_of
-from vocabmove.tokenizer.terms import plain_pipeline
+from vocabmove.tokenizer.spec import RESERVED, allows_phrases, markers_of, tokens_of, unknown_of
+from vocabmove.tokenizer.terms import for_counting_without, plain_pipeline
 from vocabmove.tokenizer.token_pieces import added_pieces
 from vocabmove.tokenizer.trie import trie_of
 from vocabmove.trainers.joined import BREAK, SEPARATOR
@@ -72,12 +73,26 @@ class DropList:
         return token if token in self._spellings else self.words.get(self._word(token))
 
     def is_in(self, text: str) -> bool:
-        """Whether a normalised text is one of the listed words, or holds one between punctuation."""
-        return text.strip() in self.words or any(word in self.words for word in re.findall(r"\w+", text))
+        """Whether one of the listed words stands whole in a normalised text, or between punctuation."""
+        return bool(self.words and self._listed.search(text))
+
+    def parts_of(self, word: str) -> list[str]:
+        """The pre-tokenizer's words for one of the listed ones."""
+        words = self._pipeline.split(self._pipeline.normalise(word))
+        return [self._markers.to_bytes(part).decode(errors="replace") for part in words]
+
+    def hidden_from(self, backend: Backend) -> Backend:
+        """The files to count with. They pass over each item that is not one word, or that phrases join."""
+        if self._markers.whole_words:
+            return backend
+        is_joined = allows_phrases(backend.spec)
+        items = [word for word in self.words if re.search(r"\w", word)]
+        several = [word for word in items if is_joined or " " in word or len(self.parts_of(word)) > 1]
+        return for_counting_without(backend, several)
 
     def cut(self, joined: str) -> str:
         """A corpus's words, with a break in place of each listed word, so that no token is learned for it."""
-        listed = re.compile(rf"(?<!\w){trie_of(self.words)}(?!\w)")
+        listed = self._listed
         if not self._markers.byte_level:
             return listed.sub(BREAK, joined)
 
@@ -102,9 +117,17 @@ class DropList:
         return "" if self._markers.is_fallback(token) else piece.data.decode(errors="surrogateescape")
 
     @cached_property
+    def _listed(self) -> re.Pattern[str]:
+        return re.compile(rf"(?<!\w){trie_of(self.words)}(?!\w)")
+
+    @cached_property
+    def _pipeline(self) -> Engine:
+        return plain_pipeline(self._backend.spec)
+
+    @cached_property
     def words(self) -> dict[str, str]:
         """The items of the list, under their text as the normaliser leaves it."""
-        normalise = plain_pipeline(self._backend.spec).normalise
+        normalise = self._pipeline.normalise
         unmarked = [name for name in self.names if self._markers.read(name).data == name.encode()]
         # Byte-level spellings such as `é` are also letters of real words.
         words = self.names if self._markers.byte_level else unmarked

@@ -61,6 +61,7 @@ _LOCAL_STEPS = [
     replace(" {2,}", " "),
     replace(" {2,}", "▁"),
     replace(r"\A | \z", ""),
+    replace(r"\A▁\z", ""),
     *steps(BLANKS["wordpiece"], "normalizer"),
 ]
 _CONTEXT = "a"  # stands before a chunk from inside a text, or the library would take it for a text's start

@@ -4,10 +4,12 @@ from numbers import Real
 
 from vocabmove._support.errors import VocabMoveError, require_flag
 from vocabmove.tokenizer.backend import Backend
+from vocabmove.tokenizer.drop import without_tokens
 from vocabmove.tokenizer.engine import pipeline
+from vocabmove.tokenizer.phrases import phrase_ids, without_phrase_step
 from vocabmove.tokenizer.pipelines import BLANKS, BYTE_LEVEL, FALLBACK_BLANK, PATTERNS, split
 from vocabmove.tokenizer.settings import own_settings
-from vocabmove.tokenizer.spec import Spec, markers_of, scheme_of, steps, with_steps
+from vocabmove.tokenizer.spec import Spec, allows_phrases, markers_of, scheme_of, steps, tokens_of, with_steps
 from vocabmove.tokenizer.terms import without_term_matching
 from vocabmove.trainers.schemes import SCHEMES
 
@@ -25,6 +27,10 @@ def make_template(
         blank = FALLBACK_BLANK if scheme == "bpe" and byte_fallback else SCHEMES[scheme].blank
         assert blank  # `choose_scheme` refuses the others
         like = Backend(blank, own_settings(blank))
+    if allows_phrases(like.spec):  # a fit learns inside words, as the phrases' source did
+        tokens = tokens_of(like.spec)
+        like = without_tokens(like, [tokens[id] for id in phrase_ids(like.spec)])
+        like = Backend(without_phrase_step(like.spec), like.settings)
     spec, markers = like.spec, markers_of(like.spec)
     if split_digits and markers.whole_words:
         raise VocabMoveError(r'A word vocabulary has no pieces. To cut digits apart, use pattern=r"\d".')
