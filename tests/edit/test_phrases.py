@@ -6,11 +6,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from phrase_families import BPE, CORPUS, FAMILIES, GAPS, HELD_OUT, ODD_GAPS, PARTS, pair
 from sample_texts import CODE, SCRIPTS
+from sentencepiece import SentencePieceProcessor
 from term_families import MAKERS
 
 import vocabmove as vm
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.tokenizer.phrases import phrase_ids, without_phrase_step
+from vocabmove.tokenizer.sentencepiece_writer import CannotHold, to_model
+from vocabmove.tokenizer.spec import with_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore:Already one token", "ignore:The corpus ran out")
 
@@ -173,6 +176,17 @@ def test_a_dropped_word_takes_the_phrases_that_hold_it(name):
     assert any(re.search(r"\w attack", text) for text in learned((), new)) or name == "llama3"
     trimmed = vm.trim(new, CORPUS, drop=["attack"])
     assert trimmed.has_phrases and "attac" not in str(trimmed.backend.files())
+
+
+def test_a_sentencepiece_model_is_written_only_with_the_same_ids():
+    source = MAKERS["llama2"]()
+    original, split = source.serialized_model_proto(), vm.load(source)
+    with pytest.raises(CannotHold, match="long paragraph"):
+        to_model(vm.extend(split, CORPUS, add=50, phrases=True).backend, split.backend, original)
+    old = Vocabulary(with_steps(split.backend.spec, pre_tokenizer=[]), split.backend.settings)
+    new, texts = vm.extend(old, CORPUS, add=100, phrases=True), [*SAMPLES, "a " + "of the " * 400]
+    written = SentencePieceProcessor(model_proto=to_model(new.backend, old.backend, original))
+    assert written.encode(texts) == new.encode_batch(texts)
 
 
 @pytest.mark.parametrize(("name", "phrases"), [("gpt2", True), ("llama2", False), ("cased", False)])

@@ -55,6 +55,11 @@ def phrase_ids(spec: Spec) -> set[int]:
     return {id for id, token in enumerate(tokens_of(spec)) if is_phrase(token) and token not in given}
 
 
+def cuts_long_chunks(spec: Spec) -> bool:
+    """Whether the step ends a chunk after so many words. It does not if the source never cut its texts."""
+    return allows_phrases(spec) and not _phrase_regex(spec).startswith(f"{PHRASE_GROUP}None>")
+
+
 def phrase_test(spec: Spec) -> Callable[[str], bool]:
     """A test of whether a token's spelling crosses one of the spec's junctions."""
     markers, junctions = markers_of(spec), _stored_junctions(spec)
@@ -104,9 +109,9 @@ def with_phrase_step_renewed(spec: Spec) -> Spec:
 
 def for_counting_phrases(spec: Spec) -> Spec:
     """The pipeline that cuts text into chunks. Llama 2 and Gemma hand their model a whole text at once."""
-    space = _space_of(spec)
-    if not _phrase_regex(spec).startswith(f"{PHRASE_GROUP}None>"):
+    if not allows_phrases(spec) or cuts_long_chunks(spec):
         return spec
+    space = _space_of(spec)
     regex = _regex("Counting", f"{space}+[^{space}]*|[^{space}]+", _stored_junctions(spec), (), space)
     listed = steps(spec, "pre_tokenizer")
     at = next(at for at, step in enumerate(listed) if PHRASE_GROUP in regex_of(step))

@@ -5,6 +5,7 @@ from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.tokenizer.backend import Backend
+from vocabmove.tokenizer.phrases import cuts_long_chunks, phrase_ids
 from vocabmove.tokenizer.round_trip import probes_for
 from vocabmove.tokenizer.sentencepiece import parse
 from vocabmove.tokenizer.settings import SENTINEL
@@ -38,6 +39,8 @@ def to_model(new: Backend, old: Backend, original: bytes, *, symbols: Collection
 
     if new.model_type not in ("BPE", "Unigram") or markers_of(new.spec).space != "▁":
         raise CannotHold("that format holds only BPE and Unigram vocabularies that mark spaces as it does")
+    if cuts_long_chunks(new.spec) and phrase_ids(new.spec):
+        raise CannotHold("that library would join the words of a long paragraph into other phrases")
     data = _with_pieces(parse(original, "The source's file"), new, symbols).SerializeToString()
     try:
         before, after = (SentencePieceProcessor(model_proto=proto) for proto in (original, data))
