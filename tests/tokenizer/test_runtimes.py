@@ -8,6 +8,7 @@ import os
 import random
 import subprocess
 import sys
+import warnings
 
 import phrase_families
 import pytest
@@ -173,7 +174,25 @@ def test_transformers_uses_the_phrases_of_a_moved_model(model_type, in_memory, t
     assert vm.load(moved).has_phrases and vm.load(tmp_path / "moved").has_phrases
 
 
+@pytest.mark.models
+def test_an_encoder_with_terms_reads_split_words_if_it_was_extended_with_a_prefix_space(tmp_path):
+    """transformers ignores `add_prefix_space=` for any tokenizer that it does not rebuild."""
+    from transformers import AutoTokenizer
+
+    source, (auto, _) = tmp_path / "source", usual("roberta")
+    save_model(source, "roberta", auto, native_tokenizer("Roberta"))
+    with pytest.warns(vm.VocabMoveWarning, match=r"from_pretrained\(source, add_prefix_space=True\)"):
+        models.move_model(source, vm.extend(source, tokens=["tamoxifen"]), tmp_path / "bare", method="mean")
+    spaced = AutoTokenizer.from_pretrained(source, add_prefix_space=True)
+    with warnings.catch_warnings(action="error", category=vm.VocabMoveWarning):
+        models.move_model(source, vm.extend(spaced, tokens=["tamoxifen"]), tmp_path / "moved", method="mean")
+    moved = AutoTokenizer.from_pretrained(tmp_path / "moved")
+    *before, end = spaced(["the", "report"], is_split_into_words=True).tokens()
+    found = moved(["the", "report", "tamoxifen"], is_split_into_words=True).tokens()
+    assert found == [*before, "Ġtamoxifen", end]
+
+
 def test_a_file_in_the_format_of_tokenizers_1_is_refused_by_its_version(tmp_path):
     (tmp_path / "tokenizer.json").write_text(json.dumps(pair("gpt2")[0].backend.spec | {"version": "2.0"}))
-    with pytest.raises(vm.VocabMoveError, match=r"format 2\.0"):
+    with pytest.raises(vm.VocabMoveError, match=r"format version 2\.0"):
         vm.load(tmp_path)
