@@ -13,8 +13,9 @@ from vocabmove.models.checkpoint.token_ids import stored_ids
 from vocabmove.models.checkpoint.tokenizer_settings import listing
 from vocabmove.tokenizer.drop import HAS_DROPS
 from vocabmove.tokenizer.load import lowercased
+from vocabmove.tokenizer.pipelines import PREFIX_SPACE
 from vocabmove.tokenizer.settings import GENERIC_CLASS
-from vocabmove.tokenizer.spec import RESERVED
+from vocabmove.tokenizer.spec import RESERVED, steps
 from vocabmove.tokenizer.terms import other_added_tokens, term_ids, with_decoding
 
 MOST_USUAL_PADDING = 2_048
@@ -167,12 +168,14 @@ def _cautions(model: Checkpoint, specials: SpecialTokens, allow_untested: bool) 
             f"the ids {second} and {first}. Encode with the folder's tokenizer, not the one that you passed."
         )
     new = specials.vocabulary
-    loses_its_class = model.tokenizer_class.name != GENERIC_CLASS and term_ids(new.backend.spec)
+    spec = new.backend.spec
+    loses_its_class = model.tokenizer_class.name != GENERIC_CLASS and (term_ids(spec) or new.has_phrases)
     loses_its_class = loses_its_class and not model.architecture.needs_tokenizer_class
-    if loses_its_class and new.markers.byte_level and model.kind != "causal":
+    lacks_prefix = new.markers.byte_level and PREFIX_SPACE not in steps(spec, "pre_tokenizer")
+    if loses_its_class and lacks_prefix and model.kind != "causal":
         cautions.append(
-            "With terms, loading the tokenizer with add_prefix_space=True has no effect. For "
-            "is_split_into_words=True, put a space before each word, or extend a tokenizer that has it."
+            "With terms or phrases, loading the tokenizer with add_prefix_space=True has no effect. For "
+            "is_split_into_words=True, extend AutoTokenizer.from_pretrained(source, add_prefix_space=True)."
         )
     if not model.architecture.is_tested and not allow_untested:
         cautions.append(
