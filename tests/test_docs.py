@@ -7,6 +7,7 @@ import re
 from pathlib import Path
 
 import pytest
+from phrase_families import passages
 from public_names import INTERNAL
 
 import vocabmove as vm
@@ -117,6 +118,7 @@ def readers_folder(tmp_path, monkeypatch):
     vm.extend(vocabulary, special=["<|im_end|>"]).save("my-draft")
     vm.extend(vocabulary, special=["<|eot_id|>"]).save("my-target")
     Path("french.txt").write_text(general, encoding="utf-8")
+    Path("prompts.txt").write_text("\n".join(passages(400, 0)), encoding="utf-8")
     Path("terms.csv").write_text("term,count\ntamoxifen,3\n", encoding="utf-8")
     Path("reviews").mkdir()
     rows = [f'5,"Café: {text.strip()}"' for text in vm.read_corpus("pastry")]

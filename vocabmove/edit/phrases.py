@@ -93,7 +93,8 @@ def _new_and_repeated(texts: Sequence[str]) -> Iterator[tuple[int | None, str]]:
     """Each passage's new lines under its number, and those that came before under None."""
     seen: set[str] = set()
     for number, passage in enumerate(as_passages(texts)):
-        new, repeated = [], []
+        new: list[str] = []
+        repeated: list[str] = []
         for line in passage.splitlines(keepends=True):
             key = " ".join(line.split())
             (repeated if key and key in seen else new).append(line)
@@ -131,7 +132,8 @@ def _passage_test(words: Words, passages: Passages) -> Callable[[list[int]], boo
 
 def _beside_the_user(old: Vocabulary, prompts: Sequence[list[int]]) -> tuple[set[int], set[int]]:
     """The prompts' tokens just before a message in one chunk, as in `User: X`, and those just after."""
-    before, after = set(), set()
+    before: set[int] = set()
+    after: set[int] = set()
     for ids in prompts:
         texts = [old.pieces[id].spaced.decode(errors="replace") for id in ids]
         starts = list(accumulate(map(len, texts), initial=0))

@@ -64,7 +64,8 @@ class Repo:
         from huggingface_hub.utils import are_progress_bars_disabled
 
         # In a notebook the client's own bar is a widget, which is dead once the notebook is opened again.
-        options = self._location | {"tqdm_class": None if are_progress_bars_disabled() else TextBar}
+        bar = None if are_progress_bars_disabled() else TextBar
+        options: dict[str, Any] = self._location | {"tqdm_class": bar}
         with self._explained(filename):
             return Path(hf_hub_download(str(self.name), str(remote), token=self.token, **options))
 
