@@ -2,6 +2,7 @@
 
 from vocabmove.models import plots
 from vocabmove.models.calibration import CalibratedModel, calibrate
+from vocabmove.models.estimation import Estimate, estimate
 from vocabmove.models.evaluation.evaluate import compare, damage, evaluate
 from vocabmove.models.evaluation.generate import generate
 from vocabmove.models.evaluation.task_table import read_task
@@ -14,6 +15,7 @@ from vocabmove.models.runtime.passages import passages
 
 __all__ = [
     "CalibratedModel",
+    "Estimate",
     "MovedAdapter",
     "MovedGGUF",
     "MovedModel",
@@ -22,6 +24,7 @@ __all__ = [
     "can_run",
     "compare",
     "damage",
+    "estimate",
     "evaluate",
     "generate",
     "move_adapter",

@@ -20,12 +20,14 @@ from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_check
 from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.models.checkpoint.written import WrittenModel
 from vocabmove.models.embeddings.change import Change, each_matrix, head_of
-from vocabmove.models.embeddings.methods import recorded_method, untying_notes, why_no_untied_head
+from vocabmove.models.embeddings.methods import notes_on, recorded_method, why_no_untied_head
 from vocabmove.models.embeddings.training.config import TrainingConfig
+from vocabmove.models.embeddings.training.data import MOST_EPOCHS
 from vocabmove.models.embeddings.training.distillation import distil
 from vocabmove.models.embeddings.training.finetuning import finetune
 from vocabmove.models.embeddings.training.head.stage import has_linear_head
 from vocabmove.models.embeddings.training.loop import Trained
+from vocabmove.models.embeddings.training.resources import passes_a_minute
 from vocabmove.models.embeddings.training.schedule import schedule_for
 from vocabmove.models.runtime.encoder_inputs import MASKED_PASSAGE
 from vocabmove.models.runtime.load import require_torch
@@ -34,7 +36,7 @@ from vocabmove.models.runtime.runner import Runner, open_original
 from vocabmove.models.runtime.sampling import VALIDATION_STEP
 
 RESUMED_RATE = 0.6  # of the usual learning rate, for embeddings that have been trained before
-LEAST_TOKENS = 128
+USUAL_TOKENS, LEAST_TOKENS = 65_536, 128
 SHORTEST_PASSAGE = 20
 
 
@@ -58,7 +60,7 @@ def calibrate(
     model: ModelSource,
     corpus: Iterable[str],
     output: PathLike,
-    tokens: int = 65_536,
+    tokens: int | None = None,
     *,
     original: ModelSource | None = None,
     tokenizer: VocabularySource | None = None,
@@ -80,12 +82,12 @@ def calibrate(
         model: A hub name, a folder, a result of `move_model`, or a model in memory. It is never changed.
         corpus: The texts to learn from.
         output: The folder to write.
-        tokens: The most tokens to learn from.
+        tokens: The most tokens to learn from. By default 65,536, or as many as `minutes` allows.
         original: For a sentence encoder, the one to agree with. By default, the hub model it was moved from.
         tokenizer: The model's own tokenizer, where it does not lie beside the weights.
         keep_tied: Never untie a causal model's head from its embeddings, which would add parameters.
         freeze_old: Change only the embeddings of the tokens that the last move built.
-        minutes: The most time to train for. Loading and writing come on top.
+        minutes: How long to train for, unless `tokens` ends the run first. Loading and writing come on top.
         device: A torch device. By default a CUDA GPU if there is one, and otherwise the CPU.
         dtype: What the model runs in, such as "bfloat16". By default as it is stored, where that is faster.
         seed: For the order of the text, and the choice of masked words.
@@ -96,7 +98,8 @@ def calibrate(
     >>> result.history[-1][0]
     128
     """
-    require_count("tokens", tokens, minimum=LEAST_TOKENS)
+    if tokens is not None:
+        require_count("tokens", tokens, minimum=LEAST_TOKENS)
     config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old)
     require_torch()
     checkpoint = open_checkpoint(model, tokenizer=tokenizer)
@@ -109,9 +112,11 @@ def calibrate(
         )
     teacher = open_original(runner, original) if runner.kind == "sentence" else None
 
-    trained = _train(runner, _passages(corpus, runner), int(tokens), config, teacher)
+    passes = passes_a_minute(checkpoint, config) * minutes if minutes else 0
+    texts = _passages(corpus, runner, tokens or passes)
+    trained = _train(runner, texts, int(tokens or (0 if minutes else USUAL_TOKENS)), passes, config, teacher)
 
-    notes = [trained.summary("the start"), *untying_notes(checkpoint, trained.embeddings)]
+    notes = [trained.summary("the start"), *notes_on(checkpoint, trained.embeddings)]
     facts = {"calibration": trained.record() | {"seed": config.seed}, "notes": notes}
     folder, notes = write_folder(
         plan, trained.embeddings, folder, facts, overwrite=overwrite, interrupted=trained.interrupted
@@ -120,10 +125,25 @@ def calibrate(
 
 
 def _train(
-    runner: Runner, texts: list[str], tokens: int, config: TrainingConfig, teacher: Runner | None
+    runner: Runner,
+    texts: list[str],
+    tokens: int,
+    passes: float,
+    config: TrainingConfig,
+    teacher: Runner | None,
 ) -> Trained:
-    """An extended causal model still holds its original, and is distilled further. Others are fine-tuned."""
+    """An extended causal model still holds its original, and is distilled further. Others are fine-tuned.
+
+    Without `tokens`, the run is planned to last for `passes`.
+    """
     checkpoint, change = runner.source, _last_change(runner.source)
+    if read_only := record.read_only_tokens(checkpoint.files):
+        if not (change.extends and read_only.keys() >= set(change.trainable.tolist())):
+            raise VocabMoveError(
+                "A model with read-only tokens is calibrated right after the move that added them, and this "
+                "one has been moved since. Calibrate that earlier folder, and then move the result."
+            )
+        config = replace(config, read_only=True)
     method = recorded_method(record.read_record(checkpoint.files))
     was_trained = bool(method and method.trains) or record.is_calibrated(checkpoint.files)
     # The untrained first-piece method has already shared out the head's old embeddings.
@@ -138,7 +158,7 @@ def _train(
             runner,
             change,
             texts,
-            tokens,
+            tokens or max(min(int(passes), MOST_EPOCHS * sum(map(len, texts)) // 4), LEAST_TOKENS),
             config,
             fit_head=untied_head,
             head_is_fitted=was_trained,
@@ -146,12 +166,17 @@ def _train(
             **options,
         )
 
-    schedule = schedule_for(change, "causal", untied_head=untied_head).within(tokens)
+    usual = schedule_for(change, "causal", untied_head=untied_head, read_only=config.read_only)
+    schedule = usual.within(tokens) if tokens else usual.lasting(passes)
     return distil(
         runner,
         change,
         texts,
-        replace(schedule, learning_rate=RESUMED_RATE if was_trained else 1),
+        replace(
+            schedule,
+            learning_rate=RESUMED_RATE if was_trained else 1,
+            trains_body=config.read_only and not config.freeze_old,
+        ),
         replace(config, seed=config.seed + 1_000_003),  # so that it reads other text than the move did
         old=each_matrix(stored, lambda matrix: _old_rows(matrix, change)),
         start=start,
@@ -180,10 +205,10 @@ def _old_rows(matrix: np.ndarray, change: Change) -> np.ndarray:
     return rows
 
 
-def _passages(corpus: Iterable[str], runner: Runner) -> list[str]:
+def _passages(corpus: Iterable[str], runner: Runner, tokens: float) -> list[str]:
     # An encoder and its original must both read a passage to its end, or they would embed different texts.
     length = PASSAGE_LENGTH if runner.kind == "causal" else min(MASKED_PASSAGE, 2 * runner.context)
-    found = sample(corpus, length=length)
+    found = sample(corpus, length=length, tokens=tokens)
     tenth = sum(map(len, found)) // VALIDATION_STEP  # in a tiny corpus, passages must be this short
     found = found if tenth >= length else passages(found, length=max(tenth, SHORTEST_PASSAGE))
     if len(found) < 2:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from vocabmove._support.errors import (
     VocabMoveError,
@@ -20,6 +20,7 @@ from vocabmove.models.checkpoint.adapt import adapt_vocabulary
 from vocabmove.models.checkpoint.destination import check_destination
 from vocabmove.models.checkpoint.plan import plan_folder
 from vocabmove.models.checkpoint.read import ModelSource, open_checkpoint
+from vocabmove.models.checkpoint.read_only import is_read_only_by_default
 from vocabmove.models.checkpoint.write import write_folder
 from vocabmove.models.checkpoint.written import WrittenModel
 from vocabmove.models.embeddings.methods import METHODS, build_embeddings
@@ -84,7 +85,8 @@ def move_model(
 
     By default, the embeddings of old tokens are copied, so a trim needs no torch. Those of new tokens are
     trained, with the original as the teacher. For a large change to a causal model, the LM head is untied,
-    and its embeddings for the new tokens' first pieces change too.
+    and its embeddings for the new tokens' first pieces change too. A read-only model's head stays as it is,
+    and its layers get a low-rank change.
 
     Args:
         source: A hub name, a folder, or a model in memory. It is never changed.
@@ -98,8 +100,8 @@ def move_model(
         donor: A model that already has the vocabulary `new`.
         read_only: The model reads the new tokens, and writes only old ones. The default for phrases.
         keep_tied: Never untie the LM head from the embedding matrix, which would add parameters.
-        freeze_old: Keep every old embedding exactly, even the head's for the new tokens' first pieces.
-        minutes: The most time to train for. Loading and writing come on top.
+        freeze_old: Change no old weight: not in the head, nor in the layers of a read-only model.
+        minutes: How long to train for; longer gives a better model. Loading and writing come on top.
         device: The torch device to train on. By default a CUDA GPU if there is one, and otherwise the CPU.
         dtype: What the model runs in, such as "bfloat16". By default as it is stored, where that is faster.
         pad_to_multiple_of: Round the vocabulary size up to a multiple of this.
@@ -117,7 +119,7 @@ def move_model(
     """
     require_choice("method", method, ["auto", *METHODS])
     require_flag("allow_untested", allow_untested)
-    config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old)
+    config = TrainingConfig(dtype, device, minutes, seed, keep_tied, freeze_old, read_only or False)
     if pad_to_multiple_of is not None:
         require_count("pad_to_multiple_of", pad_to_multiple_of, minimum=1)
         if pad_to_multiple_of > MAX_PADDING_MULTIPLE:
@@ -134,7 +136,9 @@ def move_model(
     via = METHODS[method].via if method in METHODS else None
     adapted = adapt_vocabulary(model, new, via=via, allow_untested=allow_untested)
     move, specials = find_new_specials(adapted.move)
-    plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of, read_only=bool(read_only))
+    if read_only is None:
+        config = replace(config, read_only=is_read_only_by_default(model, move))
+    plan = plan_folder(model, move, adapted.counterparts, pad_to_multiple_of, read_only=config.read_only)
     for caution in adapted.cautions:
         warnings.warn(caution, VocabMoveWarning, stacklevel=2)
 

@@ -139,7 +139,7 @@ def test_an_interrupt_keeps_what_was_learned_unless_it_is_repeated(again, tmp_pa
 @pytest.mark.parametrize("start", [lambda: learned("gpt2"), lambda: moved("gpt2", "mean")])
 def test_minutes_end_a_run_that_its_tokens_would_not(start, tmp_path):
     result = models.calibrate(start(), CORPUS, tmp_path / "out", 10**7, minutes=1e-6)
-    assert result.notes[0].startswith("Out of time") and not result.interrupted
+    assert result.notes[0].startswith("Time was up") and not result.interrupted
     assert result.history[-1][0] < 2_000
 
 

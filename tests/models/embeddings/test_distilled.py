@@ -192,7 +192,7 @@ def test_a_replaced_vocabulary_is_taught_and_stops_writing_what_the_corpus_lacks
 
 def test_minutes_cut_every_stage_short(tmp_path):
     result = models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, minutes=1e-6)
-    assert "out of time" in result.notes[0] and not open_checkpoint(result).tied
+    assert "time was up" in result.notes[0] and not open_checkpoint(result).tied
 
 
 @pytest.mark.hub

@@ -6,6 +6,17 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import Move
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.checkpoint.record import Spellings, read_only_tokens
+from vocabmove.tokenizer.phrases import phrase_ids
+
+
+def is_read_only_by_default(source: Checkpoint, move: Move) -> bool:
+    """A model that wrote phrases would go wrong on any prompt that ends inside one.
+
+    Tokens that are added to a read-only model are read-only too, since they may be built from its phrases.
+    """
+    added = {id for id, route in enumerate(move.routes) if route == "reread"}
+    is_wanted = added & phrase_ids(move.new.backend.spec) or (added and read_only_tokens(source.files))
+    return source.kind == "causal" and bool(is_wanted)
 
 
 def spellings_after(source: Checkpoint, move: Move, kept: Mapping[int, int], *, read_only: bool) -> Spellings:

@@ -58,6 +58,11 @@ class Change:
         return bool(len(self.trainable)) and not self.replaces
 
     @property
+    def needs_training(self) -> bool:
+        """Where every token is an old one, as after a trim, the mean copies exactly."""
+        return any(self.move.routes[id] == "reread" for id in self.trainable)
+
+    @property
     def is_small(self) -> bool:
         return len(self.trainable) <= max(SMALL_SHARE * len(self.move.old), SMALL_ROWS)
 
@@ -84,14 +89,18 @@ def with_rows_from(embeddings: Embeddings, source: Embeddings, ids: np.ndarray) 
     """The embeddings, with those of `ids` put back as `source` has them."""
 
     def mixed(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        if ours is theirs:
+            return ours
         rows = ours.copy()
-        rows[ids] = theirs[ids]
+        for part in np.array_split(ids, len(ids) // 4096 + 1):  # a large model's matrix takes gigabytes
+            rows[part] = theirs[part]
         return rows
 
     return Embeddings(
         mixed(embeddings.input, source.input),
         None if embeddings.output is None else mixed(embeddings.output, head_of(source)),
         None if embeddings.bias is None or source.bias is None else mixed(embeddings.bias, source.bias),
+        embeddings.body,
     )
 
 

@@ -22,11 +22,11 @@ def first_piece_embeddings(old: Embeddings, move: Move, counts: np.ndarray) -> E
     output, prior = move.apply(head, combine="first"), log_shares(move, counts + PSEUDO_COUNT)
     if old.bias is not None:
         bias = move.apply(old.bias.astype(np.float32), combine="first") + prior
-        return Embeddings(_late_weighted(old.input, move), output, bias)
+        return Embeddings(late_weighted(old.input, move), output, bias)
     # There is no bias to hold the prior. Drawing a row towards the mean row lowers its logit about as
     # much wherever the token is plausible, and needs no knowledge of the hidden states.
     output += np.expm1(prior / LOGIT_MARGIN)[:, None] * (output - head.mean(axis=0))
-    return Embeddings(_late_weighted(old.input, move), output)
+    return Embeddings(late_weighted(old.input, move), output)
 
 
 def log_shares(move: Move, weights: np.ndarray) -> np.ndarray:
@@ -42,8 +42,8 @@ def log_shares(move: Move, weights: np.ndarray) -> np.ndarray:
     return shares
 
 
-def _late_weighted(matrix: np.ndarray, move: Move) -> np.ndarray:
-    rows = move.apply(matrix).astype(np.float32)
+def late_weighted(matrix: np.ndarray, move: Move) -> np.ndarray:
+    rows = move.apply(matrix)
     for index, ids in enumerate(move.sources):
         if len(ids) > 1:
             pieces = matrix[list(ids)].astype(np.float32)

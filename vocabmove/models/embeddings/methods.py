@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,14 @@ from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
 from vocabmove.models.embeddings import blends
 from vocabmove.models.embeddings.change import Change, each_matrix, head_of, with_rows_from
-from vocabmove.models.embeddings.first_piece import first_piece_embeddings
+from vocabmove.models.embeddings.first_piece import first_piece_embeddings, late_weighted
 from vocabmove.models.embeddings.same_model import same_models_embeddings
 from vocabmove.models.embeddings.trainable import require_trainable
 from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.distillation import distil
 from vocabmove.models.embeddings.training.head.stage import has_linear_head
 from vocabmove.models.embeddings.training.loop import Trained
-from vocabmove.models.embeddings.training.resources import require_resources
+from vocabmove.models.embeddings.training.resources import passes_a_minute, require_resources, require_time
 from vocabmove.models.embeddings.training.schedule import SYNTHETIC_CORPUS, Schedule, schedule_for
 from vocabmove.models.runtime.passages import sample
 from vocabmove.models.runtime.runner import Runner, runtime_kind
@@ -105,8 +105,8 @@ def build_embeddings(
     config = config or TrainingConfig()
     inputs = Inputs(checkpoint, move, None if corpus is None else as_texts(corpus), donor, config)
     change = inputs.change
-    if method == "auto":  # where every token is an old one, as after a trim, the mean copies exactly
-        method = "distilled" if any(move.routes[id] == "reread" for id in change.trainable) else "mean"
+    if method == "auto":
+        method = "distilled" if change.needs_training else "mean"
     built = METHODS[method].build(inputs)
 
     embeddings = built.embeddings
@@ -115,10 +115,23 @@ def build_embeddings(
         if not (METHODS[method].keeps_old or config.freeze_old):  # then only the user's own choices stay
             frozen = frozen[np.isin(frozen, change.built)]
         embeddings = with_rows_from(embeddings, inputs.mean, frozen)
-    return Built(embeddings, (*built.notes, *untying_notes(checkpoint, embeddings)), built.training, method)
+    if (
+        config.read_only
+        and embeddings.output is not None
+        and not (built.training and built.training.improved)
+    ):
+        # Some runtimes ignore suppress_tokens. The mean row gives the mean logit, which is never the top.
+        embeddings.output[change.trainable] = head_of(inputs.old).mean(axis=0, dtype=np.float32)
+    return Built(embeddings, (*built.notes, *notes_on(checkpoint, embeddings)), built.training, method)
 
 
-def untying_notes(checkpoint: Checkpoint, embeddings: Embeddings) -> list[str]:
+def notes_on(checkpoint: Checkpoint, embeddings: Embeddings) -> list[str]:
+    """What has changed besides the embeddings' values."""
+    if embeddings.body:
+        return [
+            f"A low-rank change was merged into {len(embeddings.body):,} weights of the layers. "
+            "freeze_old=True avoids that, at some cost in loss."
+        ]
     if not checkpoint.tied or embeddings.output is None:
         return []
     return [
@@ -130,6 +143,8 @@ def untying_notes(checkpoint: Checkpoint, embeddings: Embeddings) -> list[str]:
 def why_no_untied_head(checkpoint: Checkpoint, config: TrainingConfig) -> str | None:
     if checkpoint.kind != "causal":
         return f"this is a {checkpoint.kind} model, not a causal one"
+    if config.read_only:
+        return "a read-only model needs no output embeddings for the new tokens"
     if checkpoint.tied and config.keep_tied:
         return "keep_tied=True forbids output embeddings of their own"
     if checkpoint.tied and not checkpoint.can_untie:
@@ -196,40 +211,67 @@ def _donor(inputs: Inputs) -> Built:
     return Built(Embeddings(for_input.apply(mean.input), output, bias), (note,))
 
 
-def _distilled(inputs: Inputs) -> Built:
-    """Train with the original as the teacher. The table in `schedule.py` says which stages each move gets."""
-    checkpoint, change, config = inputs.checkpoint, inputs.change, inputs.config
-    if not len(change.trainable):
-        return Built(inputs.mean, ("No token is new, so there was nothing to train.",))
+class TrainingPlan(NamedTuple):
+    schedule: Schedule
+    tied_schedule: Schedule  # in its place, if the head turns out not to be linear
+    passages: list[str]
+    counts: np.ndarray
+    minutes: float
+
+
+def plan_training(inputs: Inputs) -> TrainingPlan:
+    """The table in `schedule.py` says which stages each move gets."""
+    checkpoint, change, config, new = inputs.checkpoint, inputs.change, inputs.config, inputs.move.new
     require_trainable(checkpoint)
-    passages, tokens = ([], 0) if inputs.corpus is None else (inputs.passages, int(inputs.counts.sum()))
-    has_text = tokens >= max(LEAST_TOKENS, LEAST_TOKENS_EACH * len(change.trainable))
+    require_resources(checkpoint, config)
+    speed = passes_a_minute(checkpoint, config)
+    passes = speed * (config.minutes or 0)
+    passages = [] if inputs.corpus is None else sample(inputs.corpus, tokens=passes)
+    counts = count_ids(new.encode_batch(passages), len(new))
+    has_text = counts.sum() >= max(LEAST_TOKENS, LEAST_TOKENS_EACH * len(change.trainable))
     writes_text = (
         checkpoint.kind == "causal" and not has_text and change.kept_share < LEAST_KEPT_WITHOUT_CORPUS
     )
 
     def schedule(untied_head: bool) -> Schedule:
-        amounts = schedule_for(change, runtime_kind(checkpoint), untied_head=untied_head)
-        return replace(amounts, synthetic_corpus=SYNTHETIC_CORPUS * writes_text)
+        usual = replace(
+            schedule_for(
+                change, runtime_kind(checkpoint), untied_head=untied_head, read_only=config.read_only
+            ),
+            synthetic_corpus=SYNTHETIC_CORPUS * writes_text,
+            trains_body=bool(config.read_only and has_text and not config.freeze_old),
+        )
+        return usual.lasting(passes) if passes else usual
 
     # A small extension leaves every old embedding alone, and so a tied head stays tied.
     is_large = change.replaces or not change.is_small
-    untied_head = is_large and (has_text or writes_text) and not why_no_untied_head(checkpoint, config)
-    require_resources(checkpoint, sum(schedule(untied_head).costs().values()), config)
+    chosen = schedule(is_large and (has_text or writes_text) and not why_no_untied_head(checkpoint, config))
+    minutes = config.minutes or sum(chosen.costs().values()) / speed
+    return TrainingPlan(chosen, schedule(False), passages, counts, minutes)
+
+
+def _distilled(inputs: Inputs) -> Built:
+    """Train with the original as the teacher."""
+    checkpoint, change, config = inputs.checkpoint, inputs.change, inputs.config
+    if not len(change.trainable):
+        return Built(inputs.mean, ("No token is new, so there was nothing to train.",))
+    plan = plan_training(inputs)
+    require_time(plan.minutes, config)
     runner = Runner(checkpoint, config.device, config.dtype)
-    untied_head = untied_head and has_linear_head(runner)
+    untied_head = bool(plan.schedule.head) and has_linear_head(runner)
 
     start = inputs.mean if inputs.donor is None else _donor(inputs).embeddings
     if untied_head:
-        counts = inputs.counts if tokens else np.zeros(len(inputs.move.new))
-        first = first_piece_embeddings(inputs.old, inputs.move, counts)
+        first = first_piece_embeddings(inputs.old, inputs.move, plan.counts)
         start = first if inputs.donor is None else replace(first, input=start.input)
+    elif config.read_only and inputs.donor is None:
+        start = replace(start, input=late_weighted(inputs.old.input, inputs.move))
     start = with_rows_from(start, inputs.mean, change.frozen(freeze_old=config.freeze_old))
     trained = distil(
         runner,
         change,
-        passages,
-        schedule(untied_head),
+        plan.passages,
+        plan.schedule if untied_head else plan.tied_schedule,
         config,
         old=inputs.old,
         start=_stored_like(start, inputs.old),

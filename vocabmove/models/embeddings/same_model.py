@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from vocabmove._support.errors import VocabMoveError
 from vocabmove.core.move import Move
 from vocabmove.models.checkpoint import record
 from vocabmove.models.checkpoint.embeddings import Embeddings
@@ -33,7 +34,10 @@ def same_models_embeddings(
     notes = [
         "The donor has this model's embeddings for the old tokens, so all of its embeddings were copied."
     ]
-    if record.changed_body(donor.files):
-        notes.append("Its training changed its layers too. Those were not copied, so judge the result.")
+    if record.changed_body(donor.files) - record.changed_body(model.files):
+        raise VocabMoveError(
+            "The donor's embeddings were trained together with a change to its layers, which this model "
+            "lacks. Move the donor again with freeze_old=True."
+        )
     output = theirs.output if mean.output is None else head_of(theirs).copy()
     return Embeddings(theirs.input, output, theirs.bias), tuple(notes)

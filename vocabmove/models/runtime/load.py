@@ -35,6 +35,7 @@ TOKEN_SETTINGS = (
     "forced_bos_token_id",
     "suppress_tokens",
 )
+LARGE_BYTES = 2e9  # of weights, from which a second copy in float32 is not worth its little speed
 INSTALL = 'Install the `models` extra: pip install "vocabmove[models]".'
 
 
@@ -99,8 +100,8 @@ def _loader(source: Checkpoint) -> str:
     raise VocabMoveError(f"A {names[0]} does not read text alone, so it cannot be run here.")
 
 
-def load_network(source: Checkpoint, dtype: Any) -> Any:
-    """The transformers model, on the CPU."""
+def load_network(source: Checkpoint, dtype: Any, device: Any = None) -> Any:
+    """The transformers model. Each weight goes straight to the device, which by default is the CPU."""
     import transformers
 
     writes_as_wrapper = source.is_wrapper and source.kind in ("causal", "seq2seq")
@@ -112,6 +113,7 @@ def load_network(source: Checkpoint, dtype: Any) -> Any:
         network, report = loader.from_pretrained(
             source.files.folder,
             dtype=dtype,
+            device_map=None if device is None or device.type == "cpu" else device,
             use_safetensors=True,
             trust_remote_code=False,
             output_loading_info=True,
@@ -131,8 +133,8 @@ def load_network(source: Checkpoint, dtype: Any) -> Any:
     return network
 
 
-def load_sentence_transformer(source: Checkpoint, dtype: Any) -> Any:
-    """On the CPU. Opening the checkpoint has already refused any module whose weights are a pickle."""
+def load_sentence_transformer(source: Checkpoint, dtype: Any, device: Any) -> Any:
+    """Opening the checkpoint has already refused any module whose weights are a pickle."""
     try:
         from sentence_transformers import CrossEncoder, SentenceTransformer
     except ImportError:
@@ -142,7 +144,7 @@ def load_sentence_transformer(source: Checkpoint, dtype: Any) -> Any:
     with _loading("sentence-transformers"):
         model = (CrossEncoder if task_of(source) else SentenceTransformer)(
             str(source.files.folder),
-            device="cpu",
+            device=str(device),
             local_files_only=True,
             trust_remote_code=False,
             model_kwargs={"dtype": dtype, "use_safetensors": True},
@@ -158,8 +160,10 @@ def load_sentence_transformer(source: Checkpoint, dtype: Any) -> Any:
 @contextmanager
 def _loading(library: str) -> Iterator[None]:
     try:
-        with quiet():
+        with quiet(), within_memory():
             yield
+    except VocabMoveError:
+        raise
     except (OSError, ValueError, RuntimeError, KeyError, TypeError, ImportError) as error:
         raise VocabMoveError(f"{library} cannot load this model with its own code: {error}") from error
 
@@ -177,7 +181,7 @@ def choose_device(name: str | None) -> Any:
 
 
 def choose_dtype(source: Checkpoint, name: object, device: Any) -> Any:
-    """By default bfloat16 if the weights are stored so and the device is faster in it, or else float32."""
+    """By default bfloat16 if the weights are stored so and it is no slower, or else float32."""
     import torch
 
     if name is not None:
@@ -187,4 +191,14 @@ def choose_dtype(source: Checkpoint, name: object, device: Any) -> Any:
         return torch.float32
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    return torch.bfloat16 if device.type == "cpu" and torch.cpu._is_amx_tile_supported() else torch.float32
+    is_large = sum(tensor.nbytes for tensor in source.stored.values()) > LARGE_BYTES
+    is_fast = torch.cpu._is_amx_tile_supported() or (is_large and upcasts(source, torch.bfloat16, device))
+    return torch.bfloat16 if device.type == "cpu" and is_fast else torch.float32
+
+
+def upcasts(source: Checkpoint, dtype: Any, device: Any) -> bool:
+    """Whether 16-bit weights are computed with in float32. An untested type may use them in unknown ways."""
+    import torch
+
+    is_native = device.type != "cpu" or (dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported())
+    return dtype.itemsize == 2 and not is_native and source.architecture.is_tested

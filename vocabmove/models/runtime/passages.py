@@ -37,9 +37,9 @@ def passages(texts: Iterable[str], *, total: int | None = None, length: int = PA
     return spread(kept, -(-total * len(kept) // max(sum(map(len, kept)), 1)))
 
 
-def sample(corpus: Iterable[str], *, length: int = PASSAGE_LENGTH) -> list[str]:
-    """The passages that rows are fitted to."""
-    found = passages(corpus, total=SAMPLE_CHARACTERS, length=length)
+def sample(corpus: Iterable[str], *, length: int = PASSAGE_LENGTH, tokens: float = 0) -> list[str]:
+    """The passages that embeddings are fitted to. A run of many `tokens` gets more."""
+    found = passages(corpus, total=int(max(SAMPLE_CHARACTERS, 8 * tokens)), length=length)
     if not found:
         raise VocabMoveError("The corpus is empty. Pass some text like that which the model will read.")
     return found

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +21,10 @@ from vocabmove.models.runtime.load import (
     load_sentence_transformer,
     require_torch,
     task_of,
+    upcasts,
     within_memory,
 )
+from vocabmove.models.runtime.precision import compute_in_float32
 from vocabmove.models.runtime.windows import UNSCORED, Scored, Window, batches
 from vocabmove.models.runtime.wrappers import PerLayerTable, by_position, text_stack
 
@@ -61,9 +63,12 @@ class Runner:
         self.device = choose_device(device)
         self.dtype = choose_dtype(source, dtype, self.device)
         has_modules = "modules.json" in source.companions and self.task in (None, "sequence")
-        model = (load_sentence_transformer if has_modules else load_network)(source, self.dtype)
+        model = (load_sentence_transformer if has_modules else load_network)(source, self.dtype, self.device)
         with within_memory():
             model.to(self.device).eval().requires_grad_(False)
+        self.upcasts = upcasts(source, self.dtype, self.device)
+        if self.upcasts:
+            compute_in_float32(model)
         self.sentence_transformer: Any = model if has_modules else None
         self.network = model.transformers_model if has_modules else model
         self.body = text_stack(self.network, self.kind) if source.is_wrapper else _body(self.network)
@@ -190,17 +195,52 @@ class Runner:
             logits = self.network(**inputs).logits
         return (logits[0] if calls else logits[scored]).float(), targets[scored]
 
-    def states(self, windows: Sequence[Scored]) -> np.ndarray:
+    def logits_by(self, windows: Sequence[Scored], head: Hook) -> Tensor:
+        """The logits with `head` in place of the LM head. Any scaling or capping by the network applies."""
+        read: list[Tensor] = []
+
+        def keep(states: Tensor) -> Tensor:
+            read.append(states.float())
+            return states[:0]
+
+        def replace(*_: Any) -> Tensor:
+            logits = head(read[0])[None]
+            if (bias := getattr(self.network, "final_logits_bias", None)) is not None:
+                undo.callback(setattr, self.network, "final_logits_bias", bias)
+                self.network.final_logits_bias = bias.new_zeros(1)  # `head_rows` includes it
+            return logits
+
+        assert self.head is not None
+        with ExitStack() as undo, self.head.register_forward_hook(replace):
+            return self.logits(windows, keep)[0]
+
+    def head_rows(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The LM head's weights and biases for these tokens."""
+        assert self.head is not None
+        weight = self.head.weight[ids].float()
+        bias = getattr(self.network, "final_logits_bias", self.head.bias)
+        return weight, weight.new_zeros(len(ids)) if bias is None else bias.flatten()[ids].float()
+
+    def raw_logit_chunks(self, states: Tensor) -> Iterator[Tensor]:
+        """What the LM head returns for these states, a few at a time. No hook on it is run."""
+        assert self.head is not None
+        for block in states.detach().split(max(LOGITS_AT_ONCE // 4 // self.size, 1)):
+            yield self.head.forward(block if self.upcasts else block.to(self.dtype)).float()
+
+    def states(self, windows: Sequence[Scored]) -> Tensor:
         """What the head reads at each scored position."""
+        import torch
+
         found = []
 
         def keep(states: Tensor) -> Tensor:
-            found.append(states.detach().float().cpu().numpy())
-            return states[:1]
+            found.append(states.float())
+            return states[:0]
 
-        for batch in batches(windows):
-            self.logits(batch, keep)
-        return np.concatenate(found)
+        with torch.no_grad():
+            for batch in batches(windows):
+                self.logits(batch, keep)
+        return torch.cat(found)
 
     def hidden_states(self, texts: Sequence[Sequence[int]]) -> Tensor:
         """Those of the distillation layer, as texts by positions by width. No layer above it is run."""

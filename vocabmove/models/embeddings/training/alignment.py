@@ -58,9 +58,10 @@ class Aligner:
         room: int,
         *,
         knows_dropped: bool = True,
+        longest: int = LONGEST_PAIR,
     ) -> None:
         self.change, self.move, self.old, self.special_ids = change, change.move, old, special_ids
-        self.room = min(room, LONGEST_PAIR) - sum(map(len, special_ids))
+        self.room = min(room, longest) - sum(map(len, special_ids))
         self.joint_ids = change.pieces_at(0)
         self.joint_ids[change.built] = len(self.move.old) + np.arange(len(change.built))
         self._is_known = (change.copies >= 0) | knows_dropped
@@ -126,7 +127,12 @@ def _boundaries(located: Located) -> dict[int, int]:
 
 def with_echoes_spelled(pair: Pair) -> Pair:
     """An echo is a later mention of a term. Read in the old tokens, it teaches the term its own spelling."""
-    theirs, ours = next(end for end in pair.ends if end[0] >= pair.scored_from)
+    return spelled_from(pair, pair.scored_from)
+
+
+def spelled_from(pair: Pair, place: int) -> Pair:
+    """The student reads the old tokens too, after the first shared end from the teacher's `place` on."""
+    theirs, ours = next((end for end in pair.ends if end[0] >= place), pair.ends[-1])
     rest = pair.teacher_ids[theirs + 1 :]
     ends = [end for end in pair.ends if end[1] <= ours]
     ends += [(theirs + step, ours + step) for step in range(1, len(rest) + 1)]

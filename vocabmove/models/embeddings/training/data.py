@@ -5,9 +5,9 @@ from __future__ import annotations
 import heapq
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate, chain
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,10 +27,8 @@ STEP_TOKENS = 256
 LENGTHS = (100, 100, 200, 400)  # characters; embeddings that met one length alone would come to suit it
 SLACK = 4  # tokens added to each length, so that a snippet is not chosen for being tiny
 MOST_EPOCHS = 4
-VALIDATION_PAIR_TOKENS = 768
-VALIDATION_WINDOW_TOKENS = (512, 2_048)  # an eighth of the training, within these bounds
+VALIDATION_WINDOW_TOKENS = (256, 2_048)  # an eighth of the training, within these bounds
 STATEMENT_TOKENS = 12
-MOST_PROMPTS_EACH = 12
 
 
 class WindowData:
@@ -64,16 +62,20 @@ class PairData(NamedTuple):
         return _length(self.training)
 
     def sample(self, tokens: int, draw: random.Random) -> list[Pair]:
-        return _first(draw.sample(self.training, len(self.training)), tokens)
+        return first_tokens(draw.sample(self.training, len(self.training)), tokens)
 
-    def steps(self, tokens: int, draw: random.Random) -> list[list[Pair]]:
-        """About that many tokens in a seeded order. Few pairs come round again, in smaller batches."""
-        tokens = min(tokens, MOST_EPOCHS * self.tokens)
-        size = min(STEP_TOKENS, max(tokens // 48, STEP_TOKENS // 4))
+    def steps(self, tokens: int, draw: random.Random, *, is_timed: bool) -> list[list[Pair]]:
+        """About that many tokens in a seeded order. Few pairs come round again, in smaller batches.
+
+        A timed stage gets all the epochs, and the clock ends it.
+        """
+        most = MOST_EPOCHS * self.tokens
+        size = min(STEP_TOKENS, max(min(tokens, most) // 48, STEP_TOKENS // 4))
+        tokens = most if is_timed else min(tokens, most)
         found: list[list[Pair]] = []
         while tokens > 0:
             epoch = [_varied(pair, draw) for pair in draw.sample(self.training, len(self.training))]
-            more = in_batches(_first(epoch, tokens), size)
+            more = in_batches(first_tokens(epoch, tokens), size)
             tokens -= _length(epoch)
             found += draw.sample(more, len(more))
         return found
@@ -94,12 +96,14 @@ def gather_pairs(
     all_get_prompts = len(trainable) * PROMPTS.each <= 2 * schedule.prompts
     tokens = schedule.hidden_states // MOST_EPOCHS if all_get_prompts else schedule.hidden_states
     learn, aside = set_aside(passages)
-    found = _from_corpus(aligner, learn, tokens, lengths, draw)
-    check = _from_corpus(aligner, aside, min(VALIDATION_PAIR_TOKENS, tokens // 8), lengths, draw)
+    found, check = (
+        list(aligner.pairs(richest_snippets(aligner, texts, amount, lengths, draw)))
+        for texts, amount in ((learn, tokens), (aside, min(schedule.validation, tokens // 8)))
+    )
 
     if schedule.next_token and not schedule.prompts:  # a decoder can go wrong on text with no new token too
         plain = cut_into_passages(aside, length=LENGTHS[0])
-        check += aligner.pairs(spread(plain, VALIDATION_PAIR_TOKENS // 24))
+        check += aligner.pairs(spread(plain, schedule.validation // 24))
 
     met = {id for pair in found for id in pair.ids}
     wanting = trainable if all_get_prompts else [id for id in trainable if aligner.joint_ids[id] not in met]
@@ -109,21 +113,20 @@ def gather_pairs(
         # With one prompt each, a token that was set aside would never be trained.
         more, more_aside = set_aside(draw.sample(made, len(made)))
         found += more if len(made) >= 2 * len(wanting) else made
-        check += _first(more_aside, VALIDATION_PAIR_TOKENS // 2)
+        check += first_tokens(more_aside, schedule.validation // 2)
     # With too little text to set any aside, the same pairs must serve for both.
     return PairData(found or check, check or found[:4])
 
 
-def _from_corpus(
+def richest_snippets(
     aligner: Aligner, passages: Sequence[str], tokens: int, lengths: Sequence[int], draw: random.Random
-) -> list[Pair]:
+) -> list[str]:
+    """About that many tokens, in snippets of those lengths."""
     snippets = [
         text for passage in passages for text in cut_into_passages([passage], length=draw.choice(lengths))
     ]
     encoded = [ids[: aligner.room] for ids in aligner.move.new.encode_batch(snippets)]
-    return list(
-        aligner.pairs(snippets[index] for index in richest(encoded, aligner.change.trainable, tokens))
-    )
+    return [snippets[index] for index in richest(encoded, aligner.change.trainable, tokens)]
 
 
 def richest(encoded: Sequence[Sequence[int]], trainable: np.ndarray, tokens: int) -> list[int]:
@@ -162,7 +165,7 @@ def _shares(
     weights = {id: 1 if not pieces[id].starts and pieces[id].data in spaced else 3 for id in ids}
     continued = schedule.prompts >= 2 * len(ids)
     room = schedule.prompts if continued else max(schedule.hidden_states - found, 0) // STATEMENT_TOKENS
-    each = min(room / sum(weights.values()), MOST_PROMPTS_EACH / 3)
+    each = min(room / sum(weights.values()), schedule.prompts_each / 3)
     return {id: max(round(weights[id] * each), 1) for id in ids[:room]}, continued
 
 
@@ -170,10 +173,15 @@ def _varied(pair: Pair, draw: random.Random) -> Pair:
     return with_echoes_spelled(pair) if pair.scored_from and draw.random() < 1 / 3 else pair
 
 
-def _first(pairs: Sequence[Pair], tokens: int) -> list[Pair]:
+def first_tokens(pairs: Iterable[Pair], tokens: int) -> list[Pair]:
     """As many as fit in that many tokens, and at least one."""
-    totals = accumulate(len(pair.ids) for pair in pairs)
-    return [pair for pair, total in zip(pairs, totals, strict=True) if total <= tokens] or list(pairs[:1])
+    found: list[Pair] = []
+    for pair in pairs:
+        tokens -= len(pair.ids)
+        if found and tokens < 0:
+            break
+        found.append(pair)
+    return found
 
 
 def _length(pairs: Sequence[Pair]) -> int:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -12,13 +13,14 @@ from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.embeddings.change import Change
 from vocabmove.models.embeddings.training import losses, validation
-from vocabmove.models.embeddings.training.alignment import Aligner, Pair
+from vocabmove.models.embeddings.training.alignment import LONGEST_PAIR, Aligner
 from vocabmove.models.embeddings.training.budget import Budget
 from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.data import PairData, WindowData, gather_pairs
 from vocabmove.models.embeddings.training.head.stage import HeadStage
 from vocabmove.models.embeddings.training.loop import GradientStage, Stage, Trained, train
 from vocabmove.models.embeddings.training.prompts import TextGenerator
+from vocabmove.models.embeddings.training.reading import ReadingData
 from vocabmove.models.embeddings.training.schedule import Schedule
 from vocabmove.models.embeddings.training.student import LearningRates, Student, standardised
 from vocabmove.models.runtime.runner import Runner
@@ -26,8 +28,11 @@ from vocabmove.models.runtime.windows import batches, special_ids_around, start_
 
 HIDDEN_STATE_RATES = LearningRates(0.06, 0.012)
 NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
+READING_RATES = LearningRates(0.04, 0.003)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
-ANCHOR_TOKENS = 4_096
+GUARD_TOKENS = 4_096  # on whose states a loss holds the head's new embeddings
+LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
+MOST_CACHED = 32_768  # tokens whose teacher's states are kept, where pairs come round again
 
 
 def distil(
@@ -52,7 +57,8 @@ def distil(
     around = (
         ([start_id(old_vocabulary)], []) if runner.kind == "causal" else special_ids_around(old_vocabulary)
     )
-    aligner = Aligner(change, old, around, runner.context, knows_dropped=not resumed)
+    longest = LONGEST_READ_ONLY if config.read_only else LONGEST_PAIR
+    aligner = Aligner(change, old, around, runner.context, knows_dropped=not resumed, longest=longest)
     with Budget(schedule.costs(), config.minutes) as budget:
         generator = TextGenerator(runner, budget, config.seed)
         if schedule.synthetic_corpus:
@@ -61,74 +67,90 @@ def distil(
         if not data.training and not schedule.head:
             raise VocabMoveError("No text was found that holds a new token. Pass a corpus that uses them.")
         replay = generator.general_text(schedule.replay, "replay")
-        decoded = generator.outputs(aligner, data, schedule.next_token) if runner.kind == "seq2seq" else data
+        predicted = data  # the texts whose next tokens are matched
+        if runner.kind == "seq2seq":
+            predicted = generator.outputs(aligner, data, schedule.next_token)
+        elif config.read_only:
+            predicted = ReadingData(aligner, generator.chat, draw).gather(passages, replay, data, schedule)
 
         stages: list[Stage] = []
         if data.training:
             runner.use(aligner.join(start))
-            replayed = list(aligner.pairs(replay)) if schedule.next_token else []
-            stages += _gradient_stages(runner, aligner, data, decoded, replayed, schedule, draw)
+            stages += _GradientStages(runner, aligner, schedule, config, draw).of(data, predicted, replay)
         if schedule.head:
             windows = WindowData(change.move.new, passages, runner.context, schedule.head)
-            chosen, origin = windows.sample(schedule.head, draw), old if reset_head else None
+            chosen = windows.sample(schedule.head * (4 if schedule.is_timed else 1), draw)
+            origin = old if reset_head else None
             stages.append(
                 HeadStage(runner, change, windows, chosen, config, replay=replay, reset_from=origin)
             )
-            validate = validation.mean_loss(runner, losses.cross_entropy, batches(windows.validation))
+            validate = validation.mean_loss(runner, losses.cross_entropy, batches(windows.validation, 256))
         else:
-            pairs = [pair.source or pair for pair in decoded.validation]
-            validate = validation.against_the_teacher(runner, aligner, pairs)
+            pairs = [pair.source or pair for pair in predicted.validation]
+            validate = validation.against_the_teacher(runner, aligner, pairs, writes=not config.read_only)
         return train(stages, start, baseline, validate, budget)
 
 
-def _gradient_stages(
-    runner: Runner,
-    aligner: Aligner,
-    data: PairData,
-    decoded: PairData,
-    replay: Sequence[Pair],
-    schedule: Schedule,
-    draw: random.Random,
-) -> Iterator[Stage]:
-    """Hidden states are a cheap start, since they need a third of the layers. The next token needs all."""
-    change, ids = aligner.change, aligner.change.trainable
-    first_and_last = (aligner.old.input[change.pieces_at(place)[ids]] for place in (0, -1))
-    features = np.column_stack([*map(standardised, first_and_last), np.ones(len(ids))])
+@dataclass
+class _GradientStages:
+    runner: Runner
+    aligner: Aligner
+    schedule: Schedule
+    config: TrainingConfig
+    draw: random.Random
 
-    def student(rates: LearningRates, trains_head: bool = False) -> partial[Student]:
-        own, shared = (
-            rate * schedule.learning_rate for rate in (FEW_TOKENS_RATES if change.is_small else rates)[:2]
-        )
-        rates = LearningRates(own, shared)
-        return partial(
+    def of(self, data: PairData, predicted: PairData, replay: Sequence[str]) -> Iterator[Stage]:
+        """Hidden states are a cheap start: they need a third of the layers, and the next token all."""
+        runner, aligner, schedule = self.runner, self.aligner, self.schedule
+        repeats = data.tokens < min(schedule.hidden_states, MOST_CACHED)
+        hidden = {"hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)}
+        guards = self._guards(predicted, replay)
+        first = {**hidden, **guards} if self._is_tied else hidden
+        yield self._stage("hidden states", first, data, schedule.hidden_states, HIDDEN_STATE_RATES)
+
+        if (tokens := schedule.reading or schedule.next_token) and predicted.training:
+            repeats = predicted.tokens < min(tokens, MOST_CACHED)
+            divergence = losses.NextTokenKL(runner, aligner, writes=not schedule.reading, cache=repeats)
+            last = {"next-token KL": divergence, **guards}
+            if schedule.reading:
+                rates = READING_RATES._replace(body=schedule.trains_body)
+                yield self._stage("reading", last, predicted, tokens, rates)
+            else:
+                yield self._stage("next token", {**last, **hidden}, predicted, tokens, NEXT_TOKEN_RATES)
+
+    @property
+    def _is_tied(self) -> bool:
+        """Then the head moves with the embeddings."""
+        return self.runner.head is not None and self.aligner.old.output is None
+
+    def _guards(self, predicted: PairData, replay: Sequence[str]) -> dict[str, losses.Loss]:
+        """The losses that keep the new tokens from being written where they should not be."""
+        runner, aligner = self.runner, self.aligner
+        if self.config.read_only:
+            pairs = predicted.sample(min(GUARD_TOKENS, self.schedule.reading // 4), self.draw)
+            return {"read-only": losses.ReadOnlyLoss(runner, aligner, pairs)}
+        if self.schedule.next_token and (pairs := list(aligner.pairs(replay))):
+            return {"suppression": losses.SuppressionLoss(runner, aligner, pairs)}
+        if self._is_tied and runner.kind != "causal" and predicted.training:
+            return {"anchor": losses.AnchorLoss(runner, aligner, predicted.sample(GUARD_TOKENS, self.draw))}
+        return {}
+
+    def _stage(
+        self, name: str, named: Mapping[str, losses.Loss], data: PairData, tokens: int, rates: LearningRates
+    ) -> Stage:
+        aligner, scale = self.aligner, self.schedule.learning_rate
+        change, ids = aligner.change, aligner.change.trainable
+        first_and_last = (aligner.old.input[change.pieces_at(place)[ids]] for place in (0, -1))
+        own, shared = (FEW_TOKENS_RATES if change.is_small else rates)[:2]
+        student = partial(
             Student,
-            runner,
+            self.runner,
             ids=ids,
-            features=features,
-            rates=rates,
+            features=np.column_stack([*map(standardised, first_and_last), np.ones(len(ids))]),
+            rates=LearningRates(scale * own, scale * shared, body=scale * rates.body),
             aligner=aligner,
-            trains_untied_head=trains_head,
+            trains_untied_head=name != "hidden states" and not self.schedule.head,
+            seed=self.config.seed,
         )
-
-    repeats = data.tokens < schedule.hidden_states
-    hidden: dict[str, losses.Loss] = {
-        "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)
-    }
-    guards: dict[str, losses.Loss] = {}
-    if replay:
-        guards["suppression"] = losses.SuppressionLoss(runner, aligner, replay)
-    is_tied = runner.head is not None and aligner.old.output is None  # then it moves with the embeddings
-    if is_tied and runner.kind != "causal" and decoded.training:
-        guards["anchor"] = losses.AnchorLoss(runner, aligner, decoded.sample(ANCHOR_TOKENS, draw))
-    first = hidden | guards if is_tied else hidden
-    steps = data.steps(schedule.hidden_states, draw)
-    yield GradientStage("hidden states", first, steps, student(HIDDEN_STATE_RATES))
-
-    if schedule.next_token and decoded.training:
-        second: dict[str, losses.Loss] = {
-            "next-token KL": losses.NextTokenKL(runner, aligner),
-            **hidden,
-            **guards,
-        }
-        steps = decoded.steps(schedule.next_token, draw)
-        yield GradientStage("next token", second, steps, student(NEXT_TOKEN_RATES, trains_head=True))
+        steps = data.steps(tokens, self.draw, is_timed=self.schedule.is_timed)
+        return GradientStage(name, named, steps, student)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, count, takewhile
+from itertools import chain, count, islice, takewhile
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from vocabmove.models.runtime.windows import UNSCORED, Window
 UNTIED_RATES = LearningRates(0.03, 0.01)
 # In a tied head every row gets a tiny gradient at every step, which Adam must not blow up to a full step.
 TIED_RATES = LearningRates(0.01, bias=0.02, eps=1e-4)
-MOST_TOKENS = 4_000_000  # examples are made in advance, so this bounds their memory and that time
 
 
 def finetune(
@@ -66,14 +65,15 @@ def finetune(
         return (window for text in shuffled for window in mask_words(runner, text, draw.getrandbits(32))[0])
 
     learn, aside = set_aside(passages)
-    checks = _take_batches(examples(aside, windows.validation), windows.validation_tokens, cut=False)
+    checks = list(_take_batches(examples(aside, windows.validation), windows.validation_tokens, cut=False))
     # Left as it is, an unfitted head's errors would be trained into the input embeddings.
     first = min(tokens // 4, HEAD.most) if fit_head and not head_is_fitted else 0
     for_the_head = list(chain(*_take_batches(windows.sample(first, draw), first, cut=True))) if first else []
     first = sum(len(window.ids) for window in for_the_head)
     epochs = takewhile(bool, (list(examples(learn, windows.training)) for _ in count()))
-    steps = _take_batches(chain.from_iterable(epochs), min(tokens, MOST_TOKENS) - first, cut=True)
-    if not checks or not steps:
+    steps = _take_batches(chain.from_iterable(epochs), tokens - first, cut=True)
+    opening = list(islice(steps, 2 * HEAD.most // STEP_TOKENS))  # the rest are made as they are needed
+    if not checks or not opening:
         raise VocabMoveError(
             "The corpus has too few words to both learn from and validate on. Pass more text."
         )
@@ -86,13 +86,14 @@ def finetune(
     name, loss = (
         ("cosine", losses.CosineLoss(teacher)) if teacher else ("cross-entropy", losses.cross_entropy)
     )
-    stages: list[Stage] = [GradientStage(name, {name: loss}, steps, student)]
+    length = -(-(tokens - first) * len(opening) // sum(len(example.ids) for example in chain(*opening)))
+    stages: list[Stage] = [GradientStage(name, {name: loss}, chain(opening, steps), student, length)]
     costs = {name: 3.0 * tokens}
     if first:
         stages.insert(0, HeadStage(runner, change, windows, for_the_head, config, name="first head"))
         costs = head_costs(first, 0, "first head") | costs
     if fit_head:
-        seen = list(chain(*steps[: 2 * HEAD.most // STEP_TOKENS]))
+        seen = list(chain(*opening))
         stages.append(HeadStage(runner, change, windows, seen, config, seen_before=True))
         costs |= head_costs(sum(len(window.ids) for window in seen), 0)
     with Budget(costs, config.minutes) as budget:
@@ -117,10 +118,10 @@ def _sentences(
         yield Pair(old, new, [])
 
 
-def _take_batches(examples: Iterable[Example], tokens: int, *, cut: bool) -> list[list[Example]]:
+def _take_batches(examples: Iterable[Example], tokens: int, *, cut: bool) -> Iterator[list[Example]]:
     """The first examples, up to that many tokens. With `cut`, the last is cut short or left out."""
-    found: list[list[Example]] = []
-    size = STEP_TOKENS
+    batch: list[Example] = []
+    size = 0
     for example in examples:
         if tokens <= 0:
             break
@@ -128,9 +129,10 @@ def _take_batches(examples: Iterable[Example], tokens: int, *, cut: bool) -> lis
             if not isinstance(example, Window) or max(example.targets[:tokens]) == UNSCORED:
                 break
             example = Window(example.ids[:tokens], example.targets[:tokens])
-        if size >= STEP_TOKENS:
-            found.append([])
-            size = 0
-        found[-1].append(example)
+        batch.append(example)
         size, tokens = size + len(example.ids), tokens - len(example.ids)
-    return found
+        if size >= STEP_TOKENS:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

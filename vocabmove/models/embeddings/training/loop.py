@@ -46,7 +46,7 @@ class Trained:
 
     def summary(self, baseline: str) -> str:
         kept, lowest = min(reversed(self.history), key=lambda check: check[1])
-        ending = "Interrupted" if self.interrupted else "Out of time" if self.out_of_time else "Finished"
+        ending = "Interrupted" if self.interrupted else "Time was up" if self.out_of_time else "Finished"
         opening = f"{ending} after {self.tokens:,} tokens."
         if not self.improved:
             return f"{opening} No state did better on validation text than {baseline}, which was kept."
@@ -106,22 +106,24 @@ class GradientStage:
 
     name: str
     losses: Mapping[str, Loss]
-    batches: Sequence[Sequence[Example]]
+    batches: Iterable[Sequence[Example]]
     make_student: Callable[[Embeddings], Student]
+    steps: int = 0  # about how many batches there are, if they are made as they are needed
 
     def run(self, start: Embeddings, budget: Budget) -> Iterator[int]:
         import torch
 
         self._student = student = self.make_student(start)
-        optimiser = torch.optim.Adam(student.parameter_groups(), betas=(0.9, 0.99))
+        optimiser = torch.optim.Adam(student.parameter_groups(), betas=(0.9, 0.99), foreach=True)
         rates = [group["lr"] for group in optimiser.param_groups]
         parameters = [values for group in optimiser.param_groups for values in group["params"]]
         norms: list[float] = []
-        for done, examples in budget.steps(self.name, self.batches):
+        for done, examples in budget.steps(self.name, self.batches, self.steps):
             optimiser.zero_grad()
             with student.installed(), torch.enable_grad():
                 batch = Batch(student.runner, examples, student)
                 torch.stack([loss(batch) for loss in self.losses.values()]).sum().backward()
+                del batch
             limit = CLIP * statistics.median(norms[-100:]) if norms else math.inf
             norm = float(torch.nn.utils.clip_grad_norm_(parameters, limit))
             if 0 < norm < math.inf:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
 
@@ -108,73 +109,87 @@ class HiddenStateLoss:
 class NextTokenKL:
     """The divergence from the teacher's next-token distribution, through the whole network.
 
-    A built token and its first piece should together be as likely as the teacher finds that piece. Where
-    a built token does come next, it should also win within that group.
+    Both are taken over just the tokens that the teacher finds likely anywhere in the batch. Those hold nearly
+    all the probability, and the student needs no logits for the whole vocabulary.
+
+    If the student `writes` built tokens, one and its first piece should together be as likely as the teacher
+    finds that piece. Where a built token does come next, it should also win within that group.
     """
 
-    TOP_K = 48  # of the teacher's tokens are cached at each position, and the rest as one total
+    TOP_K = 48
     CHOICE_WEIGHT = 2.0
 
-    def __init__(self, runner: Runner, aligner: Aligner) -> None:
+    def __init__(self, runner: Runner, aligner: Aligner, *, writes: bool, cache: bool) -> None:
         import torch
 
         change = aligner.change
-        kept, first_pieces = change.copies >= 0, change.pieces_at(0)[change.built]
-        self.runner, self.old_size = runner, len(kept)
-        self.first_pieces = torch.from_numpy(first_pieces).to(runner.device)
-        self._group_of = torch.cat([torch.arange(len(kept)).to(runner.device), self.first_pieces])
+        kept, first_pieces = change.copies >= 0, change.pieces_at(0)[change.built][: None if writes else 0]
+        self.runner, self.old_size, self.writes, self._cache = runner, len(kept), writes, cache
+        self._first_pieces = torch.from_numpy(first_pieces).to(runner.device)
+        self._built = len(kept) + torch.arange(len(first_pieces), device=runner.device)
+        kept = kept | (not writes)
         self._dropped = runner.tensor(np.where(np.append(kept, np.ones(len(first_pieces))), 0, -1e4))
-        self._unreachable = runner.tensor(
-            np.where(kept | np.isin(np.arange(len(kept)), first_pieces), 0, -1e4)
-        )
+        is_reached = kept | np.isin(np.arange(len(kept)), first_pieces)
+        self._unreachable = runner.tensor(np.where(is_reached, 0, -1e4))
         self._cached: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
 
     def __call__(self, batch: Batch) -> Tensor:
         import torch
+        from torch.nn.functional import linear
 
-        wanted, top = self._teacher(batch.examples)
-        logits, targets = batch.logits
-        scores = (logits + self._dropped).log_softmax(dim=1)
-        old, built = scores.exp().tensor_split([self.old_size], dim=1)
-        groups = old.index_put((torch.arange(len(old))[:, None], self.first_pieces), built, accumulate=True)
-        found, wanted = (
-            torch.cat([p, 1 - p.sum(1, keepdim=True)], 1).clamp(min=1e-7)
-            for p in (groups.gather(1, top), wanted)
-        )
-        divergence = (wanted * (wanted.log() - found.log())).sum()
+        states, likely = self._teacher(batch.examples)
+        targets = likely.new_tensor([id for pair in batch.examples for id in pair.targets if id != UNSCORED])
+        old = torch.cat([likely.flatten(), self._first_pieces, targets[targets < self.old_size]]).unique()
+
+        def head(ours: Tensor) -> Tensor:
+            nonlocal old
+            if batch.student is None:  # validation must also see a token that only the student finds likely
+                old = torch.cat([old, self._likeliest(ours).flatten()]).unique()
+            rows = (batch.student or self.runner).head_rows(torch.cat([old, self._built]))
+            return torch.cat([linear(ours, *rows), linear(states, *(part.detach() for part in rows))])
+
+        ours, theirs = batch.logits_by(head).tensor_split([len(states)])
+        wanted = (theirs.detach()[:, : len(old)] + self._unreachable[old]).log_softmax(dim=1)
+        ids = torch.cat([old, self._built])
+        scores = (ours + self._dropped[ids]).log_softmax(dim=1)
+        if not self.writes:
+            return (wanted.exp() * (wanted - scores)).sum() / max(len(targets), 1)
+
+        group_of = torch.searchsorted(old, torch.cat([old, self._first_pieces]))
+        rows = torch.arange(len(scores), device=scores.device)[:, None]
+        groups = torch.zeros_like(wanted).index_put((rows, group_of), scores.exp(), accumulate=True)
+        groups = (groups + 1e-30).log()
+        divergence = (wanted.exp() * (wanted - groups)).sum()
         # A decoder has no replay to hold new tokens down, so there an old token must win its group too.
         (at,) = ((targets >= self.old_size) | (self.runner.kind == "seq2seq")).nonzero(as_tuple=True)
-        group = groups[at, self._group_of[targets[at]]]
-        choice = ((group + 1e-30).log() - scores[at, targets[at]]).sum()
+        places = torch.searchsorted(ids, targets[at])
+        choice = (groups[at, group_of[places]] - scores[at, places]).sum()
         return (divergence + self.CHOICE_WEIGHT * choice) / max(len(targets), 1)
 
     def _teacher(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
-        """The probabilities and the ids of the teacher's likeliest tokens, at the scored ends."""
+        """What the teacher's head reads at the scored ends, and its likeliest tokens there."""
         import torch
 
         def key(pair: Pair) -> tuple[int, ...]:
-            return (
-                *pair.teacher_ids,
-                -pair.scored_from - 1,
-                *(pair.source.teacher_ids if pair.source else ()),
-            )
+            ends = (-theirs - 1 for theirs, _ in pair.scored)
+            return (*pair.teacher_ids, *ends, *(pair.source.teacher_ids if pair.source else ()))
 
-        if unread := [pair for pair in pairs if key(pair) not in self._cached]:
-            with torch.no_grad():
-                logits = self.runner.logits([_teachers_window(pair) for pair in unread])[0]
-            probabilities = (logits[:, : self.old_size] + self._unreachable).softmax(dim=1)
-            sizes = [len(pair.teacher_ids) - 1 - pair.scored_from for pair in unread]
-            values, ids = (part.split(sizes) for part in probabilities.topk(min(self.TOP_K, self.old_size)))
-            self._cached.update(zip(map(key, unread), zip(values, ids, strict=True), strict=True))
-        chosen = [
-            [
-                part[[theirs - pair.scored_from for theirs, _ in pair.scored]]
-                for part in self._cached[key(pair)]
-            ]
-            for pair in pairs
-        ]
-        probabilities, top = map(torch.cat, zip(*chosen, strict=True))
-        return probabilities, top
+        known = self._cached if self._cache else {}
+        if unread := [pair for pair in pairs if key(pair) not in known]:
+            states = self.runner.states([_teachers_window(pair) for pair in unread])
+            sizes = [len(pair.scored) for pair in unread]
+            parts = zip(states.split(sizes), self._likeliest(states).split(sizes), strict=True)
+            known.update(zip(map(key, unread), parts, strict=True))
+        states, likely = map(torch.cat, zip(*(known[key(pair)] for pair in pairs), strict=True))
+        return states, likely
+
+    def _likeliest(self, states: Tensor) -> Tensor:
+        import torch
+
+        with torch.no_grad():
+            chunks = (logits[:, : self.old_size] for logits in self.runner.raw_logit_chunks(states))
+            count = min(self.TOP_K, self.old_size)
+            return torch.cat([(logits + self._unreachable).topk(count).indices for logits in chunks])
 
 
 class SuppressionLoss:
@@ -183,18 +198,41 @@ class SuppressionLoss:
     WEIGHT = 2.0
     MARGIN = 6.0  # in nats: a token that only just stays down on the replay would rise on other text
 
-    def __init__(self, runner: Runner, aligner: Aligner, replay: Sequence[Pair]) -> None:
-        used = [id for pair in replay for id in pair.ids]
-        self._unused = np.flatnonzero(~np.isin(aligner.joint_ids[aligner.change.trainable], used))
-        self._states = runner.tensor(runner.states([_teachers_window(pair) for pair in replay]))
-        self._totals = _log_totals(runner, self._states, len(aligner.move.old))
+    def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
+        used = [id for pair in pairs for id in pair.ids]
+        self._places = np.flatnonzero(~np.isin(aligner.joint_ids[aligner.change.trainable], used))
+        self._blocks = _blocks_of_states(runner, aligner, [_teachers_window(pair) for pair in pairs], 1024)
 
     def __call__(self, batch: Batch) -> Tensor:
         from torch.nn.functional import softplus
 
         assert batch.student is not None
-        shares = (batch.student.logits(self._states)[:, self._unused] - self._totals).logsumexp(dim=1)
+        states, totals, _ = next(self._blocks)
+        shares = (batch.student.logits(states)[:, self._places] - totals).logsumexp(dim=1)
         return self.WEIGHT * softplus(self.MARGIN + shares).mean()
+
+
+class ReadOnlyLoss:
+    """Keeps read-only tokens from being sampled by a runtime that ignores `suppress_tokens`.
+
+    Together they stay `MARGIN` nats down, or each as low as an average token if that asks for less. A tied
+    embedding that had to go lower than any old one could no longer be read.
+    """
+
+    WEIGHT = 0.1
+    MARGIN = 10.0
+
+    def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
+        self._blocks = _blocks_of_states(runner, aligner, [_teachers_window(pair) for pair in pairs], 512)
+
+    def __call__(self, batch: Batch) -> Tensor:
+        import torch
+
+        assert batch.student is not None
+        states, totals, means = next(self._blocks)
+        logits = batch.student.logits(states)
+        limits = torch.maximum(totals - self.MARGIN, means + math.log(logits.shape[1]))
+        return self.WEIGHT * torch.nn.functional.softplus((logits - limits).logsumexp(dim=1)).mean()
 
 
 class AnchorLoss:
@@ -205,24 +243,19 @@ class AnchorLoss:
     """
 
     WEIGHTS = (0.3, 1.0)  # for a masked model, and for a decoder, where one wrong token derails the rest
-    MARGIN = (
-        12.0  # in nats: tokens this far from being chosen are held too, since other text would choose them
-    )
-    BLOCK = 512  # positions in one step
+    MARGIN = 12.0  # in nats: tokens this far from being chosen are held too, as other text would choose them
 
     def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
         ordered = sorted(pairs, key=lambda pair: len(pair.teacher_ids))  # for less padding
         windows = [_teachers_window(p) if p.source else _masked(runner, p.teacher_ids) for p in ordered]
-        states = runner.tensor(runner.states(windows))
-        totals, count = _log_totals(runner, states, len(aligner.move.old)), -(-len(states) // self.BLOCK)
         self._weight = self.WEIGHTS[runner.kind == "seq2seq"]
-        self._blocks = cycle([(states[at::count], totals[at::count]) for at in range(count)])
+        self._blocks = _blocks_of_states(runner, aligner, windows, 512)
 
     def __call__(self, batch: Batch) -> Tensor:
         import torch
 
         assert batch.student is not None
-        states, totals = next(self._blocks)
+        states, totals, _ = next(self._blocks)
         wanted, found = (
             torch.cat([batch.student.logits(states, untrained=flag) + self.MARGIN, totals], 1).log_softmax(1)
             for flag in (True, False)
@@ -231,7 +264,8 @@ class AnchorLoss:
 
 
 def _teachers_window(pair: Pair) -> Window:
-    targets = [UNSCORED] * pair.scored_from + pair.teacher_ids[pair.scored_from + 1 :] + [UNSCORED]
+    places = {theirs for theirs, _ in pair.scored}
+    targets = [0 if at in places else UNSCORED for at in range(len(pair.teacher_ids))]
     return Window(pair.teacher_ids, targets, pair.source.teacher_ids if pair.source else None)
 
 
@@ -241,12 +275,14 @@ def _masked(runner: Runner, ids: list[int]) -> Window:
     return Window(masked, [id if at in chosen else UNSCORED for at, id in enumerate(ids)])
 
 
-def _log_totals(runner: Runner, states: Tensor, old_size: int) -> Tensor:
-    """The log of the old tokens' summed odds at each state."""
+def _blocks_of_states(
+    runner: Runner, aligner: Aligner, windows: Sequence[Window], size: int
+) -> Iterator[tuple[Tensor, ...]]:
+    """A block for each step, for ever: what the head reads, and the old logits' logsumexp and mean."""
     import torch
 
-    assert runner.head is not None
-    blocks = states.to(runner.dtype).split(256)
-    return torch.cat(
-        [runner.head(block)[:, :old_size].float().logsumexp(1, keepdim=True) for block in blocks]
-    )
+    states = runner.states(windows)
+    chunks = (logits[:, : len(aligner.move.old)] for logits in runner.raw_logit_chunks(states))
+    summaries = torch.cat([torch.column_stack([logits.logsumexp(1), logits.mean(1)]) for logits in chunks])
+    count = -(-len(states) // size)
+    return cycle([(states[at::count], *summaries[at::count].split(1, dim=1)) for at in range(count)])

@@ -18,7 +18,7 @@ from vocabmove.models.runtime.generate import greedy_ids, prompt_ids, sample_ids
 from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 
-AT_ONCE = 32
+AT_ONCE = 64
 CONTINUED_TOKENS = 10
 REPLAY_TOKENS = 64  # in each text
 
@@ -81,7 +81,7 @@ class TextGenerator:
     def __init__(self, runner: Runner, budget: Budget, seed: int) -> None:
         self.runner, self.budget, self.seed = runner, budget, seed
         self._written = 0
-        self._chat = _chat_format(runner.vocabulary) if runner.kind == "causal" else None
+        self.chat = _chat_format(runner.vocabulary) if runner.kind == "causal" else None
 
     def prompts(self, new: Vocabulary, wanted: dict[int, int], continued: bool) -> list[str]:
         """So many texts for each new id. They are statements, or questions that the model answers."""
@@ -95,8 +95,8 @@ class TextGenerator:
             for number in range(count):
                 if not continued:
                     template = next(statements)
-                elif self._chat and number % 4 != 3:
-                    template = next(questions).join(map(_escaped, self._chat)) + next(echoes)
+                elif self.chat and number % 4 != 3:
+                    template = next(questions).join(map(_escaped, self.chat)) + next(echoes)
                 else:
                     template = f"{next(questions)} {next(echoes)}".rstrip()
                 texts += _holding(new, id, template, term, number)
@@ -104,10 +104,11 @@ class TextGenerator:
 
     def general_text(self, tokens: int, stage: str) -> list[str]:
         """A sample of the text that the model knows."""
-        count = -(-tokens // REPLAY_TOKENS)
-        asked = [question.join(self._chat) for question in OTHER_QUESTIONS] if self._chat else []
+        length = min(max(tokens // 8, 16), REPLAY_TOKENS)  # a short run cannot wait for long texts
+        count = -(-tokens // length)
+        asked = [question.join(self.chat) for question in OTHER_QUESTIONS] if self.chat else []
         prompts = chain.from_iterable(zip(cycle([""]), cycle(asked or [""])))
-        return self._continued(list(islice(prompts, count)), REPLAY_TOKENS, stage)
+        return self._continued(list(islice(prompts, count)), length, stage)
 
     def outputs(self, aligner: Aligner, data: PairData, tokens: int) -> PairData:
         """For an encoder-decoder: what the original writes for some pairs, under its tasks' prefixes."""

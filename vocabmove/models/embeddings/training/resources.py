@@ -9,43 +9,64 @@ from typing import TYPE_CHECKING
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.embeddings.training.config import TrainingConfig
-from vocabmove.models.runtime.load import can_run, choose_device, choose_dtype
+from vocabmove.models.runtime.load import can_run, choose_device, choose_dtype, upcasts
 
 if TYPE_CHECKING:
     import torch
 
 MOST_MINUTES = 60  # that a run may take unasked
-EFFICIENCY = 0.5  # of a model's layers, against one large matrix product
-MATRIX_COPIES = 6  # of the embedding matrix that a run holds at once
+EFFICIENCY = 0.75  # of a model's layers, against one large matrix product
+HOST_COPIES, DEVICE_COPIES = 5, 2  # of the embedding matrix that a run holds, beside the model's own
+ACTIVATIONS = 640  # for a step's backward pass: so many values for each row of each weight in the body
 UNTRAINED = 'pass method="mean" for untrained embeddings, which a model often misreads'
 
 
-def require_resources(checkpoint: Checkpoint, passes: float, config: TrainingConfig) -> None:
-    """`passes` is the length of the run, in forward passes of one token."""
-    parameters = sum(math.prod(tensor.shape) for tensor in checkpoint.stored.values())
-    matrix = math.prod(checkpoint.stored[checkpoint.layout.inputs[0]].shape)
-    needed = 4 * (1.1 * parameters + MATRIX_COPIES * matrix)
+def training_memory(checkpoint: Checkpoint, itemsize: int, *, on_cpu: bool) -> float:
+    """In bytes on the device, for weights of `itemsize` bytes each."""
+    height, width = checkpoint.stored[checkpoint.layout.inputs[0]].shape
+    parameters = _parameters(checkpoint)
+    activations = ACTIVATIONS * (parameters - height * width * (1 + bool(checkpoint.layout.outputs))) / width
+    return itemsize * (parameters + activations + (HOST_COPIES if on_cpu else DEVICE_COPIES) * height * width)
+
+
+def require_resources(checkpoint: Checkpoint, config: TrainingConfig) -> None:
     if not can_run():
+        needed = training_memory(checkpoint, 4, on_cpu=True)
         raise VocabMoveError(
             f"Training the new embeddings needs torch, and about {needed / 1e9:.1f} GB of memory. Install "
             f'the `models` extra (pip install "vocabmove[models]"), or {UNTRAINED}.'
         )
-    chosen = choose_device(config.device)
-    dtype = choose_dtype(checkpoint, config.dtype, chosen)
-    needed *= dtype.itemsize / 4
-    if needed > (free := free_memory(chosen)):
+    device = choose_device(config.device)
+    itemsize = choose_dtype(checkpoint, config.dtype, device).itemsize
+    needed = training_memory(checkpoint, itemsize, on_cpu=device.type == "cpu")
+    if needed > (free := free_memory(device)):
         raise VocabMoveError(
-            f"Training the new embeddings needs about {needed / 1e9:.1f} GB, and {chosen} has "
+            f"Training the new embeddings needs about {needed / 1e9:.1f} GB, and {device} has "
             f"{free / 1e9:.1f} GB free. Try dtype='bfloat16' or another device=, or {UNTRAINED}."
         )
-    if (
-        config.minutes is None
-        and (expected := 2 * parameters * passes / flops(chosen, dtype) / 60) > MOST_MINUTES
-    ):
+
+
+def passes_a_minute(checkpoint: Checkpoint, config: TrainingConfig) -> float:
+    """About how many forward passes of one token the device makes."""
+    import torch
+
+    device = choose_device(config.device)
+    dtype = choose_dtype(checkpoint, config.dtype, device)
+    dtype = torch.float32 if upcasts(checkpoint, dtype, device) else dtype
+    return 60 * flops(device, dtype) / (2 * _parameters(checkpoint))
+
+
+def require_time(minutes: float, config: TrainingConfig) -> None:
+    if config.minutes is None and minutes > MOST_MINUTES:
         raise VocabMoveError(
-            f"Training the new embeddings would take about {expected:,.0f} minutes on {chosen}. To go on, "
-            f"give the time that you can spare as minutes=, use a GPU, or {UNTRAINED}."
+            f"Training the new embeddings would take about {minutes:,.0f} minutes on "
+            f"{choose_device(config.device)}. To go on, give the time that you can spare as minutes=, "
+            f"use a GPU, or {UNTRAINED}."
         )
+
+
+def _parameters(checkpoint: Checkpoint) -> int:
+    return sum(math.prod(tensor.shape) for tensor in checkpoint.stored.values())
 
 
 def free_memory(device: torch.device) -> int:

@@ -1,12 +1,16 @@
 """Which stages a distillation has, and how many tokens each gets.
 
-| Model and move                          | Stages                         | LM head          |
+| Model and move                          | Stages after the hidden states | LM head          |
 |-----------------------------------------|--------------------------------|------------------|
-| Causal: a large extension, with text    | hidden states, head            | untied           |
-| Causal: a replacement                   | hidden states, head            | untied           |
-| Causal: any other, or a head kept tied  | hidden states, next token      | as it was        |
-| Encoder-decoder                         | hidden states, next token      | as it was        |
-| Masked, sentence encoder or classifier  | hidden states                  | as it was        |
+| Causal: read-only                       | reading                        | as it was        |
+| Causal: a large extension, with text    | reading, head                  | untied           |
+| Causal: a replacement                   | head                           | untied           |
+| Causal: any other, or a head kept tied  | next token                     | as it was        |
+| Encoder-decoder                         | next token                     | as it was        |
+| Masked, sentence encoder or classifier  |                                | as it was        |
+
+Both `reading` and `next token` lower the KL divergence of the next token. The first does so over the old
+tokens alone. The amounts here are the defaults, and `minutes=` stretches or shrinks them without limit.
 """
 
 from __future__ import annotations
@@ -26,13 +30,14 @@ class Amount(NamedTuple):
 
 
 HIDDEN_STATES = Amount(64, 0, 40_960)
-SENTENCE_HIDDEN_STATES = Amount(
-    96,
-    0,
-    131_072,
-)  # such encoders are small, and every position counts in their output
+# Such encoders are small, and every position counts in their output.
+SENTENCE_HIDDEN_STATES = Amount(96, 0, 131_072)
+READING = Amount(24, 0, 28_672)
 HEAD = Amount(16, 4_096, 20_480)
+EXTENSION_HEAD = Amount(28, 4_096, 32_768)
 HEAD_REPLAY = Amount(4, 1_024, 4_096)
+READ_ONLY = Amount(160, 8_192, 114_688)
+READ_ONLY_REPLAY = Amount(16, 1_024, 10_240)
 # Where the new tokens are few, each gets more: the shared map has nothing to pool.
 FEW_HIDDEN_STATES = Amount(640, 0, 12_288)
 NEXT_TOKEN = Amount(768, 0, 16_384)
@@ -40,18 +45,28 @@ DECODER_NEXT_TOKEN = Amount(256, 0, 8_192)
 SUPPRESSION_REPLAY = Amount(128, 1_024, 2_048)
 PROMPTS = Amount(12, 0, 192)  # texts, not tokens
 SYNTHETIC_CORPUS = 8_192
+VALIDATION = 768
+
+GRADIENT_STAGES = ("hidden_states", "reading", "next_token")
+# The least of each amount, however short the run.
+LEAST = dict.fromkeys((*GRADIENT_STAGES, "head", "synthetic_corpus"), 512) | {"replay": 128, "prompts": 24}
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Amounts are in tokens. A model that writes has either `head` or `next_token`, and no other has."""
+    """Amounts are in tokens. A stage with none is left out."""
 
     hidden_states: int
+    reading: int = 0
     head: int = 0
     next_token: int = 0
     synthetic_corpus: int = 0  # that the original writes, where the user's is too short
     replay: int = 0
     prompts: int = 0
+    prompts_each: float = PROMPTS.each  # the most for one token
+    validation: int = VALIDATION
+    is_timed: bool = False  # then the amounts are only estimates, and the clock ends each stage
+    trains_body: bool = False
     learning_rate: float = 1  # as a multiple of the usual
 
     def costs(self) -> dict[str, float]:
@@ -61,27 +76,39 @@ class Schedule:
             "prompts": self.prompts * 48,
             "replay": self.replay * 2.5,
             "outputs": self.next_token * (not self.prompts),
-            "hidden states": self.hidden_states * 4 / 3,
-            "next token": self.next_token * 3.5,
+            "hidden states": self.hidden_states * 1.1,
+            "reading": self.reading * 3.3,
+            "next token": self.next_token * 3.3,
             **head_costs(self.head, self.replay * bool(self.head)),
         }
 
+    def lasting(self, passes: float) -> Schedule:
+        """The same stages, for a run of that length. A longer run spends most of its time on gradients."""
+        factor = passes / sum(self.costs().values())
+        others = factor if factor < 1 else factor**0.5
+        amounts = {}
+        for name, least in LEAST.items():
+            amount = getattr(self, name)
+            scaled = int(amount * (factor if name in GRADIENT_STAGES else others))
+            amounts[name] = max(scaled, min(amount, least))
+        validation = int(min(max(passes / 100, 64), VALIDATION))
+        return replace(
+            self, **amounts, prompts_each=PROMPTS.each * max(others, 1), validation=validation, is_timed=True
+        )
+
     def within(self, tokens: int) -> Schedule:
         """The same stages, for a run that was given a number of tokens."""
-        first = int(0.6 * tokens)
-        if self.head:
-            amounts = replace(self, hidden_states=first, head=tokens - first)
-        else:
-            next_token = min(self.next_token, tokens - first)
-            amounts = replace(self, hidden_states=min(self.hidden_states, first), next_token=next_token)
-        return replace(amounts, replay=min(self.replay, tokens // 4))
+        names = (*GRADIENT_STAGES, "head")
+        total = sum(getattr(self, name) for name in names)
+        amounts = {name: getattr(self, name) * tokens // total for name in names}
+        return replace(self, **amounts, replay=min(self.replay, tokens // 4))
 
 
 def head_costs(tokens: int, replay: int, name: str = "head") -> dict[str, float]:
-    return {f"{name} states": 1.1 * tokens + replay, name: 0.6 * tokens}
+    return {f"{name} states": 1.1 * tokens + replay, name: 0.4 * tokens}
 
 
-def schedule_for(change: Change, kind: str, *, untied_head: bool) -> Schedule:
+def schedule_for(change: Change, kind: str, *, untied_head: bool, read_only: bool = False) -> Schedule:
     def amount(rule: Amount) -> int:
         return min(max(rule.each * len(change.trainable), rule.least), rule.most)
 
@@ -89,8 +116,10 @@ def schedule_for(change: Change, kind: str, *, untied_head: bool) -> Schedule:
     if untied_head:
         if change.replaces:  # the whole head learns then, however few tokens were built
             return Schedule(hidden, head=HEAD.most)
-        return Schedule(hidden, head=amount(HEAD), replay=amount(HEAD_REPLAY))
+        return Schedule(hidden, amount(READING), amount(EXTENSION_HEAD), replay=amount(HEAD_REPLAY))
     hidden = max(hidden, amount(FEW_HIDDEN_STATES))
+    if read_only:
+        return Schedule(hidden, amount(READ_ONLY), replay=amount(READ_ONLY_REPLAY), prompts=amount(PROMPTS))
     if kind != "causal":
         return Schedule(hidden, next_token=amount(DECODER_NEXT_TOKEN) * (kind == "seq2seq"))
     replay = 0 if change.replaces else amount(SUPPRESSION_REPLAY)

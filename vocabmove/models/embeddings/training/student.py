@@ -1,8 +1,8 @@
-"""The student: the frozen network, with trainable changes to some of its embeddings."""
+"""The student: the frozen network, with trainable changes to some embeddings, and perhaps to its body."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -13,6 +13,8 @@ import numpy as np
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.embeddings.change import head_of
 from vocabmove.models.embeddings.training.alignment import Aligner, Pair
+from vocabmove.models.embeddings.training.low_rank import BodyChange, Factors, applied
+from vocabmove.models.runtime.precision import saving_activations_in_bfloat16
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import Window
 
@@ -29,6 +31,7 @@ class LearningRates(NamedTuple):
     shared: float = 0
     bias: float = 0
     eps: float = 1e-8
+    body: float = 0  # as a multiple of the usual. With none, the body stays frozen.
 
 
 class Delta:
@@ -64,6 +67,7 @@ class Student:
         *,
         aligner: Aligner | None = None,
         trains_untied_head: bool = False,
+        seed: int = 0,
     ) -> None:
         import torch
 
@@ -81,6 +85,7 @@ class Student:
         self.bias = runner.tensor(np.zeros(len(ids))).requires_grad_(
             start.bias is not None and rates.bias > 0
         )
+        self.body = BodyChange(runner, seed) if rates.body else None
         self._head = runner.tensor(head_of(start)[ids])
         self._head_bias = runner.tensor(np.zeros(len(ids)) if start.bias is None else start.bias[ids])
 
@@ -90,12 +95,21 @@ class Student:
             {"params": [delta.own for delta in deltas], "lr": self.rates.own, "eps": self.rates.eps},
             {"params": [delta.shared for delta in deltas], "lr": self.rates.shared},
             {"params": [self.bias], "lr": self.rates.bias},
+            *(self.body.parameter_groups(self.rates.body) if self.body else ()),
         ]
 
     def logits(self, states: Tensor, *, untrained: bool = False) -> Tensor:
         """The logits of just the tokens in training."""
         weights = self._head if untrained or self.output is None else self._head + self.output()
         return states @ weights.T + self._head_bias
+
+    def head_rows(self, ids: Tensor) -> tuple[Tensor, Tensor]:
+        """The runner's, with the changes so far."""
+        weight, bias = self.runner.head_rows(ids)
+        (trained,) = (self._slots[ids] >= 0).nonzero(as_tuple=True)
+        if self.output is None or not len(trained):
+            return weight, bias
+        return weight.index_add(0, trained, self.output(self._slots[ids[trained]])), bias
 
     def embeddings(self) -> Embeddings:
         """The present state, rounded as it would be stored."""
@@ -107,13 +121,15 @@ class Student:
             return found
 
         state = replace(self.start, input=changed(self.start.input, self.input()))
+        if self.body:
+            state = replace(state, body=self.body.stored())
         if state.output is not None and self.output is not None:
             state = replace(state, output=changed(state.output, self.output()))
         return state if state.bias is None else replace(state, bias=changed(state.bias, self.bias))
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        """Within this, the runner's network is the student."""
+        """Within this, the runner has the student's embeddings. A `Batch` adds the change to the body."""
         weight = self.runner.embedding.weight
 
         def look_up(module: Any, inputs: tuple[Tensor, ...]) -> Tensor:
@@ -121,12 +137,13 @@ class Student:
             used, places = inputs[0].unique(return_inverse=True)
             (trained,) = (self._slots[used] >= 0).nonzero(as_tuple=True)
             rows = weight[used].float().index_add(0, trained, self.input(self._slots[used[trained]]))
-            module.weight = rows.to(weight.dtype)
+            module.weight = rows if self.runner.upcasts else rows.to(weight.dtype)
             return places
 
         def add_to_logits(_: Any, inputs: tuple[Tensor, ...], logits: Tensor) -> Tensor:
             # Inside the head, so that any scaling or capping of the logits applies to the change too.
-            assert self.output is not None
+            if self.output is None or not logits.numel():
+                return logits
             change = inputs[0].float() @ self.output().T + self.bias
             return logits.index_add(-1, self.rows, change.to(logits.dtype))
 
@@ -135,23 +152,36 @@ class Student:
                 undo.callback(setattr, layer, "weight", weight)
                 del layer.weight
                 undo.enter_context(layer.register_forward_pre_hook(look_up))
-            if self.output is not None and self.runner.head is not None:
+            if self.runner.head is not None:
                 undo.enter_context(self.runner.head.register_forward_hook(add_to_logits))
+            if self.runner.upcasts:
+                undo.enter_context(saving_activations_in_bfloat16())
             yield
 
 
 class Batch:
     """Some examples, and what the network makes of them. Losses share one forward pass through this."""
 
-    def __init__(self, runner: Runner, examples: Sequence[Any], student: Student | None = None) -> None:
+    def __init__(
+        self,
+        runner: Runner,
+        examples: Sequence[Any],
+        student: Student | None = None,
+        body: Factors | None = None,
+    ) -> None:
         self.runner, self.examples, self.student = runner, examples, student
+        self._body = student.body.factors() if student and student.body else body or {}
         self._hidden_states: list[Tensor] = []
 
     @cached_property
     def logits(self) -> tuple[Tensor, Tensor]:
         """The logits and the targets of the scored positions."""
-        with self.runner.watching(self._hidden_states):
+        with self.runner.watching(self._hidden_states), applied(self.runner, self._body):
             return self.runner.logits(self.examples)
+
+    def logits_by(self, head: Callable[[Tensor], Tensor]) -> Tensor:
+        with self.runner.watching(self._hidden_states), applied(self.runner, self._body):
+            return self.runner.logits_by(self.examples, head)
 
     @property
     def hidden_states(self) -> Tensor:

@@ -30,18 +30,21 @@ def mean_loss(
 ) -> Validate:
     def validate(state: Embeddings) -> float:
         runner.use(aligner.join(state) if aligner else state)
+        body = {
+            name: (runner.tensor(left), runner.tensor(right)) for name, (left, right) in state.body.items()
+        }
         sizes = [sum(len(example.ids) for example in batch) for batch in batches]
-        return fmean((float(loss(Batch(runner, batch))) for batch in batches), sizes)
+        return fmean((float(loss(Batch(runner, batch, body=body))) for batch in batches), sizes)
 
     return validate
 
 
-def against_the_teacher(runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> Validate:
+def against_the_teacher(runner: Runner, aligner: Aligner, pairs: Sequence[Pair], *, writes: bool) -> Validate:
     if runner.kind == "seq2seq":
         return _changed_outputs(runner, aligner, pairs)
     loss: Loss = _output_error
     if runner.kind == "causal":
-        loss = NextTokenKL(runner, aligner)
+        loss = NextTokenKL(runner, aligner, writes=writes, cache=True)
     elif runner.kind == "sentence":
         loss = CosineLoss(runner)
     elif runner.kind == "masked":

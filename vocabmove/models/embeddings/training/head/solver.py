@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from vocabmove.models.checkpoint.embeddings import Embeddings
-from vocabmove.models.embeddings.training.head.gradients import BLOCK, TINY, Sample, Trust
+from vocabmove.models.embeddings.training.head.gradients import TINY, Sample, Trust
 from vocabmove.models.embeddings.training.head.groups import Groups
 from vocabmove.models.embeddings.training.head.whitening import find_features, whiten
 from vocabmove.models.runtime.runner import Runner
@@ -35,10 +35,11 @@ ON_REPLAY = Trust(1.0, 0.8)
 
 
 class Observed(NamedTuple):
-    """What a head read at some positions, and the token that came next."""
+    """What a head read at some positions, the token that came next, and the frozen tokens' logsumexp."""
 
     states: np.ndarray
     targets: np.ndarray
+    others: np.ndarray
 
 
 class HeadSolver:
@@ -65,10 +66,11 @@ class HeadSolver:
         self.frequencies, self.movable = runner.tensor(groups.frequencies), runner.tensor(groups.movable)
 
         bias = np.zeros(len(start.output)) if start.bias is None else start.bias
-        matrix = torch.column_stack([runner.tensor(start.output), runner.tensor(bias)])
-        self._classes = np.full(len(matrix), len(groups.active))  # all the other tokens are one last class
+        self._first = torch.column_stack(
+            [runner.tensor(part[groups.active]) for part in (start.output, bias)]
+        )
+        self._classes = np.full(len(bias), len(groups.active))  # all the other tokens are one last class
         self._classes[groups.active] = np.arange(len(groups.active))
-        self._first, self._other_rows = matrix[groups.active], matrix[self._classes == len(groups.active)]
         numbers = np.unique(groups.first_pieces, return_inverse=True)[1]
         self.group_of = torch.from_numpy(np.append(numbers, numbers.max() + 1)).to(runner.device)
 
@@ -165,7 +167,7 @@ class HeadSolver:
 
         runner = self.runner
         states = runner.tensor(np.column_stack([observed.states, np.ones(len(observed.states), np.float32)]))
-        others = torch.cat([(block @ self._other_rows.T).logsumexp(dim=1) for block in states.split(BLOCK)])
+        others = runner.tensor(observed.others)
         targets = torch.from_numpy(self._classes[observed.targets]).to(runner.device)
         teacher = self._first + self._raised(runner.tensor(prior))
         return Sample(states, others.clamp(min=-1 / TINY), targets, self.group_of, teacher, trust, weight)

@@ -55,7 +55,7 @@ class HeadStage:
         )
         state = self._from_first_pieces(start, self.reset_from, groups.active) if self.reset_from else start
         runner.use(state)
-        check = self._observe(self.corpus.validation)
+        check = self._observe(self.corpus.validation, groups.active)
         replay = [w for ids in replayed for w in training_windows([ids], start_id(new), runner.context)]
         # The corpus and the replay take turns, so that a run that is cut short has some of each.
         turns = [
@@ -67,7 +67,7 @@ class HeadStage:
         for _, (_, side, batch) in budget.steps(
             f"{self.name} states", sorted(turns, key=lambda turn: turn[:2])
         ):
-            seen[side].append(self._observe(batch))
+            seen[side].append(self._observe(batch, groups.active))
         learn, general = (
             Observed(*map(np.concatenate, zip(*part, strict=True))) if part else None for part in seen
         )
@@ -75,18 +75,25 @@ class HeadStage:
         if not (np.isfinite(learn.states).all() and np.isfinite(check.states).all()):
             return
 
+        del seen
         solver = HeadSolver(runner, state, groups, learn, check, general)
-        for done, _ in budget.steps(self.name, range(NEWTON_STEPS)):
+        for done, _ in budget.steps(self.name, range(NEWTON_STEPS * (4 if budget.is_timed else 1))):
             gain, self._state = solver.step(), solver.embeddings()
             yield 0 if done or self.seen_before else len(learn.targets)
-            if gain * len(check.targets) < LEAST_GAIN:
+            if gain * len(check.targets) <= (0 if budget.is_timed else LEAST_GAIN):
                 break
 
     def embeddings(self) -> Embeddings:
         return self._state
 
-    def _observe(self, windows: Sequence[Example]) -> Observed:
-        return Observed(self.runner.states(windows), np.concatenate([window.targets for window in windows]))
+    def _observe(self, windows: Sequence[Example], active: np.ndarray) -> Observed:
+        import torch
+
+        states, ids = self.runner.states(windows), torch.from_numpy(active).to(self.runner.device)
+        chunks = self.runner.raw_logit_chunks(states)
+        others = torch.cat([logits.index_fill_(1, ids, -torch.inf).logsumexp(dim=1) for logits in chunks])
+        targets = np.concatenate([window.targets for window in windows])
+        return Observed(states.cpu().numpy(), targets, others.cpu().numpy())
 
     def _from_first_pieces(self, state: Embeddings, old: Embeddings, active: np.ndarray) -> Embeddings:
         """Each active token gets its first piece's output embedding, for its group to share."""
