@@ -55,7 +55,6 @@ def test_only_a_large_model_stays_in_bfloat16_by_default(tmp_path, slow_cpu, mon
 
 def test_weights_go_straight_to_their_device(tmp_path, monkeypatch):
     import torch
-
     import transformers
 
     source, asked = open_checkpoint(in_bfloat16(tmp_path, "llama")), []
@@ -83,6 +82,8 @@ def test_a_model_in_bfloat16_trains_as_well_as_in_float32(read_only, tmp_path, s
         moved = models.move_model(
             tmp_path / "old", whole_words("llama"), tmp_path / dtype, CORPUS, dtype=dtype, read_only=read_only
         )
-        losses[dtype] = [loss for _, loss in read_json(moved.folder / "vocabmove.json")["training"]["history"]]
+        losses[dtype] = [
+            loss for _, loss in read_json(moved.folder / "vocabmove.json")["training"]["history"]
+        ]
     assert losses["bfloat16"] == pytest.approx(losses["float32"], rel=0.1)
     assert min(losses["bfloat16"]) < 0.9 * losses["bfloat16"][0]

@@ -6,7 +6,7 @@ from vocabmove.models.runtime.load import can_run
 from vocabmove.models.runtime.quantised import require_quantiser
 
 CARRY_OVER = (
-    'Move the unquantised model onto the same vocabulary with freeze_old=True, and then this one with '
+    "Move the unquantised model onto the same vocabulary with freeze_old=True, and then this one with "
     'method="donor" and that result as donor=, which copies its embeddings. Or pass '
     'method="mean" for untrained ones.'
 )
