@@ -47,7 +47,8 @@ def test_whisper_writes_the_same_words_at_the_same_times(tmp_path, timestamps):
     extended = vm.extend(old, LEARN, add=3, tokens=["tamoxifen", "(cough)"], special=["<|doctor|>"])
     assert len(trimmed) < len(old)
     for name, new in {"trimmed": trimmed, "extended": extended}.items():
-        moved = models.move_model(source, new, tmp_path / name, method="mean")
+        given = None if timestamps else old  # a vocabulary has no class, and the folder's must stay
+        moved = models.move_model(source, new, tmp_path / name, method="mean", tokenizer=given)
         assert transcribed(moved.folder)[0] == expected
 
     tokenizer = load_model(moved.folder, "AutoModelForSpeechSeq2Seq")[1]

@@ -55,15 +55,15 @@ def test_quantised_embeddings_are_refused(tmp_path, method, module):
 
 
 @pytest.mark.models
-@pytest.mark.parametrize("stated", [True, False])
-def test_layers_that_cannot_run_get_the_unquantised_models_embeddings_exactly(tmp_path, stated):
+@pytest.mark.parametrize("method", ["gptq", "mxfp4", None])
+def test_layers_that_cannot_run_get_the_unquantised_models_embeddings_exactly(tmp_path, method):
     import shutil
 
     source, new = (
-        quantised(shutil.copytree(learned("llama"), tmp_path / "source"), "gptq"),
+        quantised(shutil.copytree(learned("llama"), tmp_path / "source"), method or "gptq"),
         whole_words("llama"),
     )
-    if not stated:
+    if method is None:  # the config does not say that they are quantised
         write_json(source / "config.json", read_json(learned("llama") / "config.json"))
     with pytest.raises(vm.VocabMoveError, match=r'cannot be run here.*method="donor"'):
         models.move_model(source, new, tmp_path / "moved", CORPUS)

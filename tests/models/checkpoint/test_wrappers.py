@@ -132,6 +132,13 @@ def test_the_processor_writes_the_same_prompt_and_the_model_sees_the_same_pictur
     np.testing.assert_allclose(described(moved.folder)[1], logits, atol=1e-5)
 
 
+def test_a_model_in_memory_gets_the_processor_that_it_was_saved_with(tmp_path):
+    source = with_processor(tmp_path / "source", "chat_template.jinja")
+    model = load_model(source, auto_class("gemma3"))[0]
+    moved = models.move_model(model, edited(source), tmp_path / "moved", method="mean")
+    assert described(moved.folder)[0] == described(source)[0]
+
+
 def test_the_tokens_that_a_processor_may_name_are_never_lost(tmp_path):
     source = with_processor(tmp_path / "source", "chat_template.jinja")
     moved = models.move_model(source, new_tokenizer(tmp_path, "gpt"), tmp_path / "moved", method="mean")
@@ -173,7 +180,7 @@ def test_training_reads_the_second_matrix_as_it_is_written(tmp_path, model_type)
     np.testing.assert_allclose(logits, model(**runner.inputs([ids])).logits[0].detach(), atol=1e-5)
 
 
-@pytest.mark.parametrize("model_type", ["gemma3n", "llava"])
+@pytest.mark.parametrize("model_type", ["gemma3n", "llama4"])
 def test_the_default_trains_a_wrapper_and_a_verdict_runs_it(tmp_path, model_type):
     source = save_wrapper(tmp_path / "source", model_type)
     new = vm.extend(source, tokens=["tamoxifen"])

@@ -12,16 +12,15 @@ from vocabmove.tokenizer.hub import without_library_warnings
 
 
 def model_config(source: Checkpoint, remapper: Remapper, height: int) -> Config:
-    config = remapper.remap(source.config)
-    if source.layout.height != height or remapper.old.tokens != remapper.new.tokens:
-        config = with_heights(config, source.layout.height, height, len(remapper.new))
-    text = text_part(config)
-    if remapper.old.tokens != remapper.new.tokens:
+    config, is_changed = remapper.remap(source.config), remapper.old.tokens != remapper.new.tokens
+    if is_changed:
         _state_unsaid_ids(config, config_class(config), remapper)
+    if is_changed or source.layout.height != height:
+        config = with_heights(config, source.layout.height, height, len(remapper.new))
         if source.layout.per_layer:
-            text["vocab_size_per_layer_input"] = height
+            text_part(config)["vocab_size_per_layer_input"] = height
     for key, id in _reassigned(remapper).items():
-        text[key] = id
+        text_part(config)[key] = id
         config |= {key: id} if key in config else {}
     config.pop("_name_or_path", None)
     config.pop("transformers_weights", None)  # the weights are written under their usual name

@@ -81,7 +81,7 @@ def plan_folder(
     if move is not None:
         spellings = spellings_after(source, move, ids, read_only=read_only)
     suppress = [*new_padding, *spellings, *_twins_of_the_end(source, move, config, ids, notes)]
-    suppress += _made_of_suppressed(source, move)
+    suppress += _made_of_suppressed(source, move, notes)
     generation = configs.generation_config(source, remapper, config, suppress)
     for key, id in [*stored_ids(config), *stored_ids(generation or {})]:
         if (
@@ -162,12 +162,17 @@ def _twins_of_the_end(
     return twins
 
 
-def _made_of_suppressed(source: Checkpoint, move: Move | None) -> list[int]:
+def _made_of_suppressed(source: Checkpoint, move: Move | None, notes: list[str]) -> list[int]:
     """New tokens that would let a speech model write what it must not, such as a bracket round a noise."""
     if move is None or source.kind != "speech":
         return []
     suppressed = set((source.generation_config or source.config).get("suppress_tokens") or ())
-    return [id for id, rows in enumerate(move.sources) if len(rows) > 1 and suppressed.intersection(rows)]
+    found = [id for id, rows in enumerate(move.sources) if len(rows) > 1 and suppressed.intersection(rows)]
+    if found:
+        notes.append(
+            f"Generation suppresses {len(found):,} new tokens, as it does one of the pieces of each."
+        )
+    return found
 
 
 def _describe_heights(source: Checkpoint, size: int, height: int, padding: range) -> list[str]:

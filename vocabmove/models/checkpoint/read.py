@@ -27,7 +27,8 @@ from vocabmove.tokenizer import m2m
 from vocabmove.tokenizer.auto import TokenizerClass
 from vocabmove.tokenizer.hub import Repo
 from vocabmove.tokenizer.load import read, refuse_unused
-from vocabmove.tokenizer.prompts import PROCESSOR_CONFIGS
+from vocabmove.tokenizer.prompts import PROCESSOR_CONFIGS, PROCESSOR_TEMPLATE
+from vocabmove.tokenizer.settings import GENERIC_CLASS, is_generic
 
 if TYPE_CHECKING:
     from sentence_transformers import SentenceTransformer
@@ -108,7 +109,11 @@ class Checkpoint:
     @collector_paused()
     def _read_tokenizer(self, tokenizer: VocabularySource | None) -> tuple[Vocabulary, TokenizerClass]:
         if isinstance(tokenizer, Vocabulary):
-            return tokenizer, TokenizerClass()
+            stated = self.architecture.needs_tokenizer_class and self.files.optional_json(
+                "tokenizer_config.json"
+            )
+            name = (stated or {}).get("tokenizer_class") or GENERIC_CLASS
+            return tokenizer, TokenizerClass(GENERIC_CLASS if is_generic(name) else name.removesuffix("Fast"))
         spec, settings, found = read(
             self.files if tokenizer is None else tokenizer, for_a_model=True, **self.access
         )
@@ -158,6 +163,7 @@ def open_checkpoint(
     try:
         _save_live(model, snapshot)
         files = ModelFiles(snapshot, token=token, cache_dir=cache_dir)
+        _copy_processor(getattr(model, "name_or_path", None), files)
         source = Checkpoint(files, origin or tokenizer, live=model, tokenizer_is_guessed=bool(origin))
         if origin and source.layout.height > len(source.vocabulary):
             _refuse_resized(source, Repo(origin, token=token, cache_dir=cache_dir))
@@ -166,6 +172,17 @@ def open_checkpoint(
         raise
     weakref.finalize(source, shutil.rmtree, snapshot, ignore_errors=True)
     return source
+
+
+def _copy_processor(origin: str | None, files: ModelFiles) -> None:
+    """A model in memory saves no processor, so that is taken from where the model was loaded."""
+    config = files.optional_json("config.json")
+    if origin and (is_wrapper(config) or architecture_of(config).needs_tokenizer_class):
+        repo = Repo(origin, token=files.token, cache_dir=files.cache_dir)
+        others = ("chat_template.jinja", "normalizer.json", "tokenizer_config.json", m2m.MODEL)
+        for name in repo.glob(PROCESSOR_CONFIGS, PROCESSOR_TEMPLATE, *others):
+            if (path := repo.find(name)) and not files.find(name):
+                shutil.copyfile(path, files.folder / name)
 
 
 def _refuse_resized(source: Checkpoint, origin: Repo) -> None:

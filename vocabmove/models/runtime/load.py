@@ -8,7 +8,7 @@ from typing import Any
 from vocabmove._support.errors import VocabMoveError, require_choice
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.runtime.languages import set_target_language
-from vocabmove.models.runtime.quantised import require_quantiser
+from vocabmove.models.runtime.quantised import loading_if_quantised
 from vocabmove.models.runtime.wrappers import require_reads_text, wrapper_loader
 
 DTYPES = ("float32", "bfloat16", "float16")
@@ -108,8 +108,7 @@ def load_network(source: Checkpoint, dtype: Any, device: Any = None) -> Any:
     loader, more = (
         wrapper_loader(source) if writes_as_wrapper else (getattr(transformers, _loader(source)), {})
     )
-    require_quantiser(source)
-    with _loading("transformers"):
+    with loading_if_quantised(source), _loading("transformers"):
         network, report = loader.from_pretrained(
             source.files.folder,
             dtype=dtype,
@@ -121,7 +120,10 @@ def load_network(source: Checkpoint, dtype: Any, device: Any = None) -> Any:
         )
     uses_pooler = task_of(source) in ("sequence", "choice")
     if missing := sorted(name for name in report["missing_keys"] if uses_pooler or "pooler" not in name):
-        raise VocabMoveError(f"The checkpoint lacks {missing[0]}, so it would run with random weights there.")
+        with loading_if_quantised(source):
+            raise VocabMoveError(
+                f"The checkpoint lacks {missing[0]}, so it would run with random weights there."
+            )
     network.config.use_cache = network.config.get_text_config().use_cache = False
     if writes_as_wrapper:
         require_reads_text(network, source)

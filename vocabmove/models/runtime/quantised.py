@@ -1,15 +1,20 @@
 """Whether a checkpoint with quantised layers can be run here. transformers is asked."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.tokenizer.hub import first_line, without_library_warnings
 
-JUDGE_UNQUANTISED = "Use the unquantised model."
+USE_UNQUANTISED = (
+    "Train and judge the unquantised model. move_model copies its embeddings to this one, with "
+    'method="donor" and the trained folder as donor=.'
+)
 
 
-def require_quantiser(source: Checkpoint, way_on: str = JUDGE_UNQUANTISED) -> Any:
+def require_quantiser(source: Checkpoint, way_on: str = USE_UNQUANTISED) -> Any:
     """The quantiser that will load it, or None for plain weights. Nothing is loaded."""
     if not source.is_quantised:
         return None
@@ -26,3 +31,17 @@ def require_quantiser(source: Checkpoint, way_on: str = JUDGE_UNQUANTISED) -> An
             f"This model's quantised layers cannot be run here ({first_line(error)}). {way_on}"
         ) from error
     return quantiser
+
+
+@contextmanager
+def loading_if_quantised(source: Checkpoint) -> Iterator[None]:
+    """Refuses layers that cannot be run, whether that shows before they are loaded or only then."""
+    require_quantiser(source)
+    try:
+        yield
+    except VocabMoveError as error:
+        if not source.is_quantised:
+            raise
+        raise VocabMoveError(
+            f"This model's quantised layers cannot be run here. {error} {USE_UNQUANTISED}"
+        ) from error

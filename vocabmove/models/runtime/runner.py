@@ -95,7 +95,10 @@ class Runner:
 
     @property
     def decoder_start(self) -> int:
-        return int(self.network.generation_config.decoder_start_token_id)
+        stated = self.network.generation_config
+        return int(
+            stated.bos_token_id if stated.decoder_start_token_id is None else stated.decoder_start_token_id
+        )
 
     @cached_property
     def distillation_layer(self) -> Any:

@@ -151,6 +151,7 @@ class Student:
             for layer in self.runner.embedding_layers():
                 undo.callback(setattr, layer, "weight", weight)
                 del layer.weight
+                layer.weight = weight.data  # no longer a parameter. Llama 4 reads its device before the hook.
                 undo.enter_context(layer.register_forward_pre_hook(look_up))
             if self.runner.head is not None:
                 undo.enter_context(self.runner.head.register_forward_hook(add_to_logits))
