@@ -167,3 +167,13 @@ def test_whatever_is_cut_short_says_how_to_see_the_rest():
 def test_side_by_side_takes_a_folder(tmp_path):
     vm.from_tokens(list("ACGT")).save(tmp_path)
     assert Page(display.side_by_side("GA", {"saved": tmp_path})).tokens == ["G", "A"]
+
+
+def test_the_tokens_that_a_search_finds_stay_text():
+    vocabulary = vm.fit([" $ $$ $$ $<b> $<b> $"], scheme="stream-bpe")
+    move = vm.move(vm.fit(["$"], scheme="byte-bpe"), vocabulary)
+    for found in (vocabulary.find("$"), move.find("$"), move.to_frame().query("text.str.contains('[$]')")):
+        page, expected = Page(found), [display.visible(token) for token in found["token"]]
+        assert isinstance(found, pd.DataFrame) and "␣$" in expected and any("<b>" in t for t in expected)
+        assert set(expected) <= set(page.tokens)
+        assert all(text == "$" for text in page.prose if "$" in text)  # MathJax pairs none across elements

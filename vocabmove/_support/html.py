@@ -3,6 +3,10 @@
 from functools import singledispatch
 
 
+class HoldsTokens:
+    """Marks a DataFrame of tokens, so that its HTML can be registered without importing pandas."""
+
+
 @singledispatch
 def as_html(shown: object) -> str | None:
     """`notebook/reprs.py` registers a function for each class. With None, a notebook shows the plain repr."""

@@ -197,7 +197,7 @@ class Move:
         >>> move.to_frame().loc[1, "old_tokens"]
         ['A', 'T']
         """
-        import pandas as pd
+        from vocabmove.core.token_frame import TokenFrame
 
         columns = {
             "id": range(len(self.new)),
@@ -207,7 +207,7 @@ class Move:
             "old_ids": [list(ids) for ids in self.sources],
             "old_tokens": [[self.old.tokens[id] for id in ids] for ids in self.sources],
         }
-        return pd.DataFrame(columns | dict(zip(Flaws._fields, self._flaws.T, strict=True)))
+        return TokenFrame(columns | dict(zip(Flaws._fields, self._flaws.T, strict=True)))
 
     def find(self, text: str) -> pd.DataFrame:
         """The rows of `to_frame` for the new tokens that hold a text, in any case, the closest first.

@@ -145,11 +145,11 @@ class Vocabulary:
         >>> vm.fit({" хлеб": 2}, scheme="byte-bpe").find("хлеб").text.tolist()
         ['хлеб', ' хлеб']
         """
-        import pandas as pd
+        from vocabmove.core.token_frame import TokenFrame
 
         ids = find_ids(text, self._spec, self.pieces, self.ids)
         texts = readable([self.pieces[id] for id in ids], self.markers)
-        frame = pd.DataFrame({"id": ids, "token": [self.tokens[id] for id in ids], "text": texts})
+        frame = TokenFrame({"id": ids, "token": [self.tokens[id] for id in ids], "text": texts})
         return frame.astype({"id": int, "token": str, "text": str})
 
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:

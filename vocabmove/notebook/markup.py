@@ -13,6 +13,7 @@ from vocabmove.core.vocabulary import Vocabulary
 
 MOST_TOKENS = 150  # of a vocabulary or a text
 LONGEST_TOKEN = 60
+MORE_ROWS = "rows= shows more"
 TINTS = ("0,114,178", "230,159,0", "0,158,115", "140,100,230")
 UNKNOWN_TINT, SPECIAL_TINT = "255,40,40", "128,128,128"
 _NAMED = {" ": "␣", "\n": r"\n", "\r": r"\r", "\t": r"\t", "\\": "\\\\", "␣": r"\u2423"}
@@ -141,6 +142,7 @@ def grid(
     total: int = 0,
     rest: str,
     empty: str = "",
+    more: str = MORE_ROWS,
 ) -> Shown:
     """A table. Its note says `rest` if a row or part of a cell is left out, and `empty` if it has no rows."""
 
@@ -152,7 +154,7 @@ def grid(
 
     head = list(map(words, header))
     if total > len(rows):
-        note = f"The first {len(rows):,} of {total:,} rows; rows= shows more. {rest}"
+        note = f"The first {len(rows):,} of {total:,} rows; {more}. {rest}"
     elif rows:
         note = rest if any(cell.cut for row in rows for cell in row) else ""
     else:

@@ -119,7 +119,7 @@ def shared_pieces(move: Move, old_texts: Iterable[str], new_texts: Iterable[str]
     >>> float(vm.shared_pieces(move, reports, pastry)["overlap"].min())
     0.0
     """
-    import pandas as pd
+    from vocabmove.core.token_frame import TokenFrame
 
     _require_move(move)
     old_words, new_words = _words_by_token(move.old, old_texts), _words_by_token(move.new, new_texts)
@@ -132,7 +132,7 @@ def shared_pieces(move: Move, old_texts: Iterable[str], new_texts: Iterable[str]
             rows.append((id, move.new.tokens[id], before.total(), now.total(), overlap, *examples))
     rows.sort(key=lambda row: (row[4], -min(row[2:4]), row[0]))
     columns = ["id", "token", "old_uses", "new_uses", "overlap", "old_words", "new_words"]
-    return pd.DataFrame(rows, columns=columns)
+    return TokenFrame(rows, columns=columns)
 
 
 def outcomes_of(move: Move) -> pd.Series:

@@ -1,16 +1,17 @@
-"""What a notebook shows for a vocabulary, a text's tokens or a move."""
+"""What a notebook shows for a vocabulary, a text's tokens, a move or a search."""
 
 from collections.abc import Mapping
+from typing import Any
 
-from vocabmove._support.html import as_html
+from vocabmove._support.html import HoldsTokens, as_html
 from vocabmove.core.move import Move
 from vocabmove.core.vocabulary import Tokens, Vocabulary
 from vocabmove.notebook import markup
 from vocabmove.notebook.markup import MOST_TOKENS, token_chips
 from vocabmove.notebook.move_stats import SOUND, outcomes_of
-from vocabmove.notebook.tables import move_rows
+from vocabmove.notebook.tables import frame_grid, move_rows
 
-EXAMPLES = 8
+EXAMPLES, MOST_ROWS = 8, 60
 _REST_OF_VOCABULARY = 'Search with .find("text"), or see them all in .tokens.'
 _REST_OF_MOVE = 'Search with .find("text"), or see every row in .to_frame().'
 
@@ -61,3 +62,8 @@ def move_html(move: Move) -> str:
         + examples.html
         + markup.block(markup.small(_REST_OF_MOVE))
     )
+
+
+@as_html.register(HoldsTokens)
+def frame_html(frame: Any) -> str:
+    return frame_grid(frame, MOST_ROWS, more="display.table(frame, rows=) shows more").html

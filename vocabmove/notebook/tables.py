@@ -106,6 +106,10 @@ def table(frame: pd.DataFrame | pd.Series, *, rows: int = 20) -> Shown:
     require_count("rows", rows, 1)
     if frame.ndim == 1:
         frame = frame.to_frame("value" if frame.name is None else frame.name)
+    return frame_grid(frame, rows)
+
+
+def frame_grid(frame: pd.DataFrame, rows: int, more: str = markup.MORE_ROWS) -> Shown:
     head = frame.head(rows)
     columns = list(head.items())
     if head.index.names != [None] or head.index.dtype.kind != "i":
@@ -115,7 +119,7 @@ def table(frame: pd.DataFrame | pd.Series, *, rows: int = 20) -> Shown:
     cells = [_column(name, values.tolist()) for name, (_, values) in zip(header, columns, strict=True)]
     numeric = [values.infer_objects().dtype.kind in "iuf" for _, values in columns]
     body, rest = list(zip(*cells, strict=True)), "The DataFrame itself holds everything."
-    return markup.grid(header, body, numeric=numeric, total=len(frame), rest=rest)
+    return markup.grid(header, body, numeric=numeric, total=len(frame), rest=rest, more=more)
 
 
 def _worst_flaws(row: Any) -> str:
