@@ -116,6 +116,13 @@ def test_a_mistake_is_refused_each_time_until_it_is_mended(run_cells, edited, me
     assert batches.PARAMETERS == {"corpus": "pastry", "merges": 10, "job": "trim"}
 
 
+def test_a_range_is_a_kind(run_cells):
+    check = CHECK.replace("merges=int", "merges=range(1, 11)")
+    run_cells(BY_HAND, check)
+    with pytest.raises(VocabMoveError, match="merges must be from 1 to 10, not 11"):
+        run_cells(BY_HAND.replace("10", "11"), check)
+
+
 def test_declared_parameters_under_papermill(run_cells):
     with pytest.raises(VocabMoveError, match="No value is set for job"):
         run_cells(BY_HAND.replace("job", "# job"), CHECK)

@@ -67,7 +67,7 @@ def anchors(page):
 
 def test_every_link_leads_to_a_file_and_a_heading():
     pages = [*ROOT.glob("*.md"), ROOT / "data/README.md", *PAGES]
-    pages += [*ROOT.glob("notebooks/*.ipynb"), *ROOT.glob("notebooks/benchmarks/*.ipynb")]
+    pages += [*ROOT.glob("notebooks/[0-9]*.ipynb"), *ROOT.glob("notebooks/benchmarks/*.ipynb")]
     link = re.compile(r"\]\((?=[^)])([\w./-]+\.(?:md|ipynb|png|py))?(?:#([\w-]+))?\)")
     links = [
         (page.name, page.parent / (name or page.name), anchor)
@@ -81,7 +81,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
 
 
 def test_the_pages_that_code_and_notebooks_name_exist():
-    sources = [*ROOT.glob("vocabmove/**/*.py"), *ROOT.glob("notebooks/*.ipynb")]
+    sources = [*ROOT.glob("vocabmove/**/*.py"), *ROOT.glob("notebooks/[0-9]*.ipynb")]
     sources += ROOT.glob("notebooks/benchmarks/*.*")
     text = "".join(path.read_text(encoding="utf-8") for path in sources if path.is_file())
     named = set(re.findall(r"docs/[\w/-]+\.md", text))
@@ -153,8 +153,14 @@ def test_a_pages_examples_run(page, readers_folder):
         exec(compile(ast.Module([statement], []), page.name, "exec"), names)
 
 
+def test_a_run_of_a_notebook_lies_where_its_links_work_and_git_ignores_it():
+    runs = re.findall(r"papermill notebooks/\S+ (\S+)", README)
+    assert runs and all(re.fullmatch(r"notebooks/[a-z]+\.ipynb", run) for run in runs)
+    assert "/notebooks/[!0-9]*.ipynb" in (ROOT / ".gitignore").read_text().splitlines()
+
+
 def test_the_readme_lists_every_notebook_and_page():
-    for path in [*ROOT.glob("notebooks/*.ipynb"), *PAGES]:
+    for path in [*ROOT.glob("notebooks/[0-9]*.ipynb"), *PAGES]:
         assert f"({path.relative_to(ROOT).as_posix()})" in README
 
 

@@ -44,3 +44,13 @@ def test_caveats_name_a_small_file_and_another_alphabet():
         ["The", "alphabets", "differ:"],
         ["The", "new", "corpus"],
     ]
+
+
+def test_a_dict_gives_each_corpus_its_own_options(tmp_path):
+    for name, encoding in {"a.csv": "cp1252", "a_held_out.csv": "cp1252", "b.csv": "cp1251"}.items():
+        word = "été" if encoding == "cp1252" else "лето"
+        (tmp_path / name).write_text(f"left,right\nto the left,{word} too\n", encoding=encoding)
+    a, b = str(tmp_path / "a.csv"), str(tmp_path / "b.csv")
+    options = {"column": {a: "right", b: ["left", "right"]}, "encoding": {a: "cp1252", b: "cp1251"}}
+    assert essay.read_with_held_out(a, **options) == (["été too"], ["été too"])
+    assert essay.read_texts(b, **options) == ["to the left", "лето too"]

@@ -16,6 +16,7 @@ from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, require_choice, require_flag
 from vocabmove._support.outputs import PathLike, absolute, write_text
 from vocabmove._support.tracebacks import PARAMETERS
+from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.notebook.parameters import (
     INJECTED_HEADER,
     as_meant,
@@ -28,7 +29,7 @@ from vocabmove.notebook.parameters import (
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["check_parameters", "copy_notebooks", "free_path", "gather", "record", "require_extras"]
+__all__ = ["check_parameters", "copy_notebooks", "free_path", "gather", "keep", "record", "require_extras"]
 
 FORMAT = "vocabmove-results"
 VERSION = 1
@@ -48,8 +49,8 @@ def check_parameters(**kinds: object) -> None:
 
     Args:
         **kinds: Every parameter, with its kind: `str`, `int`, `float`, `bool`, a list such as `list[int]`,
-            one of those `| None`, a tuple of choices, or `object` for anything. With no kinds, only what
-            papermill passes in is checked, against the defaults.
+            one of those `| None`, a tuple of choices, a `range`, or `object` for anything. With no kinds,
+            only what papermill passes in is checked, against the defaults.
 
     >>> batches.check_parameters(corpus=str, size=int | None, job=("trim", "extend"), results=str | None)
     """
@@ -120,6 +121,38 @@ def free_path(output: PathLike, overwrite: bool = False) -> Path:
     return next(filter(is_free, (path.with_name(f"{stem}-{number}{suffix}") for number in count(2))))
 
 
+def keep(vocabulary: Vocabulary, output: PathLike | None, overwrite: bool = False) -> Path | None:
+    """Save a vocabulary at `free_path(output)`, print where it is and how to go on, and return that path.
+
+    Args:
+        vocabulary: What the notebook made.
+        output: The folder that was asked for. With None, nothing is saved.
+        overwrite: Replace a vocabulary that was saved there before.
+
+    >>> folder = batches.keep(vm.from_tokens(list("ACGT")), "runs/dna")
+    The vocabulary is in runs/dna, under the folder that this notebook runs in.
+    To use it:
+        transformers.AutoTokenizer.from_pretrained('runs/dna')
+    To move a model onto it:
+        vocabmove.models.move_model(MODEL, 'runs/dna', 'runs/dna-model', corpus=TEXTS)
+    """
+    if output is None:
+        print("Nothing was saved. To keep the vocabulary, set output to a folder, such as 'runs/mine'.")
+        return None
+    folder = free_path(output, overwrite)
+    vocabulary.save(folder, overwrite=overwrite)
+    name, is_relative = folder.as_posix(), not folder.expanduser().is_absolute()
+    print(
+        f"The vocabulary is in {name}{', under the folder that this notebook runs in' * is_relative}.",
+        "To use it:",
+        f"    transformers.AutoTokenizer.from_pretrained({name!r})",
+        "To move a model onto it:",
+        f"    vocabmove.models.move_model(MODEL, {name!r}, {name + '-model'!r}, corpus=TEXTS)",
+        sep="\n",
+    )
+    return folder
+
+
 def record(results: PathLike | None, /, **values: object) -> None:
     """Write a run's values, with its parameters, to a JSON file that `gather` reads.
 
@@ -177,7 +210,7 @@ def copy_notebooks(folder: PathLike) -> list[Path]:
     '00_overview.ipynb'
     """
     source, copied = bundled_folder("notebooks"), []
-    patterns = ("*.ipynb", "benchmarks/*.ipynb", "benchmarks/*.py")
+    patterns = ("[0-9]*.ipynb", "benchmarks/*.ipynb", "benchmarks/*.py")
     for file in [file for pattern in patterns for file in sorted(source.glob(pattern))]:
         target = Path(folder).expanduser() / file.relative_to(source)
         if not os.path.lexists(target):

@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import require_choice
 from vocabmove._support.outputs import PathLike
 from vocabmove.core.vocabulary import Vocabulary
 from vocabmove.corpus import read_corpus, split_corpus
+from vocabmove.corpus.corpus import NotATableError
+from vocabmove.corpus.files import IsUtf8Error
+from vocabmove.corpus.sources import BUNDLED, find_files
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["caveats", "compare", "published_sweep", "read_with_held_out"]
+__all__ = ["caveats", "compare", "published_sweep", "read_texts", "read_with_held_out"]
+
+Column = str | int | Sequence[str | int] | None
+Unit = Literal["line", "paragraph", "file"] | None
 
 FEWEST_MERGES = 30
 MOST_UNKNOWN = 0.1  # of the tokens of a text
@@ -87,22 +93,67 @@ def published_sweep() -> pd.DataFrame:
     return pd.DataFrame(_published()["sweep"]).set_index("size")
 
 
-def read_with_held_out(corpus: PathLike, held_out: PathLike | None = None) -> tuple[list[str], list[str]]:
+def read_texts(
+    corpus: PathLike,
+    column: Column | Mapping[str, Column] = None,
+    encoding: str | Mapping[str, str] | None = None,
+    unit: Unit = None,
+) -> list[str]:
+    """One of a notebook's several corpora. They share their options, so each takes only those that suit it.
+
+    Args:
+        corpus: A file, a folder or a bundled corpus. A bundled one needs no options, and takes none.
+        column: As in `read_corpus`, for a corpus that is a table. A dict gives each corpus its own.
+        encoding: As in `read_corpus`, for a corpus that is not UTF-8. A dict gives each corpus its own.
+        unit: As in `read_corpus`.
+
+    >>> len(essay.read_texts("pastry", column="review", encoding="utf-16-le"))
+    18
+    """
+    if corpus in BUNDLED:
+        return list(read_corpus(corpus))
+    column, encoding = _for(corpus, column), _for(corpus, encoding)
+    try:
+        return list(read_corpus(corpus, column=column, encoding=encoding, unit=unit))
+    except NotATableError:
+        return read_texts(corpus, None, encoding, unit)
+    except IsUtf8Error:
+        if len(find_files(corpus)) > 1:  # the others may be in that encoding
+            raise
+        return read_texts(corpus, column, None, unit)
+
+
+def read_with_held_out(
+    corpus: PathLike,
+    held_out: PathLike | None = None,
+    column: Column | Mapping[str, Column] = None,
+    encoding: str | Mapping[str, str] | None = None,
+    unit: Unit = None,
+) -> tuple[list[str], list[str]]:
     """The texts to fit on, and the texts to measure on.
 
     Args:
         corpus: A file, a folder or a bundled corpus.
         held_out: The texts to measure on. By default a file NAME_held_out.txt beside NAME.txt serves, or
             else the last tenth of the corpus.
+        column: As in `read_texts`.
+        encoding: As in `read_texts`.
+        unit: As in `read_texts`.
 
     >>> [len(texts) for texts in essay.read_with_held_out("pastry")]
     [18, 1]
     """
-    texts = read_corpus(corpus)
-    if held_out is None and len(texts.files) == 1:
-        beside = Path(texts.files[0]).with_stem(f"{texts.files[0].stem}_held_out")
-        held_out = beside if beside.is_file() else None
-    return split_corpus(texts) if held_out is None else (list(texts), list(read_corpus(held_out)))
+    texts = read_texts(corpus, column, encoding, unit)
+    if held_out is None and isinstance(corpus, str | os.PathLike) and len(files := find_files(corpus)) == 1:
+        beside = files[0].with_stem(f"{files[0].stem}_held_out")
+        if beside.is_file():
+            held_out = beside.stem if corpus in BUNDLED else beside
+            column, encoding = _for(corpus, column), _for(corpus, encoding)
+    return split_corpus(texts) if held_out is None else (texts, read_texts(held_out, column, encoding, unit))
+
+
+def _for(corpus: PathLike, option: Any) -> Any:
+    return option.get(str(corpus)) if isinstance(option, Mapping) else option
 
 
 def _published() -> dict[str, Any]:

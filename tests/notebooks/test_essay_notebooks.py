@@ -108,3 +108,23 @@ def test_a_batch_from_the_shell_gathers_into_one_table(run_notebook, tmp_path):
 def test_a_misspelt_parameter_fails_the_run(run_notebook):
     with pytest.raises(vm.VocabMoveError, match="Did you mean 'new_corpus'"):
         run_notebook("00_overview", new_corpsu="reports")
+
+
+def test_following_each_errors_advice_reads_a_legacy_table(run_notebook, tmp_path):
+    rows = "Pourquoi pétrir ?;Pour le gluten.\nQuelle chaleur ?;Un four très chaud.\n" * 5
+    (tmp_path / "faq.csv").write_text("question;réponse\n" + rows, encoding="cp1252")
+    (tmp_path / "old.txt").write_text(OLD, encoding="utf-8")  # neither option suits this one
+    given = {"old_corpus": "old.txt", "new_corpus": "faq.csv"}
+    for name, value in {"encoding": "cp1252", "column": "réponse"}.items():
+        with pytest.raises(vm.VocabMoveError, match=f"{name}=.{value}"):
+            run_notebook("00_overview", tmp_path, **given)
+        given[name] = value
+    run_notebook("00_overview", tmp_path, **given)
+    assert "très</w>" in vm.load(tmp_path / "runs/overview/vocabulary").tokens
+
+
+def test_02_counts_missing_characters_that_the_held_out_text_lacks(run_notebook, tmp_path, capsys):
+    (tmp_path / "mine.txt").write_text("хлеб report\n" * 3 + "the report\n" * 9, encoding="utf-8")
+    run_notebook("02_reports_to_pastry", new_corpus=tmp_path / "mine.txt")
+    printed = capsys.readouterr().out
+    assert "The old corpus lacks 4 " in printed and "has every character" not in printed

@@ -10,7 +10,7 @@ import pytest
 from vocabmove._support.bundled import bundled_folder
 
 FOLDER = bundled_folder("notebooks")
-NUMBERED = sorted(FOLDER.glob("*.ipynb"))
+NUMBERED = sorted(FOLDER.glob("[0-9]*.ipynb"))
 NOTEBOOKS = NUMBERED + sorted(FOLDER.glob("benchmarks/*.ipynb"))
 LOCAL_PATH = re.compile(r"(?<![\w.:/<])/(?:work|root|home|tmp|Users)/[\w.-]+|site-packages")
 

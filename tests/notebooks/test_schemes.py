@@ -39,9 +39,10 @@ def test_word_level(run_notebook, code):
 @pytest.mark.models
 def test_preset_vocabularies(run_notebook, tmp_path):
     tiny_models.save_model(tmp_path / "model", "gpt2", "AutoModelForCausalLM", "gpt")
-    found = run_notebook(
-        "13_preset_vocabularies", nodes=20, alphabet="ACGT", sequence="GATTACA", model=tmp_path / "model"
-    )
+    (tmp_path / "bases.txt").write_text("A\r\nC\r\n\r\nG\r\nT\r\nA\r\n")
+    own = {"token_file": "bases.txt", "sequence": "GATTAXA", "model": tmp_path / "model"}
+    found = run_notebook("13_preset_vocabularies", tmp_path, times=2, nodes=20, **own)
+    assert vm.load(tmp_path / "runs/preset-2").tokenize("TAX") == ["T", "A", "[UNK]"]
     assert found["padded"][1] == [23] * 9 + [5, 11, 20, 5, 2, 22, 5, 2, 21]
     assert found["rows"] == found["choices"] == 4 + 3
 

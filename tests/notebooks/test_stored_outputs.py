@@ -43,7 +43,7 @@ def needs(path):
     "notebook",
     [
         pytest.param(path, id=path.stem, marks=needs(path))
-        for path in sorted(bundled_folder("notebooks").glob("*.ipynb"))
+        for path in sorted(bundled_folder("notebooks").glob("[0-9]*.ipynb"))
     ],
 )
 def test_stored_outputs_still_hold(notebook, tmp_path):

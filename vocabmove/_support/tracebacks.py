@@ -25,7 +25,9 @@ def shown_in_notebook(error: Exception) -> list[str]:
     quoted = _parameters_quoted(message, PARAMETERS)
     if names := [name for name in quoted if name in used] or quoted:
         given = " or ".join(f"{name} = {PARAMETERS[name]!r}" for name in names)
-        lines.append(f"This comes from the notebook's parameter {given}. Correct it and run again.")
+        advised = [name for name in PARAMETERS if name in _ARGUMENT.findall(shown) and name not in names]
+        step = f"Set {' or '.join(advised)} in the parameters cell" if advised else "Correct it"
+        lines.append(f"This comes from the notebook's parameter {given}. {step}, and run again from there.")
     lines += [f"It was raised by: {frame.line}" for frame in own[-1:] if frame.line]
     if not is_whole:
         lines.append("Editing that line gives other ways on. To see them: import sys; print(sys.last_value)")

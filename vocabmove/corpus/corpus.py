@@ -29,6 +29,10 @@ Warn = Callable[[str], None]
 MOST_SHOWN = 3
 
 
+class NotATableError(VocabMoveError):
+    """A column was named for plain text."""
+
+
 @dataclass(frozen=True)
 class CorpusFile:
     """The texts of one file, or of a range of its bytes."""
@@ -165,7 +169,7 @@ def read_corpus(
             f"{paths[0] if len(paths) == 1 else source} holds no text: it, or its text column, is blank."
         )
     if wanted.names and not any(file.format for file in corpus._files):
-        raise VocabMoveError(
+        raise NotATableError(
             f"column={column!r} applies to tables, and {corpus.files[0]} is read as plain text. "
             f"If it is a table, end its name in one of {', '.join(FORMATS)}."
         )

@@ -17,6 +17,10 @@ BLOCK_BYTES = 2**18
 MAX_TEXT = 2**27  # characters that are held at once: a line, a record, a paragraph or a whole JSON file
 
 
+class IsUtf8Error(VocabMoveError):
+    """Another encoding was named for a file that is UTF-8."""
+
+
 class NotTextError(VocabMoveError):
     """The file is an archive, a document or binary. In a folder it is skipped, with a warning."""
 
@@ -123,7 +127,7 @@ def _unless_utf8(chunks: Iterator[bytes], path: Path, encoding: str) -> Iterator
     for chunk in chunks:
         with suppress(UnicodeDecodeError):
             if not chunk.startswith(codecs.BOM_UTF8) and not codecs.utf_8_decode(chunk)[0].isascii():
-                raise VocabMoveError(f"{path} is UTF-8, not {encoding}. Read it without encoding=.")
+                raise IsUtf8Error(f"{path} is UTF-8, not {encoding}. Read it without encoding=.")
         yield chunk
         if not chunk.isascii():
             yield from chunks

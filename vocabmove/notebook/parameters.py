@@ -81,6 +81,10 @@ def as_meant(name: str, value: object, kind: Any) -> object:
     if isinstance(kind, tuple):
         require_choice(name, value, kind)
         return value
+    if isinstance(kind, range):
+        if (value := _number(name, value, whole=True)) not in kind:
+            raise VocabMoveError(f"{name} must be from {kind.start:,} to {kind.stop - 1:,}, not {value!r}.")
+        return value
     if isinstance(kind, UnionType):
         (kind,) = set(get_args(kind)) - {NoneType}
         if value is None or (
