@@ -42,7 +42,7 @@ def draw() -> bytes:
         ax.text(left + 0.78, -1.05, FATES[colour], style="italic", size=10, **centred)
         arrow(left + 1.63, left + (3.1 if name == "head" else 2.42), passed)
     ax.plot([3.28, 3.28, 8.28, 8.28], [0.78, 1.1, 1.1, 0.78], color="black", linestyle=":", linewidth=1)
-    ax.text(5.78, 1.28, "in a tied model, these two are one table", size=9, **centred)
+    ax.text(5.78, 1.28, "in a tied model, these two are one matrix", size=9, **centred)
     picture = io.BytesIO()
     figure.savefig(picture, format="png", dpi=100, metadata={"Software": None})
     return picture.getvalue()

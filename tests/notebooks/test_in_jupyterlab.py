@@ -73,6 +73,7 @@ MISTAKES = {
     ],
     "new_size = 5": ["too small", "parameter new_size = 5", "new = vm.fit(new_texts, size=new_size)"],
     "new_size = 2,000": ["new_size must be one whole number", "without a comma"],
+    "size = 80": ["no parameter 'size'. Did you mean 'old_size' or 'new_size'?"],
     "new_szie = 80": ["no parameter 'new_szie'. Did you mean 'new_size'?"],
 }
 

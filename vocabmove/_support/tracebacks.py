@@ -28,7 +28,8 @@ def shown_in_notebook(error: Exception) -> list[str]:
         advised = [name for name in PARAMETERS if name in _ARGUMENT.findall(shown) and name not in names]
         step = f"Set {' or '.join(advised)} in the parameters cell" if advised else "Correct it"
         lines.append(f"This comes from the notebook's parameter {given}. {step}, and run again from there.")
-    lines += [f"It was raised by: {frame.line}" for frame in own[-1:] if frame.line]
+    if own and own[-1].line and not own[-1].line.startswith(("raise ", "batches.check_parameters(")):
+        lines.append(f"It was raised by: {own[-1].line}")
     if not is_whole:
         lines.append("Editing that line gives other ways on. To see them: import sys; print(sys.last_value)")
     return lines

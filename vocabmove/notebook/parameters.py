@@ -56,8 +56,9 @@ def names_given(history: Sequence[str], known: Collection[str]) -> list[str]:
 def refuse_unknown(given: Collection[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            close = difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=0.5)
-            guess = f" Did you mean {close[0]!r}?" if close else ""
+            close = [each for each in known if each.endswith(f"_{name}")]  # as old_size and new_size do
+            close = close or difflib.get_close_matches(name.lower(), sorted(known), n=1, cutoff=0.5)
+            guess = f" Did you mean {' or '.join(map(repr, close))}?" if close else ""
             raise VocabMoveError(
                 f"This notebook has no parameter {name!r}.{guess} It takes: {', '.join(known)}. "
                 "Correct the name and run that cell again. A variable of your own goes in another cell."
