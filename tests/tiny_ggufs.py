@@ -199,9 +199,9 @@ def llama_log_probabilities(path, ids):
         try:
             assert any("server is listening" in line for line in server.stdout)
             with closing(HTTPConnection("127.0.0.1", port, timeout=120)) as client:
-                client.request(
-                    "POST", "/completion", json.dumps({"prompt": ids, "n_predict": 1, "n_probs": 10})
-                )
+                # It gives no probabilities where it has sampled part of a character.
+                request = {"prompt": ids, "n_predict": 1, "n_probs": 10, "grammar": 'root ::= "a"'}
+                client.request("POST", "/completion", json.dumps(request))
                 [answer] = json.load(client.getresponse())["completion_probabilities"]
         finally:
             server.kill()

@@ -1,5 +1,6 @@
-"""Print the figures of docs/figures/shorter-prompts.md. Loss, copying and speed are measured in plain transformers.
+"""Print the figures of docs/figures/shorter-prompts.md.
 
+Loss, copying and speed are measured in plain transformers.
 Usage: python notebooks/benchmarks/shorter_prompts.py CORPORA FOLDER [--model NAME] [--corpus NAME] ...
 The model is moved to FOLDER, unless that is there already.
 """

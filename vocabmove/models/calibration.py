@@ -149,7 +149,8 @@ def _train(
     # The untrained first-piece method has already shared out the head's old embeddings.
     is_shared_out = bool(method and method.first_piece_head and not method.trains)
     stays_small = change.extends and change.is_small and not is_shared_out
-    untied_head = not why_no_untied_head(checkpoint, config) and not stays_small and has_linear_head(runner)
+    is_fitted = not (why_no_untied_head(checkpoint, config) or stays_small or config.read_only)
+    untied_head = is_fitted and has_linear_head(runner)
     stored = checkpoint.embeddings()
     start = replace(stored, output=head_of(stored)) if untied_head else stored
     if not (change.extends and runner.kind == "causal"):
@@ -176,6 +177,7 @@ def _train(
             schedule,
             learning_rate=RESUMED_RATE if was_trained else 1,
             trains_body=config.read_only and not config.freeze_old,
+            suppresses=config.read_only and checkpoint.tied,
         ),
         replace(config, seed=config.seed + 1_000_003),  # so that it reads other text than the move did
         old=each_matrix(stored, lambda matrix: _old_rows(matrix, change)),

@@ -79,7 +79,7 @@ def estimate(
         config = replace(config, read_only=is_read_only_by_default(model, move))
     inputs = Inputs(model, move, None if corpus is None else as_texts(corpus), None, config)
     plan = plan_training(inputs) if inputs.change.needs_training else None
-    unties = bool(plan and plan.schedule.head and model.tied)
+    unties = bool(plan and plan.untied_head and model.tied)
     before = sum(tensor.nbytes for tensor in model.stored.values())
     after = before + _growth(model, len(move.new), unties=unties)
     return Estimate(plan.minutes if plan else 0, before / 1e6, after / 1e6, unties)

@@ -85,7 +85,7 @@ def move_model(
 
     By default, the embeddings of old tokens are copied, so a trim needs no torch. Those of new tokens are
     trained, with the original as the teacher. For a large change to a causal model, the LM head is untied,
-    and its embeddings for the new tokens' first pieces change too. A read-only model's head stays as it is,
+    and its embeddings for the new tokens' first pieces change too. A read-only model's head is untied too,
     and its layers get a low-rank change.
 
     Args:

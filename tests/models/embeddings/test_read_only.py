@@ -61,7 +61,7 @@ def divergence(model_type, folder):
 
 def changed_tensors(model_type, folder):
     old, new = read_tensors(learned(model_type)), read_tensors(folder)
-    assert old.keys() == new.keys()
+    assert new.keys() - old.keys() == {"lm_head.weight"}
     return {
         name: new[name] - old[name]
         for name in old
@@ -78,7 +78,7 @@ def test_phrases_are_read_as_their_words_and_never_written(model_type):
     inputs = tokenizer([HELD_OUT[0][:40]] * 16, return_tensors="pt")
     written = model.generate(**inputs, do_sample=True, top_k=0, temperature=50.0, max_new_tokens=20)
     assert inputs.input_ids.max() >= size > written[:, inputs.input_ids.shape[1] :].max()
-    assert model.get_input_embeddings().weight is model.get_output_embeddings().weight
+    assert divergence(model_type, result)[1] < 0.005  # for a runtime that ignores suppress_tokens
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama"])
@@ -93,19 +93,10 @@ def test_the_record_names_each_weight_that_got_a_low_rank_change(model_type):
     assert "low-rank" in (result.folder / "README.md").read_text() and "low-rank" in repr(result)
 
 
-def test_phrases_are_unlikely_even_where_nothing_suppresses_them():
-    assert divergence("gpt2", moved("gpt2"))[1] < 0.3 * divergence("gpt2", moved("gpt2", "mean"))[1]
-
-
-@pytest.mark.parametrize("method", ["auto", "mean"])
-def test_an_untied_head_gives_phrases_next_to_no_probability(method, tmp_path):
-    import torch
-
-    model, tokenizer = load_model(learned("llama"), CAUSAL)
-    model.config.tie_word_embeddings = False
-    model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
-    result = models.move_model(model, phrases("llama"), tmp_path / "m", CORPUS, method, tokenizer=tokenizer)
-    assert divergence("llama", result)[1] < 0.005
+def test_a_head_that_stays_tied_learns_to_hold_phrases_down():
+    trained, untrained = (moved("gpt2", method, keep_tied=True) for method in ("auto", "mean"))
+    assert open_checkpoint(trained).tied
+    assert all(np.array(divergence("gpt2", trained)) < 0.3 * np.array(divergence("gpt2", untrained)))
 
 
 def test_freeze_old_leaves_the_body_to_the_byte():
@@ -170,7 +161,7 @@ def test_calibrating_goes_on_reading_and_writes_no_phrase(tmp_path):
     start = moved("llama", "mean")
     result = models.calibrate(start, CORPUS, tmp_path / "out", 8192)
     assert divergence("llama", result)[0] < 0.5 * divergence("llama", start)[0]
-    assert open_checkpoint(result).tied
+    assert divergence("llama", result)[1] < 0.005
     for name, key in (("generation_config.json", "suppress_tokens"), ("vocabmove.json", "read_only")):
         assert read_json(result.folder / name)[key] == read_json(start.folder / name)[key]
 
@@ -229,4 +220,4 @@ def test_the_estimate_gives_the_size_that_is_written(tmp_path):
         )
         size = sum(values.nbytes for values in read_tensors(result.folder).values())
         assert found.megabytes_after == pytest.approx(size / 1e6)
-        assert (found.unties_head, bool(found.minutes)) == (number == 1, number < 2)
+        assert (found.unties_head, bool(found.minutes)) == (number < 2, number < 2)

@@ -181,7 +181,7 @@ def test_a_tuned_expert_is_refused_and_an_unknown_order_of_rows_is_not(source, t
 def eager_to_write(source, folder, read_only):
     """A moved model whose new tokens, ` qqqq` and its parts, would often be the likeliest."""
     new = vm.extend(source, ["a qqqq"] * 9, add=3)
-    moved = models.move_model(source, new, folder, method="mean", read_only=read_only)
+    moved = models.move_model(source, new, folder, method="mean", read_only=read_only, keep_tied=True)
     tensors = read_tensors(folder)
     tensors["model.embed_tokens.weight"][-3:] = 2 * np.random.default_rng(0).normal(size=(3, WIDTH))
     save_file(tensors, folder / "model.safetensors")

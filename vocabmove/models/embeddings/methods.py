@@ -14,6 +14,7 @@ from vocabmove._support.texts import as_texts
 from vocabmove.core.move import Move, Via
 from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_checkpoint
+from vocabmove.models.checkpoint.tensors import PADDING_BIAS
 from vocabmove.models.embeddings import blends
 from vocabmove.models.embeddings.change import Change, each_matrix, head_of, with_rows_from
 from vocabmove.models.embeddings.first_piece import first_piece_embeddings, late_weighted
@@ -115,36 +116,42 @@ def build_embeddings(
         if not (METHODS[method].keeps_old or config.freeze_old):  # then only the user's own choices stay
             frozen = frozen[np.isin(frozen, change.built)]
         embeddings = with_rows_from(embeddings, inputs.mean, frozen)
-    if (
-        config.read_only
-        and embeddings.output is not None
-        and not (built.training and built.training.improved)
-    ):
-        # Some runtimes ignore suppress_tokens. The mean row gives the mean logit, which is never the top.
-        embeddings.output[change.trainable] = head_of(inputs.old).mean(axis=0, dtype=np.float32)
+    if config.read_only and len(change.trainable) and not why_no_untied_head(checkpoint, config):
+        embeddings = _never_written(embeddings, change.trainable)
     return Built(embeddings, (*built.notes, *notes_on(checkpoint, embeddings)), built.training, method)
+
+
+def _never_written(embeddings: Embeddings, ids: np.ndarray) -> Embeddings:
+    """For runtimes that ignore `suppress_tokens`. The mean row gives the mean logit, which is never the top.
+
+    A tied head is untied for this. Even after training, its new rows win on some text unlike the corpus.
+    """
+    output = head_of(embeddings).copy()
+    output[ids] = np.delete(output, ids, axis=0).mean(axis=0, dtype=np.float32)
+    if embeddings.bias is not None:
+        embeddings.bias[ids] = PADDING_BIAS
+    return replace(embeddings, output=output)
 
 
 def notes_on(checkpoint: Checkpoint, embeddings: Embeddings) -> list[str]:
     """What has changed besides the embeddings' values."""
+    notes = []
     if embeddings.body:
-        return [
+        notes.append(
             f"A low-rank change was merged into {len(embeddings.body):,} weights of the layers. "
             "freeze_old=True avoids that, at some cost in loss."
-        ]
-    if not checkpoint.tied or embeddings.output is None:
-        return []
-    return [
-        f"The head is no longer tied to the embedding matrix, which adds {embeddings.output.size:,} "
-        "parameters. keep_tied=True avoids that, at some cost in loss."
-    ]
+        )
+    if checkpoint.tied and embeddings.output is not None:
+        notes.append(
+            f"The head is no longer tied to the embedding matrix, which adds {embeddings.output.size:,} "
+            "parameters. keep_tied=True avoids that, at some cost in loss."
+        )
+    return notes
 
 
 def why_no_untied_head(checkpoint: Checkpoint, config: TrainingConfig) -> str | None:
     if checkpoint.kind != "causal":
         return f"this is a {checkpoint.kind} model, not a causal one"
-    if config.read_only:
-        return "a read-only model needs no output embeddings for the new tokens"
     if checkpoint.tied and config.keep_tied:
         return "keep_tied=True forbids output embeddings of their own"
     if checkpoint.tied and not checkpoint.can_untie:
@@ -217,6 +224,7 @@ class TrainingPlan(NamedTuple):
     passages: list[str]
     counts: np.ndarray
     minutes: float
+    untied_head: bool
 
 
 def plan_training(inputs: Inputs) -> TrainingPlan:
@@ -233,6 +241,8 @@ def plan_training(inputs: Inputs) -> TrainingPlan:
         checkpoint.kind == "causal" and not has_text and change.kept_share < LEAST_KEPT_WITHOUT_CORPUS
     )
 
+    can_untie = not why_no_untied_head(checkpoint, config)
+
     def schedule(untied_head: bool) -> Schedule:
         usual = replace(
             schedule_for(
@@ -240,14 +250,22 @@ def plan_training(inputs: Inputs) -> TrainingPlan:
             ),
             synthetic_corpus=SYNTHETIC_CORPUS * writes_text,
             trains_body=bool(config.read_only and has_text and not config.freeze_old),
+            suppresses=config.read_only and not can_untie,
         )
         return usual.lasting(passes) if passes else usual
 
     # A small extension leaves every old embedding alone, and so a tied head stays tied.
     is_large = change.replaces or not change.is_small
-    chosen = schedule(is_large and (has_text or writes_text) and not why_no_untied_head(checkpoint, config))
+    chosen = schedule(is_large and (has_text or writes_text) and can_untie and not config.read_only)
     minutes = config.minutes or sum(chosen.costs().values()) / speed
-    return TrainingPlan(chosen, schedule(False), passages, counts, minutes)
+    return TrainingPlan(
+        chosen,
+        schedule(False),
+        passages,
+        counts,
+        minutes,
+        bool(chosen.head) or (config.read_only and can_untie),
+    )
 
 
 def _distilled(inputs: Inputs) -> Built:

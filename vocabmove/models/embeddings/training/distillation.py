@@ -30,7 +30,7 @@ HIDDEN_STATE_RATES = LearningRates(0.06, 0.012)
 NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
 READING_RATES = LearningRates(0.04, 0.003)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
-GUARD_TOKENS = 4_096  # on whose states a loss holds the head's new embeddings
+ANCHOR_TOKENS = 4_096
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
 MOST_CACHED = 32_768  # tokens whose teacher's states are kept, where pairs come round again
 
@@ -87,7 +87,7 @@ def distil(
             validate = validation.mean_loss(runner, losses.cross_entropy, batches(windows.validation, 256))
         else:
             pairs = [pair.source or pair for pair in predicted.validation]
-            validate = validation.against_the_teacher(runner, aligner, pairs, writes=not config.read_only)
+            validate = validation.against_the_teacher(runner, aligner, pairs, schedule)
         return train(stages, start, baseline, validate, budget)
 
 
@@ -103,15 +103,19 @@ class _GradientStages:
         """Hidden states are a cheap start: they need a third of the layers, and the next token all."""
         runner, aligner, schedule = self.runner, self.aligner, self.schedule
         repeats = data.tokens < min(schedule.hidden_states, MOST_CACHED)
-        hidden = {"hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)}
+        hidden: dict[str, losses.Loss] = {
+            "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)
+        }
         guards = self._guards(predicted, replay)
         first = {**hidden, **guards} if self._is_tied else hidden
         yield self._stage("hidden states", first, data, schedule.hidden_states, HIDDEN_STATE_RATES)
 
         if (tokens := schedule.reading or schedule.next_token) and predicted.training:
             repeats = predicted.tokens < min(tokens, MOST_CACHED)
-            divergence = losses.NextTokenKL(runner, aligner, writes=not schedule.reading, cache=repeats)
-            last = {"next-token KL": divergence, **guards}
+            divergence = losses.NextTokenKL(
+                runner, aligner, writes=not schedule.reading, cache=repeats, suppresses=schedule.suppresses
+            )
+            last: dict[str, losses.Loss] = {"next-token KL": divergence, **guards}
             if schedule.reading:
                 rates = READING_RATES._replace(body=schedule.trains_body)
                 yield self._stage("reading", last, predicted, tokens, rates)
@@ -126,13 +130,10 @@ class _GradientStages:
     def _guards(self, predicted: PairData, replay: Sequence[str]) -> dict[str, losses.Loss]:
         """The losses that keep the new tokens from being written where they should not be."""
         runner, aligner = self.runner, self.aligner
-        if self.config.read_only:
-            pairs = predicted.sample(min(GUARD_TOKENS, self.schedule.reading // 4), self.draw)
-            return {"read-only": losses.ReadOnlyLoss(runner, aligner, pairs)}
         if self.schedule.next_token and (pairs := list(aligner.pairs(replay))):
             return {"suppression": losses.SuppressionLoss(runner, aligner, pairs)}
         if self._is_tied and runner.kind != "causal" and predicted.training:
-            return {"anchor": losses.AnchorLoss(runner, aligner, predicted.sample(GUARD_TOKENS, self.draw))}
+            return {"anchor": losses.AnchorLoss(runner, aligner, predicted.sample(ANCHOR_TOKENS, self.draw))}
         return {}
 
     def _stage(
@@ -149,7 +150,7 @@ class _GradientStages:
             features=np.column_stack([*map(standardised, first_and_last), np.ones(len(ids))]),
             rates=LearningRates(scale * own, scale * shared, body=scale * rates.body),
             aligner=aligner,
-            trains_untied_head=name != "hidden states" and not self.schedule.head,
+            trains_untied_head=name == "next token",
             seed=self.config.seed,
         )
         steps = data.steps(tokens, self.draw, is_timed=self.schedule.is_timed)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING
@@ -114,21 +113,28 @@ class NextTokenKL:
 
     If the student `writes` built tokens, one and its first piece should together be as likely as the teacher
     finds that piece. Where a built token does come next, it should also win within that group.
+    If it `suppresses` them, they should have no probability even with `MARGIN` nats added to their logits.
     """
 
     TOP_K = 48
     CHOICE_WEIGHT = 2.0
+    MARGIN = 3.0
 
-    def __init__(self, runner: Runner, aligner: Aligner, *, writes: bool, cache: bool) -> None:
+    def __init__(
+        self, runner: Runner, aligner: Aligner, *, writes: bool, cache: bool, suppresses: bool = False
+    ) -> None:
         import torch
 
         change = aligner.change
         kept, first_pieces = change.copies >= 0, change.pieces_at(0)[change.built][: None if writes else 0]
         self.runner, self.old_size, self.writes, self._cache = runner, len(kept), writes, cache
         self._first_pieces = torch.from_numpy(first_pieces).to(runner.device)
-        self._built = len(kept) + torch.arange(len(first_pieces), device=runner.device)
+        self._built = len(kept) + torch.arange(
+            len(change.built) * (writes or suppresses), device=runner.device
+        )
         kept = kept | (not writes)
-        self._dropped = runner.tensor(np.where(np.append(kept, np.ones(len(first_pieces))), 0, -1e4))
+        raised = np.full(len(self._built), self.MARGIN * suppresses)
+        self._offsets = runner.tensor(np.append(np.where(kept, 0, -1e4), raised))
         is_reached = kept | np.isin(np.arange(len(kept)), first_pieces)
         self._unreachable = runner.tensor(np.where(is_reached, 0, -1e4))
         self._cached: dict[tuple[int, ...], tuple[Tensor, Tensor]] = {}
@@ -151,9 +157,9 @@ class NextTokenKL:
         ours, theirs = batch.logits_by(head).tensor_split([len(states)])
         wanted = (theirs.detach()[:, : len(old)] + self._unreachable[old]).log_softmax(dim=1)
         ids = torch.cat([old, self._built])
-        scores = (ours + self._dropped[ids]).log_softmax(dim=1)
+        scores = (ours + self._offsets[ids]).log_softmax(dim=1)
         if not self.writes:
-            return (wanted.exp() * (wanted - scores)).sum() / max(len(targets), 1)
+            return (wanted.exp() * (wanted - scores[:, : len(old)])).sum() / max(len(targets), 1)
 
         group_of = torch.searchsorted(old, torch.cat([old, self._first_pieces]))
         rows = torch.arange(len(scores), device=scores.device)[:, None]
@@ -207,32 +213,9 @@ class SuppressionLoss:
         from torch.nn.functional import softplus
 
         assert batch.student is not None
-        states, totals, _ = next(self._blocks)
+        states, totals = next(self._blocks)
         shares = (batch.student.logits(states)[:, self._places] - totals).logsumexp(dim=1)
         return self.WEIGHT * softplus(self.MARGIN + shares).mean()
-
-
-class ReadOnlyLoss:
-    """Keeps read-only tokens from being sampled by a runtime that ignores `suppress_tokens`.
-
-    Together they stay `MARGIN` nats down, or each as low as an average token if that asks for less. A tied
-    embedding that had to go lower than any old one could no longer be read.
-    """
-
-    WEIGHT = 0.1
-    MARGIN = 10.0
-
-    def __init__(self, runner: Runner, aligner: Aligner, pairs: Sequence[Pair]) -> None:
-        self._blocks = _blocks_of_states(runner, aligner, [_teachers_window(pair) for pair in pairs], 512)
-
-    def __call__(self, batch: Batch) -> Tensor:
-        import torch
-
-        assert batch.student is not None
-        states, totals, means = next(self._blocks)
-        logits = batch.student.logits(states)
-        limits = torch.maximum(totals - self.MARGIN, means + math.log(logits.shape[1]))
-        return self.WEIGHT * torch.nn.functional.softplus((logits - limits).logsumexp(dim=1)).mean()
 
 
 class AnchorLoss:
@@ -255,7 +238,7 @@ class AnchorLoss:
         import torch
 
         assert batch.student is not None
-        states, totals, _ = next(self._blocks)
+        states, totals = next(self._blocks)
         wanted, found = (
             torch.cat([batch.student.logits(states, untrained=flag) + self.MARGIN, totals], 1).log_softmax(1)
             for flag in (True, False)
@@ -277,12 +260,12 @@ def _masked(runner: Runner, ids: list[int]) -> Window:
 
 def _blocks_of_states(
     runner: Runner, aligner: Aligner, windows: Sequence[Window], size: int
-) -> Iterator[tuple[Tensor, ...]]:
-    """A block for each step, for ever: what the head reads, and the old logits' logsumexp and mean."""
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """A block for each step, for ever: what the head reads, and the logsumexp of the old tokens' logits."""
     import torch
 
     states = runner.states(windows)
     chunks = (logits[:, : len(aligner.move.old)] for logits in runner.raw_logit_chunks(states))
-    summaries = torch.cat([torch.column_stack([logits.logsumexp(1), logits.mean(1)]) for logits in chunks])
+    totals = torch.cat([logits.logsumexp(1, keepdim=True) for logits in chunks])
     count = -(-len(states) // size)
-    return cycle([(states[at::count], *summaries[at::count].split(1, dim=1)) for at in range(count)])
+    return cycle([(states[at::count], totals[at::count]) for at in range(count)])

@@ -1,6 +1,6 @@
 """Training data for a model that reads new tokens and writes old ones.
 
-A low loss can hide a model that cannot quote its prompt. So about half of the data are echoes: a text in the
+A low loss can hide a model that cannot quote its prompt. So two fifths of the data are echoes: a text in the
 new tokens, and then the same text in the old ones. The frames are model-written.
 """
 
@@ -20,7 +20,7 @@ from vocabmove.models.runtime.sampling import set_aside
 from vocabmove.models.runtime.windows import special_ids_around
 
 # Shares of the tokens. The rest is the corpus's own text, whose end is in old tokens, as an answer would be.
-ECHOES, SHUFFLED_ECHOES = 0.27, 0.2
+ECHOES, SHUFFLED_ECHOES = 0.24, 0.17
 LENGTHS, ECHO_LENGTHS = (100, 250, 500, 500, 1000), (80, 160, 300, 450)  # characters
 SHUFFLED_TOKENS = (8, 20)
 # What stands before a text, and between it and its echo. The verdict measures copying in none of these.
@@ -77,23 +77,27 @@ class ReadingData:
         found += chain.from_iterable(map(self._echo, quoted))
         room = min(int(tokens * SHUFFLED_ECHOES), sum(len(pair.ids) for pair in found))
         shuffled = (
-            pair for text in self._shuffled(plain, room // SHUFFLED_TOKENS[0]) for pair in self._echo(text)
+            pair
+            for text in self._shuffled(plain, room // SHUFFLED_TOKENS[0])
+            for pair in self._echo(text, is_shuffled=True)
         )
         return found + first_tokens(shuffled, room)
 
     def _continued(self, text: str) -> Iterator[Pair]:
-        """Most texts go on in the old tokens from a word near their end."""
+        """The text goes on in the old tokens from a word in its second half."""
         is_chat = bool(self.chat and text.startswith(self.chat[0]))
         text = text.lstrip() if self.draw.random() < 0.7 else text
-        gaps = [gap.start() for gap in re.finditer(r"(?<=\S)\s", text) if gap.start() > 0.6 * len(text)]
-        at = self.draw.choice([*gaps, len(text)])
+        gaps = [
+            gap.start() for gap in re.finditer(r"(?<=\S)\s", text) if 0.45 < gap.start() / len(text) < 0.85
+        ]
+        at = self.draw.choice(gaps or [len(text)])
         if self.chat and is_chat:
             at = text.find(self.chat[1]) + len(self.chat[1])
         elif self.chat and self.draw.random() < 0.3:
             return self._pair(text[:at].join(self.chat), text[at:].lstrip())
         return self._pair(text[:at], text[at:])
 
-    def _echo(self, text: str) -> Iterator[Pair]:
+    def _echo(self, text: str, *, is_shuffled: bool = False) -> Iterator[Pair]:
         """Some echoes start in the middle, so that the model must find its place."""
         text, (before, between) = text.strip(), self.draw.choice(FRAMES)
         if self.chat and self.draw.random() < 0.4:
@@ -102,7 +106,9 @@ class ReadingData:
         skipped = self.draw.randrange(len(words) // 2 + 1) if self.draw.random() < 0.35 else 0
         prompt = before + text + between
         gap = prompt[len(prompt.rstrip(" ")) :]  # it belongs to the echo's first word
-        return self._pair(prompt.removesuffix(gap), gap + " ".join(words[skipped:]))
+        return self._pair(
+            prompt.removesuffix(gap), gap + " ".join(words[skipped:]), scores_prompt=not is_shuffled
+        )
 
     def _shuffled(self, texts: Sequence[str], count: int) -> Iterator[str]:
         """New tokens in no order. The model cannot guess them, so it must read each one's spelling."""
@@ -114,11 +120,12 @@ class ReadingData:
             pieces = (new.pieces[next(ids)] for _ in range(self.draw.randint(*SHUFFLED_TOKENS)))
             yield "".join(piece.spaced.decode(errors="ignore") for piece in pieces)
 
-    def _pair(self, prompt: str, answer: str) -> Iterator[Pair]:
+    def _pair(self, prompt: str, answer: str, *, scores_prompt: bool = True) -> Iterator[Pair]:
         read = self.aligner.move.old.encode(prompt)
         for pair in self.aligner.pairs([prompt + answer] if read else []):
             has_start = pair.teacher_ids[0] != read[0]  # a chat brings its own
-            pair = spelled_from(pair, has_start + len(read) - 1)
+            end = has_start + len(read) - 1
+            pair = spelled_from(pair, end)._replace(scored_from=0 if scores_prompt else end + 1)
             if has_start and not self._adds_start and self.draw.random() < 0.6:
                 pair = _without_start(pair)
             if pair.scored:
@@ -128,4 +135,4 @@ class ReadingData:
 def _without_start(pair: Pair) -> Pair:
     """Where the tokenizer adds no start token, a new token may come first, and be the attention sink."""
     ends = [(theirs - 1, ours - 1) for theirs, ours in pair.ends if ours > 1]
-    return Pair(pair.teacher_ids[1:], pair.ids[1:], ends)
+    return Pair(pair.teacher_ids[1:], pair.ids[1:], ends, max(pair.scored_from - 1, 0))

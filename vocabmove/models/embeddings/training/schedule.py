@@ -2,7 +2,7 @@
 
 | Model and move                          | Stages after the hidden states | LM head          |
 |-----------------------------------------|--------------------------------|------------------|
-| Causal: read-only                       | reading                        | as it was        |
+| Causal: read-only                       | reading                        | not trained      |
 | Causal: a large extension, with text    | reading, head                  | untied           |
 | Causal: a replacement                   | head                           | untied           |
 | Causal: any other, or a head kept tied  | next token                     | as it was        |
@@ -16,7 +16,7 @@ tokens alone. The amounts here are the defaults, and `minutes=` stretches or shr
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from vocabmove.models.embeddings.change import Change
 
@@ -36,7 +36,7 @@ READING = Amount(24, 0, 28_672)
 HEAD = Amount(16, 4_096, 20_480)
 EXTENSION_HEAD = Amount(28, 4_096, 32_768)
 HEAD_REPLAY = Amount(4, 1_024, 4_096)
-READ_ONLY = Amount(160, 8_192, 114_688)
+READ_ONLY = Amount(160, 8_192, 102_400)
 READ_ONLY_REPLAY = Amount(16, 1_024, 10_240)
 # Where the new tokens are few, each gets more: the shared map has nothing to pool.
 FEW_HIDDEN_STATES = Amount(640, 0, 12_288)
@@ -67,6 +67,7 @@ class Schedule:
     validation: int = VALIDATION
     is_timed: bool = False  # then the amounts are only estimates, and the clock ends each stage
     trains_body: bool = False
+    suppresses: bool = False  # the head stays tied, so read-only tokens must be held down in it
     learning_rate: float = 1  # as a multiple of the usual
 
     def costs(self) -> dict[str, float]:
@@ -74,10 +75,10 @@ class Schedule:
         return {
             "synthetic corpus": self.synthetic_corpus * 2.5,
             "prompts": self.prompts * 48,
-            "replay": self.replay * 2.5,
+            "replay": self.replay * 3,
             "outputs": self.next_token * (not self.prompts),
             "hidden states": self.hidden_states * 1.1,
-            "reading": self.reading * 3.3,
+            "reading": self.reading * 3.6,
             "next token": self.next_token * 3.3,
             **head_costs(self.head, self.replay * bool(self.head)),
         }
@@ -86,7 +87,7 @@ class Schedule:
         """The same stages, for a run of that length. A longer run spends most of its time on gradients."""
         factor = passes / sum(self.costs().values())
         others = factor if factor < 1 else factor**0.5
-        amounts = {}
+        amounts: dict[str, Any] = {}
         for name, least in LEAST.items():
             amount = getattr(self, name)
             scaled = int(amount * (factor if name in GRADIENT_STAGES else others))
@@ -100,7 +101,7 @@ class Schedule:
         """The same stages, for a run that was given a number of tokens."""
         names = (*GRADIENT_STAGES, "head")
         total = sum(getattr(self, name) for name in names)
-        amounts = {name: getattr(self, name) * tokens // total for name in names}
+        amounts: dict[str, Any] = {name: getattr(self, name) * tokens // total for name in names}
         return replace(self, **amounts, replay=min(self.replay, tokens // 4))
 
 

@@ -14,6 +14,7 @@ from vocabmove.models.checkpoint.embeddings import Embeddings
 from vocabmove.models.embeddings.training.alignment import Aligner, Pair, in_batches
 from vocabmove.models.embeddings.training.loop import Validate
 from vocabmove.models.embeddings.training.losses import MASK_EVERY, CosineLoss, Loss, NextTokenKL
+from vocabmove.models.embeddings.training.schedule import Schedule
 from vocabmove.models.embeddings.training.student import Batch, Example
 from vocabmove.models.runtime.generate import greedy_ids
 from vocabmove.models.runtime.runner import Runner
@@ -39,12 +40,16 @@ def mean_loss(
     return validate
 
 
-def against_the_teacher(runner: Runner, aligner: Aligner, pairs: Sequence[Pair], *, writes: bool) -> Validate:
+def against_the_teacher(
+    runner: Runner, aligner: Aligner, pairs: Sequence[Pair], schedule: Schedule
+) -> Validate:
     if runner.kind == "seq2seq":
         return _changed_outputs(runner, aligner, pairs)
     loss: Loss = _output_error
     if runner.kind == "causal":
-        loss = NextTokenKL(runner, aligner, writes=writes, cache=True)
+        loss = NextTokenKL(
+            runner, aligner, writes=not schedule.reading, cache=True, suppresses=schedule.suppresses
+        )
     elif runner.kind == "sentence":
         loss = CosineLoss(runner)
     elif runner.kind == "masked":
