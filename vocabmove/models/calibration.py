@@ -176,7 +176,7 @@ def _train(
         replace(
             schedule,
             learning_rate=RESUMED_RATE if was_trained else 1,
-            trains_body=config.read_only and not config.freeze_old,
+            trains_body=config.read_only and not (config.freeze_old or checkpoint.is_quantised),
             suppresses=config.read_only and checkpoint.tied,
         ),
         replace(config, seed=config.seed + 1_000_003),  # so that it reads other text than the move did

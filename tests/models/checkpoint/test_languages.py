@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
-from tiny_models import OLD_TEXT, load_model, new_tokenizer, read_json, save_checkpoint
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from tiny_models import OLD_TEXT, load_model, new_tokenizer, read_json, read_tensors, save_checkpoint
 from tiny_wrappers import save_whisper, save_wrapper, translation_tokenizer
 
 import vocabmove as vm
@@ -58,6 +60,29 @@ def test_whisper_writes_the_same_words_at_the_same_times(tmp_path, timestamps):
     assert (
         moved.vocabulary.ids["(cough)"] in suppressed and moved.vocabulary.ids["tamoxifen"] not in suppressed
     )
+
+
+@pytest.fixture(scope="module")
+def whisper(tmp_path_factory):
+    return save_whisper(tmp_path_factory.mktemp("whisper") / "source")
+
+
+@settings(max_examples=8)
+@given(
+    st.lists(st.sampled_from(OLD_TEXT.split()), min_size=1),
+    st.sets(st.text("xyzé-", min_size=4), min_size=1, max_size=4),
+)
+def test_whispers_last_rows_stay_last_under_any_edit(whisper, kept, terms):
+    old = vm.load(whisper)
+    new = vm.extend(vm.trim(old, kept), tokens=sorted(terms))
+    moved = models.move_model(whisper, new, whisper.with_name("moved"), method="mean", overwrite=True)
+    count = len(old) - old.roles["eos"]
+    before, after = (
+        read_tensors(path)["model.decoder.embed_tokens.weight"] for path in (whisper, moved.folder)
+    )
+    assert moved.vocabulary.tokens[-count:] == old.tokens[-count:] and len(after) == len(new)
+    np.testing.assert_array_equal(after[-count:], before[-count:])
+    assert moved.vocabulary.tokenize(" ".join(terms)) == new.tokenize(" ".join(terms))
 
 
 def test_what_whisper_refuses_and_what_a_verdict_says(tmp_path):

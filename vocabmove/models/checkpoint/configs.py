@@ -74,7 +74,7 @@ def _state_unsaid_ids(config: Config, known: Any, remapper: Remapper) -> None:
                 key, part | {"vocab_size": 0} if hasattr(its_class, "vocab_size") else part
             ):
                 _state_unsaid_ids(part, its_class, remapper)
-            elif (offset := getattr(its_class, "vocab_offset", None)) in remapper.ids:
+            elif (offset := getattr(its_class, "vocab_offset", -1)) in remapper.ids:
                 part.setdefault("vocab_offset", remapper.ids[offset])
     old, aliases = remapper.old, getattr(known, "attribute_map", {})
     defaults = {key: getattr(known, key) for key in dir(known) if SINGLES.search(key)}

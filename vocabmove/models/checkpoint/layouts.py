@@ -28,6 +28,7 @@ BODY = re.compile(
     r"position|wpe|rel_emb|relative_att|token_type|[Nn]orm|ln_f|pooler|dense|transform\.|classifier|score|"
     r"qa_outputs|project(_in|_out)?\.|mapping_in"
 )
+_PACKED = re.compile(r"qweight|scales|weight_(packed|scale\w*)")
 # A wrapper's other models, and the packed weights of a quantised layer. No config gives their widths.
 ANY_WIDTH = re.compile(
     r"^(?!.*(language_model|text_model|head|vocab|token|ctc)).*(vision|visual|audio|image|projector|connector)"
@@ -107,9 +108,7 @@ def _require_floats(tensors: Mapping[str, Stored]) -> None:
     for name, tensor in tensors.items():
         module, _, part = name.rpartition(".")
         is_matrix = any(pattern.search(f"{module}.weight") for pattern in (INPUT, OUTPUT, PER_LAYER))
-        is_packed = (
-            tensor.dtype not in FLOATS if part == "weight" else re.search("qweight|packed|scale", part)
-        )
+        is_packed = tensor.dtype not in FLOATS if part == "weight" else _PACKED.fullmatch(part)
         if is_matrix and is_packed and not re.search(r"\.\d+\.", name) and not ANY_WIDTH.search(name):
             raise VocabMoveError(
                 f"The embeddings or the LM head are quantised: {name} is stored as {tensor.dtype}. "

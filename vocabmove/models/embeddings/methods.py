@@ -249,7 +249,8 @@ def plan_training(inputs: Inputs) -> TrainingPlan:
                 change, runtime_kind(checkpoint), untied_head=untied_head, read_only=config.read_only
             ),
             synthetic_corpus=SYNTHETIC_CORPUS * writes_text,
-            trains_body=bool(config.read_only and has_text and not config.freeze_old),
+            trains_body=bool(config.read_only and has_text)
+            and not (config.freeze_old or checkpoint.is_quantised),
             suppresses=config.read_only and not can_untie,
         )
         return usual.lasting(passes) if passes else usual

@@ -10,7 +10,7 @@ def set_target_language(generation: Any, source: Checkpoint) -> None:
     """The one in its generation config, or else its tokenizer's `tgt_lang`, or else the one that it reads."""
     vocabulary = source.vocabulary
     before, after = special_ids_around(vocabulary)
-    roles, target = set(vocabulary.roles.values()), vocabulary.backend.settings.get("tgt_lang")
+    roles, target = set(vocabulary.roles.values()), vocabulary.backend.settings.get("tgt_lang") or ""
     if not (codes := [id for id in (*before, *after) if id not in roles]):
         return
     code = next(
