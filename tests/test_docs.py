@@ -166,12 +166,19 @@ def test_the_readme_lists_every_notebook_and_page():
 
 @pytest.mark.hub
 @pytest.mark.models
-def test_the_readmes_example_runs(tmp_path, monkeypatch):
+def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
+    """With three seconds of training, and a few of the texts and of the task's examples."""
     [example] = EXAMPLE.findall(README)
     monkeypatch.chdir(tmp_path)
+    task = Path("data/support_task.jsonl")
+    task.parent.mkdir()
+    task.write_text("".join((ROOT / task).read_text().splitlines(keepends=True)[:3]))
+    for whole, quick in {", train)": ", train, minutes=0.05)", " held_out,": " held_out[:2],"}.items():
+        assert example.count(whole) == 1
+        example = example.replace(whole, quick)
     names = {}
-    exec(example.replace("minutes=1", "minutes=0.1"), names)
-    old, new, held_out = names["old"], names["new"], names["held_out"]
-    assert new.tokens[:-20] == old.tokens
-    assert sum(map(len, new.encode_batch(held_out))) < 0.7 * sum(map(len, old.encode_batch(held_out)))
-    assert vm.load(names["moved"]).tokens == new.tokens
+    exec(example, names)
+    both = vm.load(names["name"]), vm.load("runs/shorter")
+    before, after = (sum(map(len, vocabulary.encode_batch(names["held_out"]))) for vocabulary in both)
+    assert after / before == pytest.approx(0.8, abs=0.02)
+    assert "On the task it gets" in capsys.readouterr().out

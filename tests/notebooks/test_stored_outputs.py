@@ -27,6 +27,7 @@ CHEAPER = {
     ],
     "14_dh_bpe": ["sizes = [12000]", "ratios = [0.7]", "overshoots = [1.07, 1.25]"],
     "16_add_your_terms": ['method = "mean"'],
+    "19_shorter_prompts": ['method = "mean"', "task_examples = 3", "verdict_characters = 600"],
 }
 EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
 

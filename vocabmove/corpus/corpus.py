@@ -134,8 +134,8 @@ def read_corpus(
 
     Args:
         source: A file, a folder, a glob or a bundled corpus, or a list of those. The bundled corpora are
-            "reports", "pastry", "reports_held_out", "pastry_held_out" and "python", which is the top level
-            of the running interpreter's standard library.
+            "reports", "pastry", "reports_held_out", "pastry_held_out", "support_requests" and "python",
+            which is the top level of the running interpreter's standard library.
         column: The column or field that holds the text, or a list of them. By default it is the obvious one.
             In a table with no header, it is a number, from 1.
         encoding: The files' encoding. By default it is UTF-8, unless a byte-order mark says otherwise.

@@ -12,7 +12,7 @@ from pathlib import Path
 from vocabmove._support.bundled import bundled_folder
 from vocabmove._support.errors import VocabMoveError, VocabMoveWarning
 
-BUNDLED = ("reports", "pastry", "reports_held_out", "pastry_held_out", "python")
+BUNDLED = ("reports", "pastry", "reports_held_out", "pastry_held_out", "support_requests", "python")
 _CLUTTER = {"__pycache__", "__MACOSX", "Thumbs.db", "desktop.ini"}
 _SETTINGS = re.compile(r"(package(-lock)?|composer|[tj]sconfig(\..+)?|(.+[._-])?config|dataset_infos?)\.json")
 _BOOKKEEPING = re.compile(r"(state|dataset_dict)\.json|cache-\w+\.arrow")  # of a folder that `datasets` saved

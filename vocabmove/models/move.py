@@ -26,6 +26,7 @@ from vocabmove.models.checkpoint.written import WrittenModel
 from vocabmove.models.embeddings.methods import METHODS, build_embeddings
 from vocabmove.models.embeddings.special_tokens import find_new_specials, with_distinct_specials
 from vocabmove.models.embeddings.training.config import TrainingConfig
+from vocabmove.models.runtime.runner import runtime_kind
 
 MAX_PADDING_MULTIPLE = 65_536
 
@@ -49,6 +50,11 @@ class MovedModel(WrittenModel):
     def vocabulary(self) -> Vocabulary:
         """The new vocabulary, with the model's post-processor and any special tokens that it needs."""
         return self.move.new
+
+    @property
+    def kind(self) -> str:
+        """What sort of model it is, such as "causal", "masked", "sentence", "seq2seq" or "speech"."""
+        return runtime_kind(open_checkpoint(self.folder))
 
     def __repr__(self) -> str:
         sizes = f"{len(self.move.old):,} to {len(self.vocabulary):,} tokens"
