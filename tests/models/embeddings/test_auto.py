@@ -1,5 +1,7 @@
 """`auto` trains or refuses, and no run can spoil a finished model."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from learned_models import CORPUS, HELD_OUT, learned, moved, whole_words
@@ -7,8 +9,10 @@ from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint, s
 
 import vocabmove as vm
 from vocabmove import models
-from vocabmove.models.embeddings.training import resources
+from vocabmove.models.embeddings import methods
+from vocabmove.models.embeddings.training import budget, loop, resources
 from vocabmove.models.embeddings.training.student import Student
+from vocabmove.models.runtime.runner import Runner
 
 pytestmark = pytest.mark.models
 
@@ -128,3 +132,35 @@ def test_a_head_that_runtimes_always_tie_stays_tied(model_type, tmp_path):
         source, vm.extend(source, CORPUS, add=40), tmp_path / "m", CORPUS, minutes=0.01
     )
     assert transformers.AutoConfig.from_pretrained(result).tie_word_embeddings
+
+
+@pytest.mark.parametrize("read_only", [False, True])
+def test_minutes_are_spent_and_more_of_them_train_on_more_tokens(read_only, tmp_path, monkeypatch):
+    """On a clock that runs a second for each 100 tokens that the network reads."""
+    source, new, now = learned("llama"), whole_words("llama"), SimpleNamespace(seconds=0.0)
+    inputs = Runner.inputs
+
+    def timed(runner, texts):
+        now.seconds += sum(map(len, texts)) / 100
+        return inputs(runner, texts)
+
+    monkeypatch.setattr(Runner, "inputs", timed)
+    for module in (budget, loop):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now.seconds))
+    monkeypatch.setattr(methods, "passes_a_minute", lambda *_: 9_000)
+    tokens = []
+    for minutes in (1, 3):
+        now.seconds = 0
+        result = models.move_model(
+            source, new, tmp_path / str(minutes), CORPUS, minutes=minutes, read_only=read_only
+        )
+        tokens.append(read_json(result.folder / "vocabmove.json")["training"]["tokens"])
+        assert now.seconds == pytest.approx(60 * minutes, rel=0.1)
+    assert tokens[1] > 2.5 * tokens[0]
+
+
+def test_eight_billion_parameters_in_bfloat16_fit_a_24_gb_gpu():
+    shapes = {"embed": (128_256, 4096), "head": (128_256, 4096), "body": (32, 218_112_000)}  # Llama 3
+    stored = {name: SimpleNamespace(shape=shape) for name, shape in shapes.items()}
+    model = SimpleNamespace(stored=stored, layout=SimpleNamespace(inputs=["embed"], outputs=["head"]))
+    assert resources.training_memory(model, 2, on_cpu=False) == pytest.approx(20.3e9, rel=0.01)

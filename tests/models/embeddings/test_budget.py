@@ -3,8 +3,11 @@
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from vocabmove.models.embeddings.training import budget
+from vocabmove.models.embeddings.training.schedule import Schedule
 
 
 @pytest.fixture
@@ -39,3 +42,30 @@ def test_reserved_time_is_kept_back(clock):
 def test_without_minutes_every_step_is_taken(clock):
     with budget.Budget({"first": 1, "last": 1}, None) as job:
         assert list(job.steps("first", "ab")) == [(0, "a"), (0.5, "b")] and not job.out_of_time
+
+
+def test_a_step_that_would_mostly_come_too_late_is_not_begun(clock):
+    with budget.Budget({"only": 1}, minutes=1) as job:
+        for _ in job.steps("only", range(10)):
+            clock.seconds += 28
+    assert clock.seconds == 56
+
+
+def test_with_minutes_the_bar_follows_the_clock(clock, monkeypatch):
+    bar = SimpleNamespace(n=0, close=lambda: None, update=lambda more: setattr(bar, "n", bar.n + more))
+    monkeypatch.setattr(budget, "progress_bar", lambda *_, **__: bar)
+    with budget.Budget({"first": 9, "last": 1}, minutes=1) as job:
+        for stage, count in (("first", 3), ("last", 1000)):
+            for _ in job.steps(stage, range(count)):
+                assert bar.n == pytest.approx(clock.seconds / 60)
+                clock.seconds += 1
+    assert clock.seconds == 60
+
+
+@given(st.floats(1e4, 1e10), st.floats(1.5, 100))
+def test_more_time_gives_every_stage_more_tokens_without_limit(passes, times):
+    usual = Schedule(40_000, reading=20_000, head=30_000, replay=4_000)
+    short, long = usual.lasting(passes), usual.lasting(passes * times)
+    assert long.reading == pytest.approx(times * short.reading, rel=0.01)
+    assert long.hidden_states > short.hidden_states and long.head > short.head and not long.next_token
+    assert 0.5 < sum(long.costs().values()) / (passes * times) < 1.1
