@@ -3,7 +3,7 @@
 | Model and move                          | Stages after the hidden states | LM head          |
 |-----------------------------------------|--------------------------------|------------------|
 | Causal: read-only                       | reading                        | not trained      |
-| Causal: a large extension, with text    | reading, head                  | untied           |
+| Causal: a large extension, with text    | head                           | untied           |
 | Causal: a replacement                   | head                           | untied           |
 | Causal: any other, or a head kept tied  | next token                     | as it was        |
 | Encoder-decoder                         | next token                     | as it was        |
@@ -32,9 +32,9 @@ class Amount(NamedTuple):
 HIDDEN_STATES = Amount(64, 0, 40_960)
 # Such encoders are small, and every position counts in their output.
 SENTENCE_HIDDEN_STATES = Amount(96, 0, 131_072)
-READING = Amount(24, 0, 28_672)
+EXTENSION_HIDDEN_STATES = Amount(72, 0, 86_016)
 HEAD = Amount(16, 4_096, 20_480)
-EXTENSION_HEAD = Amount(28, 4_096, 32_768)
+EXTENSION_HEAD = Amount(40, 4_096, 47_104)
 HEAD_REPLAY = Amount(4, 1_024, 4_096)
 READ_ONLY = Amount(160, 8_192, 102_400)
 READ_ONLY_REPLAY = Amount(16, 1_024, 10_240)
@@ -106,7 +106,7 @@ class Schedule:
 
 
 def head_costs(tokens: int, replay: int, name: str = "head") -> dict[str, float]:
-    return {f"{name} states": 1.1 * tokens + replay, name: 0.4 * tokens}
+    return {f"{name} states": 1.1 * tokens + replay, name: 0.6 * tokens}
 
 
 def schedule_for(change: Change, kind: str, *, untied_head: bool, read_only: bool = False) -> Schedule:
@@ -117,7 +117,9 @@ def schedule_for(change: Change, kind: str, *, untied_head: bool, read_only: boo
     if untied_head:
         if change.replaces:  # the whole head learns then, however few tokens were built
             return Schedule(hidden, head=HEAD.most)
-        return Schedule(hidden, amount(READING), amount(EXTENSION_HEAD), replay=amount(HEAD_REPLAY))
+        return Schedule(
+            amount(EXTENSION_HIDDEN_STATES), head=amount(EXTENSION_HEAD), replay=amount(HEAD_REPLAY)
+        )
     hidden = max(hidden, amount(FEW_HIDDEN_STATES))
     if read_only:
         return Schedule(hidden, amount(READ_ONLY), replay=amount(READ_ONLY_REPLAY), prompts=amount(PROMPTS))

@@ -19,7 +19,7 @@ from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import Window, batches, start_id, training_windows
 from vocabmove.trainers.token_counts import count_ids
 
-NEWTON_STEPS = 5
+NEWTON_STEPS, STEP_TOKENS = 5, 4_096  # the least, and the tokens that make one more step worth taking
 LEAST_GAIN = 3  # in nats over all validation text: chance alone gains about this much in a step
 
 
@@ -76,8 +76,9 @@ class HeadStage:
             return
 
         del seen
+        steps = max(NEWTON_STEPS, len(learn.targets) // STEP_TOKENS) * (2 if budget.is_timed else 1)
         solver = HeadSolver(runner, state, groups, learn, check, general)
-        for done, _ in budget.steps(self.name, range(NEWTON_STEPS * (4 if budget.is_timed else 1))):
+        for done, _ in budget.steps(self.name, range(steps)):
             gain, self._state = solver.step(), solver.embeddings()
             yield 0 if done or self.seen_before else len(learn.targets)
             if gain * len(check.targets) <= (0 if budget.is_timed else LEAST_GAIN):
