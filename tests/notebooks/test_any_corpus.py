@@ -5,8 +5,12 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from learned_models import encoder, learned
+from tiny_ggufs import add_weights, convert
+from tiny_models import save_tokenizer
 
 import vocabmove as vm
+from vocabmove import models
 from vocabmove._support.bundled import bundled_folder
 from vocabmove.notebook.parameters import assignments
 
@@ -18,11 +22,40 @@ def digits(folder):
     return folder / "digits"
 
 
+def causal(folder):
+    return learned("gpt2")
+
+
+def mixed_prompts(folder):
+    """A phrase needs ten passages, so each line comes back beside several others."""
+    lines = MIXED.read_text(encoding="utf-8").splitlines()
+    pairs = (f"{lines[at]} {lines[(at + step) % len(lines)]}\n" for step in range(1, 9) for at in range(16))
+    (folder / "prompts.txt").write_text("".join(pairs), encoding="utf-8")
+    return folder / "prompts.txt"
+
+
+def trimmed(folder):
+    """It lies beside its original's GGUF."""
+    pytest.importorskip("gguf")
+    source = add_weights(folder / "source", save_tokenizer(folder / "source", "gpt")[0])
+    convert(source, folder / "original.gguf")
+    return models.move_model(source, vm.trim(source, vm.read_corpus(MIXED), size=270), folder / "trimmed")
+
+
+TRAINED = {"model": causal, "minutes": 0.002, "samples": 2}
 # Settings that make a notebook quick. A function is called with a folder, in which it can save a tiny model.
 QUICK = {
+    "07_move_your_model": TRAINED | {"size": 350},
+    "08_real_tokenizers": TRAINED | {"borrow_from": digits, "tokenizers": []},
+    "09_does_it_work": TRAINED | {"add": 20, "masked_model": lambda _: learned("bert"), "size": 900},
+    "10_choose_a_size": TRAINED | {"sizes": [350], "additions": [5], "tolerance": 99, "generated_tokens": 2},
     "11_stream_bpe": {"merged_digits": digits, "single_digits": digits, "merges": 4},
     "14_dh_bpe": {"model": None, "other_corpus": "pastry", "ratios": [0.7], "overshoots": [1.07, 1.6]},
     "15_your_corpus": {"workers": 0},
+    "16_add_your_terms": TRAINED | {"terms": ["паром", "渡轮", "ferry"]},
+    "17_shrink_a_model": {"model": lambda _: encoder()},
+    "18_adapters_and_gguf": {"moved": trimmed, "original_gguf": "original.gguf"},
+    "19_shorter_prompts": TRAINED | {"corpus": mixed_prompts, "save": 0.05},
 }
 
 

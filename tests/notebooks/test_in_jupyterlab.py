@@ -151,7 +151,7 @@ def test_07_without_torch_recovers_from_downloads_that_fail(hub, tmp_path):
     at = next(at for at, cell in enumerate(notebook.cells) if "models.move_model(" in cell.source)
     move = notebook.cells[at].source
     interrupting, waiting = BETWEEN_TRIES.format("raise KeyboardInterrupt"), BETWEEN_TRIES.format("pass")
-    after = (
+    after = "from pathlib import Path\n" + (
         f"time.sleep = sleep; print(Path('runs/moved').exists()); Path({str(hub.folder)!r}, 'mended').touch()"
     )
     notebook.cells[at:at] = of_code(interrupting, move, "time.sleep = sleep", waiting, move, after).cells

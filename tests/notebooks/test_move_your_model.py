@@ -20,21 +20,18 @@ def test_each_job_writes_a_model_of_the_size_that_it_promises(run_notebook, tmp_
     assert (ran["tokens_saved"] > 0) == (ran["summary"]["reread"] > 0) == (job != "trim")
 
 
-def test_a_named_output_is_not_replaced_unasked(run_notebook, tmp_path):
+@pytest.mark.parametrize("output", ["runs/moved", "mine"])
+def test_an_earlier_model_is_not_replaced_unasked(run_notebook, tmp_path, output):
     source = save_checkpoint(tmp_path / "source")
-    earlier = models.move_model(source, source, tmp_path / "earlier").folder
+    earlier = models.move_model(source, source, tmp_path / output).folder
     before = fingerprint(earlier)
-    with pytest.raises(vm.VocabMoveError, match="Pass overwrite=True"):
-        run_notebook(NOTEBOOK, model=source, output=earlier, overwrite="false", size=300, **QUICK)
-    assert fingerprint(earlier) == before
+    ran = run_notebook(NOTEBOOK, tmp_path, model=source, output=output, overwrite="false", size=300, **QUICK)
+    assert fingerprint(earlier) == before and len(vm.load(tmp_path / f"{output}-2")) == ran["new_size"]
 
 
-def test_the_default_output_replaces_nothing(run_notebook, tmp_path):
-    source = save_checkpoint(tmp_path / "source")
-    earlier = models.move_model(source, source, tmp_path / "runs" / "moved").folder
-    before = fingerprint(earlier)
-    ran = run_notebook(NOTEBOOK, tmp_path, model=source, size=300, **QUICK)
-    assert fingerprint(earlier) == before and len(vm.load(tmp_path / "runs" / "moved-2")) == ran["new_size"]
+def test_an_unknown_job_is_refused_by_name(run_notebook):
+    with pytest.raises(vm.VocabMoveError, match="extnd"):
+        run_notebook(NOTEBOOK, job="extnd")
 
 
 @pytest.mark.hub

@@ -1,14 +1,21 @@
+import pytest
+from learned_models import CORPUS, learned
 from sample_texts import FOUR_WORDS
 
 import vocabmove as vm
 
 
-def test_the_census_runs_on_a_users_own_tokenizers(run_notebook, tmp_path):
+@pytest.mark.models
+def test_a_model_borrows_a_users_tokenizer_and_others_join_the_census(run_notebook, tmp_path):
+    lender = vm.fit(CORPUS, like=learned("gpt2"), size=330)
+    lender.save(tmp_path / "lender")
     vm.fit(FOUR_WORDS, merges=10).save(tmp_path / "bpe")
     vm.fit(FOUR_WORDS, scheme="wordpiece", size=22).save(tmp_path / "wordpiece")
-    (tmp_path / "text.txt").write_text("lowest newer\nwidest low\n")
-    tokenizers = [tmp_path / "bpe", tmp_path / "wordpiece"]
-    recorded = run_notebook("08_real_tokenizers", tokenizers=tokenizers, corpus=tmp_path / "text.txt")
-    census = {(row["old"], row["via"]): row for row in recorded["census"]}
-    assert (census["bpe", "text"]["copied"], census["bpe", "fragment"]["reaches_unknown"]) == (4, 0)
-    assert recorded["recovered"] == 1
+    (tmp_path / "text.txt").write_text("\n".join(CORPUS))
+    files = {"borrow_from": "lender", "tokenizers": ["bpe", "wordpiece"], "corpus": "text.txt"}
+    found = run_notebook("08_real_tokenizers", tmp_path, model=learned("gpt2"), minutes=0.01, **files)
+
+    assert found["same_ids"] and vm.load(tmp_path / "runs/borrowed").tokens == lender.tokens
+    assert found["tokens_saved"] != 0 and found["loss_change"] is not None
+    census = {row["via"]: row for row in found["census"] if (row["old"], row["new"]) == ("bpe", "wordpiece")}
+    assert (census["text"]["copied"], census["fragment"]["reaches_unknown"]) == (4, 0)

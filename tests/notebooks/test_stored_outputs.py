@@ -18,15 +18,17 @@ USES_TORCH = re.compile(r"\bmodels\.(?!passages)|\btorch\b|transformers")
 HUB_NAME = re.compile(r'"(?!runs/)[\w-]+/[\w.-]+"')
 # An output that follows from these is tagged, so that it is compared in part or not at all.
 CHEAPER = {
-    "07_move_your_model": ["minutes = 0.05", "samples = 0", "verdict_characters = 1000"],
+    "07_move_your_model": ['method = "mean"', "samples = 0", "verdict_characters = 1000"],
+    "08_real_tokenizers": ['method = "mean"', "samples = 0", "verdict_characters = 1000"],
+    "09_does_it_work": ['methods = ["mean"]', "samples = 0"],
     "10_choose_a_size": [
         "sizes = [4000]",
-        "additions = [500]",
+        "additions = [300]",
         "generated_tokens = 2",
         "final_method = None",
     ],
     "14_dh_bpe": ["sizes = [12000]", "ratios = [0.7]", "overshoots = [1.07, 1.25]"],
-    "16_add_your_terms": ['method = "mean"'],
+    "16_add_your_terms": ['method = "mean"', "verdict_characters = 500"],
     "19_shorter_prompts": ['method = "mean"', "task_examples = 3", "verdict_characters = 600"],
 }
 EXTRAS = {"18_adapters_and_gguf": ["peft", "gguf"]}
