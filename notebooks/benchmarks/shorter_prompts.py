@@ -115,6 +115,6 @@ print(f"Prefill of 600 words: {seconds[0] / 4:.2f} to {seconds[1] / 4:.2f} CPU s
 print(f"Its cache: {cache[0] / 4:.1f} to {cache[1] / 4:.1f} MB", flush=True)
 
 if options.questions:
-    result = models.verdict(options.model, options.folder, task=task(), samples=0, general=[])
+    result = models.verdict(options.model, options.folder, task=task(), samples=0)
     print(f"Task: {result.original_accuracy:.1%} to {result.accuracy:.1%}; {result.accuracy_interval}")
     print(f"  {result.task.changed.sum()} answers changed, at {result.tokens_saved:.1%} fewer tokens")

@@ -27,6 +27,7 @@ class Pair(NamedTuple):
     ends: list[tuple[int, int]]
     scored_from: int = 0  # the teacher's position, before which the text is only a made-up prompt
     source: Pair | None = None  # for a decoder, what the encoder reads
+    is_echo: bool = False  # what is scored repeats the prompt, so it needs no teacher
 
     @property
     def scored(self) -> list[tuple[int, int]]:

@@ -28,7 +28,7 @@ from vocabmove.models.runtime.windows import batches, special_ids_around, start_
 
 HIDDEN_STATE_RATES = LearningRates(0.06, 0.012)
 NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
-READING_RATES = LearningRates(0.04, 0.003)
+READING_RATES = LearningRates(0.045, 0.004)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
 ANCHOR_TOKENS = 4_096
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
@@ -141,13 +141,18 @@ class _GradientStages:
     ) -> Stage:
         aligner, scale = self.aligner, self.schedule.learning_rate
         change, ids = aligner.change, aligner.change.trainable
-        first_and_last = (aligner.old.input[change.pieces_at(place)[ids]] for place in (0, -1))
+        pieces = [standardised(aligner.old.input[change.pieces_at(place)[ids]]) for place in (0, -1)]
+        if self.config.read_only:  # to copy a token, the model must find its middle pieces in it too
+            spellings = [change.move.sources[id][1:-1] for id in ids]
+            for place in (0, 1):
+                rows = aligner.old.input[[(*middle, 0, 0)[place] for middle in spellings]]
+                pieces.append(standardised(rows) * np.array([[len(middle) > place] for middle in spellings]))
         own, shared = (FEW_TOKENS_RATES if change.is_small else rates)[:2]
         student = partial(
             Student,
             self.runner,
             ids=ids,
-            features=np.column_stack([*map(standardised, first_and_last), np.ones(len(ids))]),
+            features=np.column_stack([*pieces, np.ones(len(ids))]),
             rates=LearningRates(scale * own, scale * shared, body=scale * rates.body),
             aligner=aligner,
             trains_untied_head=name == "next token",

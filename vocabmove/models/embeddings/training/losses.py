@@ -113,6 +113,7 @@ class NextTokenKL:
 
     If the student `writes` built tokens, one and its first piece should together be as likely as the teacher
     finds that piece. Where a built token does come next, it should also win within that group.
+    In an echo, the token that does come next stands in for the teacher.
     If it `suppresses` them, they should have no probability even with `MARGIN` nats added to their logits.
     """
 
@@ -143,23 +144,27 @@ class NextTokenKL:
         import torch
         from torch.nn.functional import linear
 
-        states, likely = self._teacher(batch.examples)
+        states, likely = self._teacher([pair for pair in batch.examples if not pair.is_echo])
+        echoed = likely.new_tensor([pair.is_echo for pair in batch.examples for _ in pair.scored]).bool()
         targets = likely.new_tensor([id for pair in batch.examples for id in pair.targets if id != UNSCORED])
         old = torch.cat([likely.flatten(), self._first_pieces, targets[targets < self.old_size]]).unique()
 
         def head(ours: Tensor) -> Tensor:
             nonlocal old
-            if batch.student is None:  # validation must also see a token that only the student finds likely
-                old = torch.cat([old, self._likeliest(ours).flatten()]).unique()
+            # Validation, too, must see a token that only the student finds likely.
+            if len(own := ours[echoed] if batch.student else ours):
+                old = torch.cat([old, self._likeliest(own).flatten()]).unique()
             rows = (batch.student or self.runner).head_rows(torch.cat([old, self._built]))
             return torch.cat([linear(ours, *rows), linear(states, *(part.detach() for part in rows))])
 
-        ours, theirs = batch.logits_by(head).tensor_split([len(states)])
+        ours, theirs = batch.logits_by(head).tensor_split([len(targets)])
         wanted = (theirs.detach()[:, : len(old)] + self._unreachable[old]).log_softmax(dim=1)
         ids = torch.cat([old, self._built])
         scores = (ours + self._offsets[ids]).log_softmax(dim=1)
         if not self.writes:
-            return (wanted.exp() * (wanted - scores[:, : len(old)])).sum() / max(len(targets), 1)
+            divergence = (wanted.exp() * (wanted - scores[~echoed, : len(old)])).sum()
+            copied = scores[echoed].gather(1, torch.searchsorted(ids, targets[echoed])[:, None])
+            return (divergence - copied.sum()) / max(len(targets), 1)
 
         group_of = torch.searchsorted(old, torch.cat([old, self._first_pieces]))
         rows = torch.arange(len(scores), device=scores.device)[:, None]
@@ -180,6 +185,8 @@ class NextTokenKL:
             ends = (-theirs - 1 for theirs, _ in pair.scored)
             return (*pair.teacher_ids, *ends, *(pair.source.teacher_ids if pair.source else ()))
 
+        if not pairs:
+            return self.runner.head_rows(self._built[:0])[0], self._built[:0]
         known = self._cached if self._cache else {}
         if unread := [pair for pair in pairs if key(pair) not in known]:
             states = self.runner.states([_teachers_window(pair) for pair in unread])

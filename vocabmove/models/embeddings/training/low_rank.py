@@ -22,7 +22,7 @@ Factors = Mapping[str, tuple["Tensor", "Tensor"]]  # as in `LowRank`, by the nam
 
 RANK = 8
 # Adam's steps: for the factor that reads a layer's input, and for the one that writes its output.
-READ_RATE, WRITE_RATE = 0.012, 1.8e-4
+READ_RATE, WRITE_RATE = 0.014, 2e-4
 SAMPLE = np.s_[::7, ::61]  # of a weight: enough to recognise it, and to measure its spread
 
 _layers: WeakKeyDictionary[Runner, dict[str, Any]] = WeakKeyDictionary()

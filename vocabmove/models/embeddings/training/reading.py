@@ -1,6 +1,6 @@
 """Training data for a model that reads new tokens and writes old ones.
 
-A low loss can hide a model that cannot quote its prompt. So two fifths of the data are echoes: a text in the
+A low loss can hide a model that cannot quote its prompt. So nearly half of the data are echoes: a text in the
 new tokens, and then the same text in the old ones. The frames are model-written.
 """
 
@@ -20,9 +20,10 @@ from vocabmove.models.runtime.sampling import set_aside
 from vocabmove.models.runtime.windows import special_ids_around
 
 # Shares of the tokens. The rest is the corpus's own text, whose end is in old tokens, as an answer would be.
-ECHOES, SHUFFLED_ECHOES = 0.24, 0.17
+ECHOES, SHUFFLED_ECHOES = 0.28, 0.17
 LENGTHS, ECHO_LENGTHS = (100, 250, 500, 500, 1000), (80, 160, 300, 450)  # characters
 SHUFFLED_TOKENS = (8, 20)
+ECHO_LEAD = 2  # tokens that are not scored, since only they show that an echo has begun
 # What stands before a text, and between it and its echo. The verdict measures copying in none of these.
 FRAMES = (
     ("", " "),
@@ -77,9 +78,7 @@ class ReadingData:
         found += chain.from_iterable(map(self._echo, quoted))
         room = min(int(tokens * SHUFFLED_ECHOES), sum(len(pair.ids) for pair in found))
         shuffled = (
-            pair
-            for text in self._shuffled(plain, room // SHUFFLED_TOKENS[0])
-            for pair in self._echo(text, is_shuffled=True)
+            pair for text in self._shuffled(plain, room // SHUFFLED_TOKENS[0]) for pair in self._echo(text)
         )
         return found + first_tokens(shuffled, room)
 
@@ -97,7 +96,7 @@ class ReadingData:
             return self._pair(text[:at].join(self.chat), text[at:].lstrip())
         return self._pair(text[:at], text[at:])
 
-    def _echo(self, text: str, *, is_shuffled: bool = False) -> Iterator[Pair]:
+    def _echo(self, text: str) -> Iterator[Pair]:
         """Some echoes start in the middle, so that the model must find its place."""
         text, (before, between) = text.strip(), self.draw.choice(FRAMES)
         if self.chat and self.draw.random() < 0.4:
@@ -106,9 +105,7 @@ class ReadingData:
         skipped = self.draw.randrange(len(words) // 2 + 1) if self.draw.random() < 0.35 else 0
         prompt = before + text + between
         gap = prompt[len(prompt.rstrip(" ")) :]  # it belongs to the echo's first word
-        return self._pair(
-            prompt.removesuffix(gap), gap + " ".join(words[skipped:]), scores_prompt=not is_shuffled
-        )
+        return self._pair(prompt.removesuffix(gap), gap + " ".join(words[skipped:]), is_echo=True)
 
     def _shuffled(self, texts: Sequence[str], count: int) -> Iterator[str]:
         """New tokens in no order. The model cannot guess them, so it must read each one's spelling."""
@@ -120,12 +117,14 @@ class ReadingData:
             pieces = (new.pieces[next(ids)] for _ in range(self.draw.randint(*SHUFFLED_TOKENS)))
             yield "".join(piece.spaced.decode(errors="ignore") for piece in pieces)
 
-    def _pair(self, prompt: str, answer: str, *, scores_prompt: bool = True) -> Iterator[Pair]:
+    def _pair(self, prompt: str, answer: str, *, is_echo: bool = False) -> Iterator[Pair]:
         read = self.aligner.move.old.encode(prompt)
         for pair in self.aligner.pairs([prompt + answer] if read else []):
             has_start = pair.teacher_ids[0] != read[0]  # a chat brings its own
             end = has_start + len(read) - 1
-            pair = spelled_from(pair, end)._replace(scored_from=0 if scores_prompt else end + 1)
+            pair = spelled_from(pair, end)
+            if is_echo:
+                pair = pair._replace(scored_from=end + ECHO_LEAD, is_echo=True)
             if has_start and not self._adds_start and self.draw.random() < 0.6:
                 pair = _without_start(pair)
             if pair.scored:
@@ -135,4 +134,7 @@ class ReadingData:
 def _without_start(pair: Pair) -> Pair:
     """Where the tokenizer adds no start token, a new token may come first, and be the attention sink."""
     ends = [(theirs - 1, ours - 1) for theirs, ours in pair.ends if ours > 1]
-    return Pair(pair.teacher_ids[1:], pair.ids[1:], ends, max(pair.scored_from - 1, 0))
+    scored_from = max(pair.scored_from - 1, 0)
+    return pair._replace(
+        teacher_ids=pair.teacher_ids[1:], ids=pair.ids[1:], ends=ends, scored_from=scored_from
+    )

@@ -36,7 +36,7 @@ EXTENSION_HIDDEN_STATES = Amount(72, 0, 86_016)
 HEAD = Amount(16, 4_096, 20_480)
 EXTENSION_HEAD = Amount(40, 4_096, 47_104)
 HEAD_REPLAY = Amount(4, 1_024, 4_096)
-READ_ONLY = Amount(160, 8_192, 102_400)
+READ_ONLY = Amount(160, 8_192, 131_072)
 READ_ONLY_REPLAY = Amount(16, 1_024, 10_240)
 # Where the new tokens are few, each gets more: the shared map has nothing to pool.
 FEW_HIDDEN_STATES = Amount(640, 0, 12_288)
@@ -78,7 +78,7 @@ class Schedule:
             "replay": self.replay * 3,
             "outputs": self.next_token * (not self.prompts),
             "hidden states": self.hidden_states * 1.1,
-            "reading": self.reading * 3.6,
+            "reading": self.reading * 3,
             "next token": self.next_token * 3.3,
             **head_costs(self.head, self.replay * bool(self.head)),
         }
