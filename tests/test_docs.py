@@ -173,7 +173,7 @@ def test_the_readmes_example_runs(tmp_path, monkeypatch, capsys):
     task = Path("data/support_task.jsonl")
     task.parent.mkdir()
     task.write_text("".join((ROOT / task).read_text().splitlines(keepends=True)[:3]))
-    for whole, quick in {", train)": ", train, minutes=0.05)", " held_out,": " held_out[:2],"}.items():
+    for whole, quick in {"minutes=10": "minutes=0.05", " held_out,": " held_out[:2],"}.items():
         assert example.count(whole) == 1
         example = example.replace(whole, quick)
     names = {}

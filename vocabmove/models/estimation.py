@@ -35,7 +35,7 @@ class Estimate:
         digits = 0 if abs(self.megabytes_after - self.megabytes_before) >= 10 else 1
         before, after = (f"{size:,.{digits}f}" for size in (self.megabytes_before, self.megabytes_after))
         size = f"stay at {after} MB" if before == after else f"go from {before} to {after} MB"
-        reason = ", since the LM head is untied (keep_tied=True avoids that)" * self.unties_head
+        reason = ", with the LM head untied (keep_tied=True avoids that)" * self.unties_head
         length = f"about {self.minutes:,.0f} minutes" if self.minutes >= 1.5 else "about a minute or less"
         time = f"Training will take {length}." if self.minutes else "Nothing needs training."
         return f"{time} The weights will {size}{reason}."

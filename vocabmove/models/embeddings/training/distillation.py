@@ -147,7 +147,7 @@ class _GradientStages:
             for place in (0, 1):
                 rows = aligner.old.input[[(*middle, 0, 0)[place] for middle in spellings]]
                 pieces.append(standardised(rows) * np.array([[len(middle) > place] for middle in spellings]))
-        own, shared = (FEW_TOKENS_RATES if change.is_small else rates)[:2]
+        own, shared = (FEW_TOKENS_RATES if change.is_small and not self.schedule.trains_body else rates)[:2]
         student = partial(
             Student,
             self.runner,
