@@ -143,21 +143,10 @@ def llama(program, *arguments, log=False):
 
 def llama_settings(path):
     """What llama.cpp says that it has read from a file, defaults included. A token is given by its text."""
-    log = llama(
-        "completion",
-        "--model",
-        path,
-        "--prompt",
-        "a",
-        "--predict",
-        0,
-        "--no-warmup",
-        "-no-cnv",
-        "--threads",
-        1,
-        "--verbose",
-        log=True,
-    )
+    options = ["--model", path, "--prompt", "a", "--predict", 0, "--no-warmup", "-no-cnv", "--threads", 1]
+    # It logs from another thread, and on a busy machine can exit before that has written everything.
+    logs = (llama("completion", *options, "--verbose", log=True) for _ in range(10))
+    log = next(log for log in logs if "max token length" in log and "load_tensors" in log)
     found = {}
     for name, value in re.findall(r"print_info: (.+?) *= (.*)", log):
         found.setdefault(name, set()).add(re.sub(r"^\d+ (?=')", "", value))

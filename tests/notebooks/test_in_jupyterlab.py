@@ -162,10 +162,7 @@ def test_07_without_torch_recovers_from_downloads_that_fail(hub, tmp_path):
     interrupted, broken = errors(outputs)
     assert "KeyboardInterrupt" in interrupted and "parameter model = 'someone/tiny'" in broken
     text = printed(outputs)
-    assert (
-        "False\nThe model is in runs/moved" in text
-        and "need torch" in text
-        and "loss was not measured" in text
-    )
+    assert "False\nThe model is in runs/moved" in text and "loss was not measured" in text
+    assert "which need torch" in str(outputs)
     assert len(vm.load(tmp_path / "runs" / "moved")) == 300
     assert "widget-view" not in (tmp_path / "saved.ipynb").read_text()

@@ -11,6 +11,7 @@ import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.embeddings import methods
 from vocabmove.models.embeddings.training import budget, loop, resources
+from vocabmove.models.embeddings.training.head.solver import HeadSolver
 from vocabmove.models.embeddings.training.student import Student
 from vocabmove.models.runtime.runner import Runner
 
@@ -136,15 +137,20 @@ def test_a_head_that_runtimes_always_tie_stays_tied(model_type, tmp_path):
 
 @pytest.mark.parametrize("read_only", [False, True])
 def test_minutes_are_spent_and_more_of_them_train_on_more_tokens(read_only, tmp_path, monkeypatch):
-    """On a clock that runs a second for each 100 tokens that the network reads."""
+    """On a clock that runs a second for each 100 tokens read, or 1,000 in a Newton step."""
     source, new, now = learned("llama"), whole_words("llama"), SimpleNamespace(seconds=0.0)
-    inputs = Runner.inputs
+    inputs, step = Runner.inputs, HeadSolver.step
 
     def timed(runner, texts):
         now.seconds += sum(map(len, texts)) / 100
         return inputs(runner, texts)
 
+    def timed_step(solver):
+        now.seconds += 0.1 * len(solver.samples[0].states) / 100
+        return step(solver)
+
     monkeypatch.setattr(Runner, "inputs", timed)
+    monkeypatch.setattr(HeadSolver, "step", timed_step)
     for module in (budget, loop):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now.seconds))
     monkeypatch.setattr(methods, "passes_a_minute", lambda *_: 9_000)
