@@ -31,7 +31,8 @@ def test_a_shell_runs_the_command_whatever_the_path(style, tmp_path):
     result = models.move_gguf(convert(source, tmp_path / "in.gguf"), moved, tmp_path / "it's $HOME; (é).gguf")
     more = " --single-turn --prompt a --predict 2" * (style == "chat")
     options = {"stdin": subprocess.DEVNULL, "capture_output": True, "timeout": 120}
-    subprocess.run(f"{result.command} --threads 1{more}", shell=True, check=True, **options)
+    in_ascii = "--grammar 'root ::= [a-z]+'"  # a random model writes broken UTF-8, at which llama-cli aborts
+    subprocess.run(f"{result.command} --threads 1 {in_ascii}{more}", shell=True, check=True, **options)
     assert result.modelfile.startswith(f'FROM "{result.path}"\n')
     assert ("TEMPLATE" in result.modelfile) == (style == "chat") == result.command.startswith("llama-cli")
 
