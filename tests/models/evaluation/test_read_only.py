@@ -3,6 +3,7 @@
 import math
 import shutil
 import weakref
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from tiny_models import load_model, read_json, save_tokenizer, write_json
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
+from vocabmove.models.evaluation import copying
 from vocabmove.models.evaluation.continuations import Speller, splits
 from vocabmove.models.runtime import runner
 
@@ -110,6 +112,18 @@ def test_copying_is_counted_in_the_originals_tokens(folders):
     copied = models.verdict(old, writes, [passage], **QUICK).copied
     assert copied == pytest.approx(np.average(wide, weights=weights))
     assert models.verdict(old, old, [passage], **QUICK).copied is None
+
+
+@settings(max_examples=60, deadline=None, derandomize=True)
+@given(
+    st.lists(st.lists(st.tuples(st.integers(1, 4), st.sampled_from([0.01, 0.6, 3])), min_size=1), min_size=1)
+)
+def test_a_model_that_gives_each_word_the_originals_probability_copies_as_well(words):
+    original = copying.Repeat(*map(np.array, zip(*chain(*words), strict=True)))
+    moved = copying.Repeat(*(np.array([sum(token[at] for token in word) for word in words]) for at in (0, 1)))
+    copied = sum(len(word) for word in words if sum(bits for _, bits in word) < 1)
+    found = copying.compare_repeats([original], [moved], 0)
+    assert found.before == found.after == copied / len(original.bits)
 
 
 def test_one_model_is_in_memory_at_a_time(folders, monkeypatch):

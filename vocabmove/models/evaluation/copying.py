@@ -60,9 +60,7 @@ def repeats(runner: Runner, texts: Sequence[str]) -> list[Repeat]:
 
 
 def compare_repeats(old: Sequence[Repeat], new: Sequence[Repeat], seed: int) -> Copying | None:
-    counts = [
-        (_copied(a, a), _copied(b, a), len(a.bits)) for a, b in zip(old, new, strict=True) if len(a.bits)
-    ]
+    counts = [(*_copied(a, b), len(a.bits)) for a, b in zip(old, new, strict=True) if len(a.bits)]
     if not counts:
         return None
     before, after, sizes = np.array(counts).T
@@ -70,13 +68,25 @@ def compare_repeats(old: Sequence[Repeat], new: Sequence[Repeat], seed: int) -> 
     return Copying(float(before.sum() / sizes.sum()), float(after.sum() / sizes.sum()), low, high, len(sizes))
 
 
-def _copied(repeat: Repeat, original: Repeat) -> int:
-    """How many of the original's tokens lie in tokens that together get over half the probability."""
-    if not len(repeat.bits):
-        return 0
+def _copied(original: Repeat, moved: Repeat) -> tuple[int, int]:
+    """For each model, how many of the original's tokens lie in a span that gets over half the probability.
+
+    Both are judged on the same spans. Token by token, the original would get a word's easy endings right
+    even where it missed the word, and a model that writes the word at once would not.
+    """
+    if not len(moved.bits):
+        return int((original.bits < 1).sum()), 0
     # Scaled to one length, in case either vocabulary drops some bytes.
-    ends = np.cumsum(repeat.widths) * original.widths.sum()
-    bounds = np.cumsum([0, *original.widths]) * repeat.widths.sum()
-    first, last = np.searchsorted(ends, bounds[:-1], "right"), np.searchsorted(ends, bounds[1:])
+    old = np.cumsum([0, *original.widths]) * moved.widths.sum()
+    new = np.cumsum([0, *moved.widths]) * original.widths.sum()
+    first, last, after = _covering(moved, new, old[:-1], old[1:])
+    return _covering(original, old, new[first], new[last])[2], after
+
+
+def _covering(
+    repeat: Repeat, bounds: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, int]:
+    """The runs of its tokens that cover these spans, and how many of the runs are copied."""
+    first, last = np.searchsorted(bounds, starts, "right") - 1, np.searchsorted(bounds, ends)
     spent = np.cumsum([0.0, *repeat.bits])
-    return int((spent[last + 1] - spent[first] < 1).sum())
+    return first, last, int((spent[last] - spent[first] < 1).sum())
