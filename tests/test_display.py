@@ -7,10 +7,25 @@ from hypothesis import strategies as st
 from sample_texts import FOUR_WORDS, SCRIPTS
 
 import vocabmove as vm
-from vocabmove import display
+from vocabmove import display, models
 
 AWKWARD = ["<script>alert(1)</script>", "$$", "a</w>", "&amp;", '"x"', "🥐", "مرحبا", "汉字", "nan"]
-OUR_TAGS = {"div", "table", "thead", "tbody", "tr", "th", "td", "code", "span", "small", "b", "br"}
+OUR_TAGS = {
+    "div",
+    "table",
+    "thead",
+    "tbody",
+    "tr",
+    "th",
+    "td",
+    "code",
+    "span",
+    "small",
+    "b",
+    "br",
+    "wbr",
+    "p",
+}
 
 
 class Page(HTMLParser):
@@ -24,7 +39,7 @@ class Page(HTMLParser):
 
     def handle_starttag(self, tag, attributes):
         assert tag in OUR_TAGS and {name for name, _ in attributes} <= {"class", "style", "dir", "title"}
-        self.open += [tag] * (tag != "br")
+        self.open += [tag] * (tag not in ("br", "wbr"))
         self.tokens += [""] * (tag == "code")
 
     def handle_endtag(self, tag):
@@ -69,6 +84,18 @@ def test_tables_keep_text_as_text():
     assert page.tokens == [text for text in AWKWARD for _ in range(2)]
     assert all("".join(page.prose).count(text) >= 2 for text in AWKWARD)
     assert all(run == "$" or "$" not in run for run in page.prose), "MathJax needs both dollars in one run"
+
+
+def test_a_long_text_with_marked_spaces_can_wrap_and_reads_the_same():
+    shown = display.table(pd.Series([" one <two>" * 20 + "\n" * 40]))
+    runs = Page(shown).prose
+    assert "␣one␣<two>" * 20 + r"\n" * 40 in "".join(runs)
+    assert max(map(len, shown.html.split("<wbr>")[1:-1])) < 20
+
+
+def test_the_notes_of_a_result_are_paragraphs_of_text(tmp_path):
+    page = Page(models.CalibratedModel(tmp_path / "a", (), False, tuple(AWKWARD)))
+    assert "".join(page.prose) == "- ".join(["CalibratedModel('a')", *AWKWARD])
 
 
 def test_a_table_in_plain_text():

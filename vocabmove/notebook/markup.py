@@ -5,6 +5,7 @@ separate piece where CSS is stripped. Colours are translucent, so they suit ligh
 """
 
 import html
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from vocabmove.core.vocabulary import Vocabulary
 
 MOST_TOKENS = 150  # of a vocabulary or a text
 LONGEST_TOKEN = 60
+LONGEST_UNBROKEN = 30  # characters of running text
+PARAGRAPH = "margin:0 0 0.5em;max-width:50em;line-height:1.5;word-break:normal;overflow-wrap:break-word"
 MORE_ROWS = "rows= shows more"
 TINTS = ("0,114,178", "230,159,0", "0,158,115", "140,100,230")
 UNKNOWN_TINT, SPECIAL_TINT = "255,40,40", "128,128,128"
@@ -126,7 +129,15 @@ def words(text: str) -> Shown:
     shown = visible(text)
     if text == text.strip(" ") and "  " not in text:
         shown = shown.replace("␣", " ")
-    return Shown(escaped(shown), shown)
+    # With its spaces marked, a long text would have nowhere to wrap.
+    parts = re.split(r"(?<=␣)|(?=\\n)", shown) if len(shown) > LONGEST_UNBROKEN else [shown]
+    return Shown("<wbr>".join(map(escaped, parts)), shown)
+
+
+def paragraphs(text: str) -> str:
+    """One for each line, the first in bold. Jupyter would wrap the plain text inside words."""
+    first, *rest = map(escaped, text.split("\n"))
+    return block("".join(f'<p style="{PARAGRAPH}">{line}</p>' for line in (f"<b>{first}</b>", *rest)))
 
 
 def escaped(text: str) -> str:

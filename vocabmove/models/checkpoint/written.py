@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from vocabmove.notebook import markup
+
 
 @dataclass(frozen=True, repr=False)
 class WrittenModel:
@@ -15,3 +17,6 @@ class WrittenModel:
 
     def __str__(self) -> str:
         return str(self.folder)  # from_pretrained calls str() on its argument
+
+    def _repr_html_(self) -> str:
+        return markup.paragraphs(repr(self))

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MOST_WORST = 20
-PARAGRAPH = "margin:0 0 0.5em;max-width:50em;line-height:1.5;word-break:normal;overflow-wrap:break-word"
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -128,10 +127,7 @@ class Verdict:
         return "\n".join([self.conclusion, *self._sentences, f"Next: {self.advice}"])
 
     def _repr_html_(self) -> str:
-        """Paragraphs, since Jupyter wraps printed text inside words."""
-        first, *rest = (markup.escaped(line) for line in repr(self).split("\n"))
-        lines = [f"<b>{first}</b>", *rest]
-        return markup.block("".join(f'<p style="{PARAGRAPH}">{line}</p>' for line in lines))
+        return markup.paragraphs(repr(self))
 
 
 def verdict(

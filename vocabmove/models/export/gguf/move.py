@@ -11,6 +11,7 @@ from vocabmove._support.outputs import PathLike, check_file, staged_file
 from vocabmove.models.export.gguf import commands
 from vocabmove.models.export.moved_folder import MovedFolder
 from vocabmove.models.export.notes import Notes
+from vocabmove.notebook import markup
 
 KIND = "GGUF"
 
@@ -46,6 +47,9 @@ class MovedGGUF:
 
     def __repr__(self) -> str:
         return "\n- ".join([f"MovedGGUF({self.path.name!r})", *self.notes])
+
+    def _repr_html_(self) -> str:
+        return markup.paragraphs(repr(self))
 
 
 def move_gguf(
