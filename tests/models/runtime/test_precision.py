@@ -6,6 +6,7 @@ from tiny_models import load_model, read_json, save_model
 
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
+from vocabmove.models.embeddings.training import distillation
 from vocabmove.models.runtime import load, precision
 from vocabmove.models.runtime.runner import open_runner
 
@@ -77,6 +78,7 @@ def test_a_model_in_bfloat16_trains_as_well_as_in_float32(read_only, tmp_path, s
     model.to(torch.bfloat16).save_pretrained(tmp_path / "old")
     tokenizer.save_pretrained(tmp_path / "old")
     monkeypatch.setattr(precision, "LEAST_PACKED", 1000)
+    monkeypatch.setattr(distillation, "UPCAST_STEP_TOKENS", distillation.STEP_TOKENS)  # like for like
     losses = {}
     for dtype in ("float32", "bfloat16"):
         moved = models.move_model(

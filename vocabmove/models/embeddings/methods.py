@@ -276,6 +276,8 @@ def _distilled(inputs: Inputs) -> Built:
         return Built(inputs.mean, ("No token is new, so there was nothing to train.",))
     plan = plan_training(inputs)
     require_time(plan.minutes, config)
+    if np.array_equal(change.copies, range(len(change.copies))):  # one copy then serves as both
+        inputs.old = each_matrix(inputs.mean, lambda matrix: matrix[: len(change.copies)])
     runner = Runner(checkpoint, config.device, config.dtype)
     untied_head = bool(plan.schedule.head) and has_linear_head(runner)
 

@@ -123,15 +123,16 @@ class Runner:
         return [module for module in modules if getattr(module, "weight", None) is self.embedding.weight]
 
     def use(self, embeddings: Embeddings) -> None:
-        """Swap in other embeddings."""
+        """Swap in other embeddings. They are not copied if they have the runner's dtype and device."""
         import torch
 
         def frozen(values: np.ndarray) -> Tensor:
-            found = torch.empty(values.shape, dtype=self.dtype, device=self.device)
-            for at in range(0, len(values), 4096):  # in parts, since NumPy's bfloat16 must pass as float32
-                found[at : at + 4096] = self.tensor(values[at : at + 4096])
+            # As bytes, since torch does not take NumPy's bfloat16.
+            raw = torch.from_numpy(np.ascontiguousarray(values).view(np.uint8))
+            found = raw.view(getattr(torch, values.dtype.name)).to(self.device, self.dtype)
             return torch.nn.Parameter(found, requires_grad=False)
 
+        self.embedding.weight.data = self.embedding.weight.new_empty(0)  # so that both are never held
         self.size, weight = len(embeddings.input), frozen(embeddings.input)
         for layer in self.embedding_layers():
             layer.weight, layer.padding_idx = weight, None  # it may lie outside the new matrix

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vocabmove.models.checkpoint.embeddings import Embeddings
+from vocabmove.models.checkpoint.weights import same_values
 from vocabmove.models.embeddings.change import Change, head_of
 from vocabmove.models.runtime.windows import UNSCORED
 from vocabmove.tokenizer.engine import Located
@@ -65,6 +66,7 @@ class Aligner:
         self.room = min(room, longest) - sum(map(len, special_ids))
         self.joint_ids = change.pieces_at(0)
         self.joint_ids[change.built] = len(self.move.old) + np.arange(len(change.built))
+        self._is_appended = np.array_equal(change.built, range(len(self.move.old), len(self.move.new)))
         self._is_known = (change.copies >= 0) | knows_dropped
         # A teacher that lacks the dropped tokens runs from the moved model's folder, which has the new ids.
         olds = range(len(self.move.old)) if knows_dropped else np.maximum(change.copies, 0).tolist()
@@ -75,6 +77,8 @@ class Aligner:
         """The joint vocabulary's embeddings."""
 
         def joined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            if self._is_appended and same_values(first, second[: len(first)]):
+                return second  # a copy of a large model's matrix takes gigabytes
             return np.concatenate([first, second[self.change.built].astype(first.dtype)])
 
         old = self.old

@@ -64,13 +64,15 @@ class PairData(NamedTuple):
     def sample(self, tokens: int, draw: random.Random) -> list[Pair]:
         return first_tokens(draw.sample(self.training, len(self.training)), tokens)
 
-    def steps(self, tokens: int, draw: random.Random, *, is_timed: bool) -> list[list[Pair]]:
+    def steps(
+        self, tokens: int, draw: random.Random, *, is_timed: bool, largest: int = STEP_TOKENS
+    ) -> list[list[Pair]]:
         """About that many tokens in a seeded order. Few pairs come round again, in smaller batches.
 
         A timed stage gets all the epochs, and the clock ends it.
         """
         most = MOST_EPOCHS * self.tokens
-        size = min(STEP_TOKENS, max(min(tokens, most) // 48, STEP_TOKENS // 4))
+        size = min(largest, max(min(tokens, most) // 48, STEP_TOKENS // 4))
         tokens = most if is_timed else min(tokens, most)
         found: list[list[Pair]] = []
         while tokens > 0:

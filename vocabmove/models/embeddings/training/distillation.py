@@ -16,7 +16,7 @@ from vocabmove.models.embeddings.training import losses, validation
 from vocabmove.models.embeddings.training.alignment import LONGEST_PAIR, Aligner
 from vocabmove.models.embeddings.training.budget import Budget
 from vocabmove.models.embeddings.training.config import TrainingConfig
-from vocabmove.models.embeddings.training.data import PairData, WindowData, gather_pairs
+from vocabmove.models.embeddings.training.data import STEP_TOKENS, PairData, WindowData, gather_pairs
 from vocabmove.models.embeddings.training.head.stage import HeadStage
 from vocabmove.models.embeddings.training.loop import GradientStage, Stage, Trained, train
 from vocabmove.models.embeddings.training.prompts import TextGenerator
@@ -31,6 +31,7 @@ NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
 READING_RATES = LearningRates(0.045, 0.004)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
 ANCHOR_TOKENS = 4_096
+UPCAST_STEP_TOKENS = 112  # a model is kept in 16 bits to save memory, so its activations are few too
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
 MOST_CACHED = 32_768  # tokens whose teacher's states are kept, where pairs come round again
 
@@ -158,5 +159,6 @@ class _GradientStages:
             trains_untied_head=name == "next token",
             seed=self.config.seed,
         )
-        steps = data.steps(tokens, self.draw, is_timed=self.schedule.is_timed)
+        largest = UPCAST_STEP_TOKENS if self.runner.upcasts else STEP_TOKENS
+        steps = data.steps(tokens, self.draw, is_timed=self.schedule.is_timed, largest=largest)
         return GradientStage(name, named, steps, student)

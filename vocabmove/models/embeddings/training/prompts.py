@@ -19,6 +19,7 @@ from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 
 AT_ONCE = 64
+UPCAST_AT_ONCE = 12  # a model that is kept in 16 bits to save memory still has its cache in 32
 CONTINUED_TOKENS = 10
 REPLAY_TOKENS = 64  # in each text
 
@@ -139,9 +140,9 @@ class TextGenerator:
         """The prompts that time allows, each with what the model writes after it."""
         runner, texts = self.runner, []
         tokens = min(tokens, runner.positions // 2)
-        starts = range(0, len(prompts), AT_ONCE)
-        for _, at in self.budget.steps(stage, starts):
-            batch = prompts[at : at + AT_ONCE]
+        size = UPCAST_AT_ONCE if runner.upcasts else AT_ONCE
+        for _, at in self.budget.steps(stage, range(0, len(prompts), size)):
+            batch = prompts[at : at + size]
             readings = [prompt_ids(runner, prompt, tokens) for prompt in batch]
             added = sample_ids(runner, readings, tokens, self.seed + self._written)
             self._written += len(batch)
