@@ -279,6 +279,7 @@ def _distilled(inputs: Inputs) -> Built:
     if np.array_equal(change.copies, range(len(change.copies))):  # one copy then serves as both
         inputs.old = each_matrix(inputs.mean, lambda matrix: matrix[: len(change.copies)])
     runner = Runner(checkpoint, config.device, config.dtype)
+    runner.use(inputs.old)  # so that its own copy is never read from the disk
     untied_head = bool(plan.schedule.head) and has_linear_head(runner)
 
     start = inputs.mean if inputs.donor is None else _donor(inputs).embeddings

@@ -31,7 +31,7 @@ NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
 READING_RATES = LearningRates(0.045, 0.004)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
 ANCHOR_TOKENS = 4_096
-UPCAST_STEP_TOKENS = 112  # a model is kept in 16 bits to save memory, so its activations are few too
+UPCAST_STEP_TOKENS = 80  # a model is kept in 16 bits to save memory, so its activations are few too
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
 MOST_CACHED = 32_768  # tokens whose teacher's states are kept, where pairs come round again
 
