@@ -1,6 +1,8 @@
 """A sentence encoder is tokenized and run as `SentenceTransformer.encode` does it."""
 
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -177,3 +179,24 @@ def test_a_cross_encoder_scores_with_its_prompt_and_length(inputs, tmp_path):
     else:
         wanted = model.predict(inputs, activation_fn=Identity())
     assert len(worst) > 2 and worst.before.tolist() == pytest.approx(wanted[worst.index], abs=1e-4)
+
+
+def test_the_manuals_lines_move_a_static_model_and_keep_each_texts_direction(tmp_path):
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Normalize, StaticEmbedding
+
+    page, names = (Path(__file__).parents[3] / "docs/move-a-model.md").read_text(encoding="utf-8"), {"vm": vm}
+    exec(re.search(r"def move_static.*?(?=```)", page, re.DOTALL)[0], names)
+    texts = TEXTS[:3]
+    old = vm.fit([OLD_TEXT] * 2, scheme="byte-bpe", size=300)
+    matrix = np.random.default_rng(0).standard_normal((len(old), 16), np.float32)
+    model = SentenceTransformer(modules=[StaticEmbedding(old.to_transformers(), matrix), Normalize()])
+    for name, new in {"more": vm.extend(old, texts * 2, add=10), "less": vm.trim(old, texts)}.items():
+        assert new.encode_batch(texts) != old.encode_batch(texts)
+        names["move_static"](model, new).save(str(tmp_path / name), create_model_card=False)
+        found = SentenceTransformer(str(tmp_path / name)).encode(texts)
+        assert found == pytest.approx(model.encode(texts), abs=1e-5)
+
+    write_json(tmp_path / "more/config.json", {"model_type": "model2vec"})
+    with pytest.raises(vm.VocabMoveError, match="is a static model"):
+        models.move_model(tmp_path / "more", old, tmp_path / "back")

@@ -105,6 +105,11 @@ class ModelFiles(Repo):
             kind, path = str(module.get("type")).rpartition(".")[2], module.get("path")
             if kind == "Transformer" and not path:
                 continue
+            if kind == "StaticEmbedding":
+                raise VocabMoveError(
+                    f'{self.name} is a static model. "Static models" in docs/move-a-model.md has the few '
+                    "lines that move one."
+                )
             if kind not in SENTENCE_MODULES:
                 raise VocabMoveError(
                     f"The sentence-transformers module {kind} in {path!r} may depend on the vocabulary. "
