@@ -25,7 +25,7 @@ parser.add_argument("folder", type=Path)
 parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
 parser.add_argument("--corpus", default="medical")
 parser.add_argument("--minutes", type=float)
-parser.add_argument("--passages", type=int, default=60, help="for the loss on each text")
+parser.add_argument("--passages", type=int, default=80, help="for the loss on each text")
 parser.add_argument("--others", nargs="*", default=["austen"], help="texts unlike the corpus")
 parser.add_argument("--questions", type=int, default=600, help="of the task")
 options = parser.parse_args()
@@ -57,10 +57,17 @@ class Reader:
         scores = self.model(ids, logits_to_keep=len(targets)).logits[0].log_softmax(1)
         return -scores[range(len(targets)), targets].numpy(), scores[:, len(old) :].exp().sum(1).numpy()
 
+    def continued(self, prompts):
+        """What it writes after each, greedily."""
+        self.tokenizer.pad_token = self.tokenizer.eos_token
+        read = self.tokenizer(prompts, padding=True, padding_side="left", return_tensors="pt")
+        written = self.model.generate(**read, max_new_tokens=24, do_sample=False)
+        return self.tokenizer.batch_decode(written[:, read.input_ids.shape[1] :])
+
     def prefill(self, text):
         """The CPU seconds, and the megabytes of the key-value cache."""
         began = time.process_time()
-        cache = self.model(**self.tokenizer(text, return_tensors="pt"), logits_to_keep=1).past_key_values
+        cache = self.model(**self.tokenizer(text, return_tensors="pt"), logits_to_keep=1).cache
         return time.process_time() - began, sum(2 * layer.keys.nbytes for layer in cache.layers) / 1e6
 
 
@@ -114,7 +121,16 @@ seconds, cache = np.array([[reader.prefill(text) for reader in readers] for text
 print(f"Prefill of 600 words: {seconds[0] / 4:.2f} to {seconds[1] / 4:.2f} CPU seconds")
 print(f"Its cache: {cache[0] / 4:.1f} to {cache[1] / 4:.1f} MB", flush=True)
 
+prompts = [" ".join(words) for words in stretches(held_out, 40, 3)]
+written = [reader.continued(prompts) for reader in readers]
+for prompt, theirs, ours in zip(prompts, *written, strict=True):
+    print(f"...{prompt[-100:]}\n  original: {theirs!r}\n  moved:    {ours!r}", flush=True)
+
 if options.questions:
-    result = models.verdict(options.model, options.folder, task=task(), samples=0)
-    print(f"Task: {result.original_accuracy:.1%} to {result.accuracy:.1%}; {result.accuracy_interval}")
-    print(f"  {result.task.changed.sum()} answers changed, at {result.tokens_saved:.1%} fewer tokens")
+    table = task()
+    before, after = (sum(map(len, reader.tokenizer(list(table.prompt)).input_ids)) for reader in readers)
+    few = list(table.prompt[:1])  # the losses are measured above
+    result = models.verdict(options.model, options.folder, few, task=table, general=few, samples=0)
+    low, high = result.accuracy_interval
+    print(f"Task: {result.original_accuracy:.1%} to {result.accuracy:.1%} ({low:+.1%} to {high:+.1%})")
+    print(f"  {result.task.changed.sum()} answers changed, at {1 - after / before:.1%} fewer tokens")

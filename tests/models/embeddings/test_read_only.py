@@ -15,11 +15,13 @@ from tiny_models import load_model, read_json, read_tensors, save_model
 import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.embeddings.change import Change
+from vocabmove.models.embeddings.change import Change, each_matrix
 from vocabmove.models.embeddings.training import low_rank, reading
-from vocabmove.models.embeddings.training.alignment import Aligner
+from vocabmove.models.embeddings.training.alignment import Aligner, spelled_from
 from vocabmove.models.embeddings.training.data import PairData
+from vocabmove.models.embeddings.training.losses import NextTokenKL
 from vocabmove.models.embeddings.training.schedule import Schedule
+from vocabmove.models.embeddings.training.student import Batch
 from vocabmove.models.evaluation.copying import FRAME
 from vocabmove.models.runtime.runner import open_runner
 
@@ -82,14 +84,15 @@ def test_phrases_are_read_as_their_words_and_never_written(model_type):
 
 
 @pytest.mark.parametrize("model_type", ["gpt2", "llama"])
-def test_the_record_names_each_weight_that_got_a_low_rank_change(model_type):
-    result = moved(model_type)
+def test_the_record_names_each_weight_that_got_a_low_rank_change(model_type, tmp_path, monkeypatch):
+    monkeypatch.setattr(low_rank, "RANK", 4)  # these models are no wider than the usual rank
+    result = models.move_model(learned(model_type), phrases(model_type), tmp_path, CORPUS)
     changes, body = (
         changed_tensors(model_type, result.folder),
         read_json(result.folder / "vocabmove.json")["body"],
     )
     assert sorted(changes) == body["tensors"] and len(changes) >= 4
-    assert all(np.linalg.matrix_rank(change, tol=1e-4) <= body["rank"] for change in changes.values())
+    assert all(np.linalg.matrix_rank(change, tol=1e-4) <= body["rank"] == 4 for change in changes.values())
     assert "low-rank" in (result.folder / "README.md").read_text() and "low-rank" in repr(result)
 
 
@@ -199,6 +202,28 @@ def test_teacher_and_student_have_read_the_same_text_wherever_they_are_compared(
             )
             assert theirs == ours
     assert any(pair.ids[-4:] == pair.teacher_ids[-4:] != pair.ids[:4] for pair in pairs)
+
+
+def test_the_reading_loss_is_the_divergence_with_the_prompt_counting_less():
+    import torch
+
+    source, move = learned("llama"), moved("llama", "mean").move
+    runner, old = open_runner(source), open_checkpoint(source).embeddings()
+    aligner = Aligner(Change(move), old, ([0], []), 160)
+    runner.use(aligner.join(each_matrix(old, move.apply)))
+    (whole,) = aligner.pairs(CORPUS[:1])
+    pair = spelled_from(whole, len(whole.teacher_ids) // 2)
+    loss = NextTokenKL(runner, aligner, writes=False, cache=False)
+    loss.TOP_K = len(move.old)
+
+    theirs, ours = (
+        runner.network(torch.tensor([ids])).logits[0, :, : len(move.old)].log_softmax(1) for ids in pair[:2]
+    )
+    wanted = [
+        float(theirs[a].exp() @ (theirs[a] - ours[b])) * (0.3 if max(pair.ids[b:]) >= len(move.old) else 1)
+        for a, b in pair.ends[:-1]
+    ]
+    assert float(loss(Batch(runner, [pair]))) == pytest.approx(np.mean(wanted), rel=1e-3)
 
 
 def test_no_echo_is_in_the_frame_that_the_verdict_measures():

@@ -119,6 +119,8 @@ class NextTokenKL:
 
     TOP_K = 48
     CHOICE_WEIGHT = 2.0
+    ECHO_WEIGHT = 0.15  # more makes the model copy a little better, and predict other text worse
+    PROMPT_WEIGHT = 0.3  # a read-only model is asked to predict only after its prompt, in old tokens
     MARGIN = 3.0
 
     def __init__(
@@ -162,9 +164,11 @@ class NextTokenKL:
         ids = torch.cat([old, self._built])
         scores = (ours + self._offsets[ids]).log_softmax(dim=1)
         if not self.writes:
-            divergence = (wanted.exp() * (wanted - scores[~echoed, : len(old)])).sum()
+            divergences = (wanted.exp() * (wanted - scores[~echoed, : len(old)])).sum(dim=1)
+            weights = [each for pair in batch.examples if not pair.is_echo for each in self._weights(pair)]
+            divergence = divergences @ divergences.new_tensor(weights)
             copied = scores[echoed].gather(1, torch.searchsorted(ids, targets[echoed])[:, None])
-            return (divergence - copied.sum()) / max(len(targets), 1)
+            return (divergence - self.ECHO_WEIGHT * copied.sum()) / max(len(targets), 1)
 
         group_of = torch.searchsorted(old, torch.cat([old, self._first_pieces]))
         rows = torch.arange(len(scores), device=scores.device)[:, None]
@@ -176,6 +180,11 @@ class NextTokenKL:
         places = torch.searchsorted(ids, targets[at])
         choice = (groups[at, group_of[places]] - scores[at, places]).sum()
         return (divergence + self.CHOICE_WEIGHT * choice) / max(len(targets), 1)
+
+    def _weights(self, pair: Pair) -> list[float]:
+        """For each scored end. The prompt reaches to the last new token."""
+        last = max((at for at, id in enumerate(pair.ids) if id >= self.old_size), default=-1)
+        return [self.PROMPT_WEIGHT if ours <= last else 1 for _, ours in pair.scored]
 
     def _teacher(self, pairs: Sequence[Pair]) -> tuple[Tensor, Tensor]:
         """What the teacher's head reads at the scored ends, and its likeliest tokens there."""

@@ -20,9 +20,10 @@ if TYPE_CHECKING:
 
 Factors = Mapping[str, tuple["Tensor", "Tensor"]]  # as in `LowRank`, by the name of the stored weight
 
-RANK = 8
+RANK = 32
 # Adam's steps: for the factor that reads a layer's input, and for the one that writes its output.
-READ_RATE, WRITE_RATE = 0.014, 2e-4
+# While the first is still random, whatever the second learns disturbs every token. So the first is quick.
+READ_RATE, WRITE_RATE = 0.08, 2.2e-5
 SAMPLE = np.s_[::7, ::61]  # of a weight: enough to recognise it, and to measure its spread
 
 _layers: WeakKeyDictionary[Runner, dict[str, Any]] = WeakKeyDictionary()

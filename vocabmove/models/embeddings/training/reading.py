@@ -1,6 +1,6 @@
 """Training data for a model that reads new tokens and writes old ones.
 
-A low loss can hide a model that cannot quote its prompt. So nearly half of the data are echoes: a text in the
+A low loss can hide a model that cannot quote its prompt. So two fifths of the data are echoes: a text in the
 new tokens, and then the same text in the old ones. The frames are model-written.
 """
 
@@ -20,7 +20,7 @@ from vocabmove.models.runtime.sampling import set_aside
 from vocabmove.models.runtime.windows import special_ids_around
 
 # Shares of the tokens. The rest is the corpus's own text, whose end is in old tokens, as an answer would be.
-ECHOES, SHUFFLED_ECHOES = 0.28, 0.17
+ECHOES, SHUFFLED_ECHOES = 0.25, 0.16
 LENGTHS, ECHO_LENGTHS = (100, 250, 500, 500, 1000), (80, 160, 300, 450)  # characters
 SHUFFLED_TOKENS = (8, 20)
 ECHO_LEAD = 2  # tokens that are not scored, since only they show that an echo has begun

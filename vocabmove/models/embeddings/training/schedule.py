@@ -37,7 +37,7 @@ HEAD = Amount(16, 4_096, 20_480)
 EXTENSION_HEAD = Amount(40, 4_096, 47_104)
 HEAD_REPLAY = Amount(4, 1_024, 4_096)
 # Copying from phrases is one skill, which takes about as long to learn for a hundred as for a thousand.
-READ_ONLY = Amount(1_280, 8_192, 131_072)
+READ_ONLY = Amount(1_280, 8_192, 122_880)
 READ_ONLY_REPLAY = Amount(100, 1_024, 10_240)
 # Where the new tokens are few, each gets more: the shared map has nothing to pool.
 FEW_HIDDEN_STATES = Amount(640, 0, 12_288)
