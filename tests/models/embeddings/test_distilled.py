@@ -206,6 +206,21 @@ def test_rows_taught_for_reading_do_not_swamp_a_tied_decoder(tmp_path, short_sta
     assert result.method == "distilled" and answers[0] == answers[1]
 
 
+@pytest.mark.hub
+def test_a_term_is_repeated_about_as_the_original_repeats_its_pieces(tmp_path):
+    import torch
+
+    name, term = "distilbert/distilgpt2", " blood pressure"
+    prompt, chances = f"My neighbour asked about{term} last week. My neighbour asked about", []
+    for folder in (name, models.move_model(name, vm.extend(name, tokens=[term.strip()]), tmp_path / "m")):
+        model, tokenizer = load_model(folder, CAUSAL)
+        ids, wanted = tokenizer.encode(tokenizer.bos_token + prompt + term), tokenizer.encode(term)
+        with torch.no_grad():
+            found = model(torch.tensor([ids[:-1]])).logits[0, -len(wanted) :].softmax(1)
+        chances.append(float(found[range(len(wanted)), wanted].prod()))
+    assert len(wanted) == 1 and chances[1] > chances[0] / 2
+
+
 def test_a_device_that_cannot_be_used_is_refused_even_by_auto(tmp_path):
     with pytest.raises(vm.VocabMoveError, match="device="):
         models.move_model(learned("llama"), whole_words("llama"), tmp_path / "m", CORPUS, device="abacus")

@@ -6,7 +6,6 @@ from tiny_models import load_model, read_json, save_model
 
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
-from vocabmove.models.embeddings.training import distillation
 from vocabmove.models.runtime import load, precision
 from vocabmove.models.runtime.runner import open_runner
 
@@ -17,9 +16,7 @@ CAUSAL = "AutoModelForCausalLM"
 
 @pytest.fixture
 def slow_cpu(monkeypatch):
-    import torch
-
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: False)
+    monkeypatch.setattr(load, "cpu_has_bfloat16", lambda: False)
     monkeypatch.setattr(precision, "BLOCK_VALUES", 700)
 
 
@@ -54,6 +51,17 @@ def test_only_a_large_model_stays_in_bfloat16_by_default(tmp_path, slow_cpu, mon
     assert open_runner(folder, device="cpu").dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("has", ["_is_amx_tile_supported", "_is_avx512_bf16_supported", None])
+def test_a_cpu_that_multiplies_in_bfloat16_runs_a_model_as_it_is_stored(has, tmp_path, monkeypatch):
+    import torch
+
+    for name in ("_is_amx_tile_supported", "_is_avx512_bf16_supported"):
+        monkeypatch.setattr(torch.cpu, name, lambda name=name: name == has)
+    runner = open_runner(in_bfloat16(tmp_path / "half", "llama"), device="cpu")
+    assert runner.dtype == (torch.bfloat16 if has else torch.float32) and not runner.upcasts
+    assert open_runner(learned("llama"), device="cpu").dtype == torch.float32
+
+
 def test_weights_go_straight_to_their_device(tmp_path, monkeypatch):
     import torch
     import transformers
@@ -70,15 +78,18 @@ def test_weights_go_straight_to_their_device(tmp_path, monkeypatch):
     assert asked == [(torch.device("cuda:1"), torch.bfloat16)]
 
 
+@pytest.mark.parametrize("is_native", [False, True])
 @pytest.mark.parametrize("read_only", [False, True])
-def test_a_model_in_bfloat16_trains_as_well_as_in_float32(read_only, tmp_path, slow_cpu, monkeypatch):
+def test_a_model_in_bfloat16_trains_as_well_as_in_float32(
+    read_only, is_native, tmp_path, slow_cpu, monkeypatch
+):
     import torch
 
+    monkeypatch.setattr(load, "cpu_has_bfloat16", lambda: is_native)
     model, tokenizer = load_model(learned("llama"), CAUSAL)
     model.to(torch.bfloat16).save_pretrained(tmp_path / "old")
     tokenizer.save_pretrained(tmp_path / "old")
     monkeypatch.setattr(precision, "LEAST_PACKED", 1000)
-    monkeypatch.setattr(distillation, "UPCAST_STEP_TOKENS", distillation.STEP_TOKENS)  # like for like
     losses = {}
     for dtype in ("float32", "bfloat16"):
         moved = models.move_model(

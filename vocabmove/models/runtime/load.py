@@ -193,8 +193,7 @@ def choose_dtype(source: Checkpoint, name: object, device: Any) -> Any:
         return torch.float32
     if device.type == "cuda":
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float32
-    is_large = sum(tensor.nbytes for tensor in source.stored.values()) > LARGE_BYTES
-    is_fast = torch.cpu._is_amx_tile_supported() or (is_large and upcasts(source, torch.bfloat16, device))
+    is_fast = cpu_has_bfloat16() or (is_large(source) and upcasts(source, torch.bfloat16, device))
     return torch.bfloat16 if device.type == "cpu" and is_fast else torch.float32
 
 
@@ -202,5 +201,16 @@ def upcasts(source: Checkpoint, dtype: Any, device: Any) -> bool:
     """Whether 16-bit weights are computed with in float32. An untested type may use them in unknown ways."""
     import torch
 
-    is_native = device.type != "cpu" or (dtype == torch.bfloat16 and torch.cpu._is_amx_tile_supported())
+    is_native = device.type != "cpu" or (dtype == torch.bfloat16 and cpu_has_bfloat16())
     return dtype.itemsize == 2 and not is_native and source.architecture.is_tested
+
+
+def is_large(source: Checkpoint) -> bool:
+    return sum(tensor.nbytes for tensor in source.stored.values()) > LARGE_BYTES
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether it has instructions that multiply in it: AMX, or AVX-512 BF16 as from AMD's Zen 4."""
+    import torch
+
+    return torch.cpu._is_amx_tile_supported() or torch.cpu._is_avx512_bf16_supported()

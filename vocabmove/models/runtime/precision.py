@@ -1,4 +1,4 @@
-"""Keeping a model's weights in 16 bits on a CPU that has no fast 16-bit arithmetic.
+"""Keeping a model's weights in 16 bits on a CPU that has no 16-bit arithmetic.
 
 There a bfloat16 matrix product is 10 to 40 times slower than a float32 one. So each block of a weight is
 upcast just before it is used, which is about as fast as float32 and gives the same numbers.

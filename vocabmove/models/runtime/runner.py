@@ -17,6 +17,7 @@ from vocabmove.models.checkpoint.read import Checkpoint, ModelSource, open_check
 from vocabmove.models.runtime.load import (
     choose_device,
     choose_dtype,
+    is_large,
     load_network,
     load_sentence_transformer,
     require_torch,
@@ -50,7 +51,7 @@ class Runner:
     `body` is the stack of layers that reads the text, which in an encoder-decoder is the encoder.
     `embedding` is the body's embedding layer, and `head` the LM head of a model that predicts tokens.
     An encoder or cross-encoder of sentence-transformers is run by that library, as `sentence_transformer`.
-    Whatever its `dtype`, it returns float32.
+    Whatever its `dtype`, it returns float32. If it `saves_memory`, training gives it smaller batches.
 
     Of its lengths in tokens, `positions` is the most that it can read, `max_length` is where its users
     truncate a text, and `context` is the size of the windows that a longer text is cut into.
@@ -67,6 +68,7 @@ class Runner:
         with within_memory():
             model.to(self.device).eval().requires_grad_(False)
         self.upcasts = upcasts(source, self.dtype, self.device)
+        self.saves_memory = self.device.type == "cpu" and is_large(source)
         if self.upcasts:
             compute_in_float32(model)
         self.sentence_transformer: Any = model if has_modules else None

@@ -110,7 +110,7 @@ def gather_pairs(
     met = {id for pair in found for id in pair.ids}
     wanting = trainable if all_get_prompts else [id for id in trainable if aligner.joint_ids[id] not in met]
     if wanting and (schedule.synthetic_corpus or not schedule.head):
-        texts = generator.prompts(aligner.move.new, *_shares(aligner, wanting, schedule, _length(found)))
+        texts = _prompts(aligner, generator, schedule, *_shares(aligner, wanting, schedule, _length(found)))
         made = [aligner.prompted(pair) for pair in aligner.pairs(texts)]
         # With one prompt each, a token that was set aside would never be trained.
         more, more_aside = set_aside(draw.sample(made, len(made)))
@@ -169,6 +169,17 @@ def _shares(
     room = schedule.prompts if continued else max(schedule.hidden_states - found, 0) // STATEMENT_TOKENS
     each = min(room / sum(weights.values()), schedule.prompts_each / 3)
     return {id: max(round(weights[id] * each), 1) for id in ids[:room]}, continued
+
+
+def _prompts(
+    aligner: Aligner, generator: TextGenerator, schedule: Schedule, counts: dict[int, int], continued: bool
+) -> list[str]:
+    """For a model that is to write the tokens, repetitions take the place of a third. They are shorter."""
+    new = aligner.move.new
+    if not (continued and schedule.next_token):
+        return generator.prompts(new, counts, continued)
+    asked = generator.prompts(new, {id: count - count // 3 for id, count in counts.items()}, continued)
+    return asked + generator.repetitions(new, {id: count // 2 for id, count in counts.items()})
 
 
 def _varied(pair: Pair, draw: random.Random) -> Pair:

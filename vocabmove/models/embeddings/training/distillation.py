@@ -22,7 +22,7 @@ from vocabmove.models.embeddings.training.loop import GradientStage, Stage, Trai
 from vocabmove.models.embeddings.training.prompts import TextGenerator
 from vocabmove.models.embeddings.training.reading import ReadingData
 from vocabmove.models.embeddings.training.schedule import Schedule
-from vocabmove.models.embeddings.training.student import LearningRates, Student, standardised
+from vocabmove.models.embeddings.training.student import Damping, LearningRates, Student, standardised
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import batches, special_ids_around, start_id
 
@@ -30,8 +30,9 @@ HIDDEN_STATE_RATES = LearningRates(0.06, 0.012)
 NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
 READING_RATES = LearningRates(0.045, 0.004)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
+DAMPED_FEW_TOKENS_RATES = LearningRates(0.08)
 ANCHOR_TOKENS = 4_096
-UPCAST_STEP_TOKENS = 80  # a model is kept in 16 bits to save memory, so its activations are few too
+SMALL_STEP_TOKENS = 80
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
 MOST_CACHED = 32_768  # tokens whose teacher's states are kept, where pairs come round again
 
@@ -99,6 +100,7 @@ class _GradientStages:
     schedule: Schedule
     config: TrainingConfig
     draw: random.Random
+    damping: Damping | None = None
 
     def of(self, data: PairData, predicted: PairData, replay: Sequence[str]) -> Iterator[Stage]:
         """Hidden states are a cheap start: they need a third of the layers, and the next token all."""
@@ -108,6 +110,8 @@ class _GradientStages:
             "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)
         }
         guards = self._guards(predicted, replay)
+        if isinstance(suppression := guards.get("suppression"), losses.SuppressionLoss):
+            self.damping = Damping(suppression.states)
         first = {**hidden, **guards} if self._is_tied else hidden
         yield self._stage("hidden states", first, data, schedule.hidden_states, HIDDEN_STATE_RATES)
 
@@ -148,7 +152,8 @@ class _GradientStages:
             for place in (0, 1):
                 rows = aligner.old.input[[(*middle, 0, 0)[place] for middle in spellings]]
                 pieces.append(standardised(rows) * np.array([[len(middle) > place] for middle in spellings]))
-        own, shared = (FEW_TOKENS_RATES if change.is_small and not self.schedule.trains_body else rates)[:2]
+        few = DAMPED_FEW_TOKENS_RATES if self.damping else FEW_TOKENS_RATES
+        own, shared = (few if change.is_small and not self.schedule.trains_body else rates)[:2]
         student = partial(
             Student,
             self.runner,
@@ -157,8 +162,9 @@ class _GradientStages:
             rates=LearningRates(scale * own, scale * shared, body=scale * rates.body),
             aligner=aligner,
             trains_untied_head=name == "next token",
+            damping=self.damping,
             seed=self.config.seed,
         )
-        largest = UPCAST_STEP_TOKENS if self.runner.upcasts else STEP_TOKENS
+        largest = SMALL_STEP_TOKENS if self.runner.saves_memory else STEP_TOKENS
         steps = data.steps(tokens, self.draw, is_timed=self.schedule.is_timed, largest=largest)
         return GradientStage(name, named, steps, student)

@@ -224,6 +224,7 @@ class SuppressionLoss:
         used = [id for pair in pairs for id in pair.ids]
         self._places = np.flatnonzero(~np.isin(aligner.joint_ids[aligner.change.trainable], used))
         self._blocks = _blocks_of_states(runner, aligner, [_teachers_window(pair) for pair in pairs], 1024)
+        self.states = next(self._blocks)[0]  # a sample of what the head reads
 
     def __call__(self, batch: Batch) -> Tensor:
         from torch.nn.functional import softplus

@@ -18,8 +18,7 @@ from vocabmove.models.runtime.generate import greedy_ids, prompt_ids, sample_ids
 from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 
-AT_ONCE = 64
-UPCAST_AT_ONCE = 12  # a model that is kept in 16 bits to save memory still has its cache in 32
+AT_ONCE, FEW_AT_ONCE = 64, 12  # texts
 CONTINUED_TOKENS = 10
 REPLAY_TOKENS = 64  # in each text
 
@@ -54,6 +53,8 @@ STATEMENTS = (
     "Is {0} good or bad for you?",
     "New work on {0} has begun.",
 )
+# What stands between a text and its repetition. The verdict measures copying in none of these.
+GAPS = (" ", "\n", "\nAgain: ", " I repeat: ")
 # What stands before a token that has no space of its own, where the template's space would hide it.
 LEADS = ('"', "\n", "(", " re", " 1")
 OTHER_QUESTIONS = (
@@ -103,6 +104,15 @@ class TextGenerator:
                 texts += _holding(new, id, template, term, number)
         return self._continued(texts, CONTINUED_TOKENS, "prompts") if continued else texts
 
+    def repetitions(self, new: Vocabulary, wanted: dict[int, int]) -> list[str]:
+        """So many texts for each new id, each said twice. Only there is the teacher sure to write a term."""
+        draw, texts = random.Random(self.seed), []
+        for id, count in wanted.items():
+            term = new.pieces[id].data.decode(errors="replace")
+            for number in range(count):
+                texts += _holding(new, id, draw.choice(STATEMENTS + QUESTIONS), term, number)
+        return [text + draw.choice(GAPS) + text for text in texts]
+
     def general_text(self, tokens: int, stage: str) -> list[str]:
         """A sample of the text that the model knows."""
         length = min(max(tokens // 8, 16), REPLAY_TOKENS)  # a short run cannot wait for long texts
@@ -140,7 +150,7 @@ class TextGenerator:
         """The prompts that time allows, each with what the model writes after it."""
         runner, texts = self.runner, []
         tokens = min(tokens, runner.positions // 2)
-        size = UPCAST_AT_ONCE if runner.upcasts else AT_ONCE
+        size = FEW_AT_ONCE if runner.saves_memory else AT_ONCE
         for _, at in self.budget.steps(stage, range(0, len(prompts), size)):
             batch = prompts[at : at + size]
             readings = [prompt_ids(runner, prompt, tokens) for prompt in batch]

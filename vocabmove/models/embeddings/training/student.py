@@ -34,6 +34,26 @@ class LearningRates(NamedTuple):
     body: float = 0  # as a multiple of the usual. With none, the body stays frozen.
 
 
+class Damping:
+    """Shrinks a change to the head along the few directions in which `states`, which it reads, are huge.
+
+    Adam steps alike in every direction. Along those, a step moves a logit up to a hundred times as far as
+    along the rest, and drowns what is being learned.
+    """
+
+    ONE_IN = 32  # directions
+
+    def __init__(self, states: Tensor) -> None:
+        import torch
+
+        _, sizes, directions = torch.linalg.svd(states.float(), full_matrices=False)
+        count = len(sizes) // self.ONE_IN
+        self._directions, self._removed = directions[:count], 1 - sizes[count] / (sizes[:count] + 1e-12)
+
+    def __call__(self, change: Tensor) -> Tensor:
+        return change - (change @ self._directions.T * self._removed) @ self._directions
+
+
 class Delta:
     """A change to each of some embeddings: its own part, plus one linear map of its features.
 
@@ -43,12 +63,14 @@ class Delta:
 
     def __init__(self, runner: Runner, matrix: np.ndarray, features: np.ndarray) -> None:
         self.features, self.scale = runner.tensor(features), _spread(matrix)
+        self.damping: Damping | None = None
         self.own, self.shared = (
             self.features.new_zeros(height, matrix.shape[1]).requires_grad_() for height in features.shape
         )
 
     def __call__(self, slots: Tensor | slice = slice(None)) -> Tensor:
-        return self.scale * (self.own[slots] + self.features[slots] @ self.shared)
+        change = self.scale * (self.own[slots] + self.features[slots] @ self.shared)
+        return self.damping(change) if self.damping else change
 
 
 class Student:
@@ -67,6 +89,7 @@ class Student:
         *,
         aligner: Aligner | None = None,
         trains_untied_head: bool = False,
+        damping: Damping | None = None,
         seed: int = 0,
     ) -> None:
         import torch
@@ -82,6 +105,8 @@ class Student:
         self.output = self.input if runner.head is not None and start.output is None else None
         if trains_untied_head and start.output is not None:
             self.output = Delta(runner, start.output[ids], features)
+        if self.output is not None:
+            self.output.damping = damping
         self.bias = runner.tensor(np.zeros(len(ids))).requires_grad_(
             start.bias is not None and rates.bias > 0
         )
