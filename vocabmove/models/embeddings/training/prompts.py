@@ -105,13 +105,18 @@ class TextGenerator:
         return self._continued(texts, CONTINUED_TOKENS, "prompts") if continued else texts
 
     def repetitions(self, new: Vocabulary, wanted: dict[int, int]) -> list[str]:
-        """So many texts for each new id, each said twice. Only there is the teacher sure to write a term."""
+        """So many texts for each new id, each said again as far as the token.
+
+        A question comes first, so that by then the teacher is sure to write the term.
+        """
         draw, texts = random.Random(self.seed), []
         for id, count in wanted.items():
             term = new.pieces[id].data.decode(errors="replace")
             for number in range(count):
-                texts += _holding(new, id, draw.choice(STATEMENTS + QUESTIONS), term, number)
-        return [text + draw.choice(GAPS) + text for text in texts]
+                template = f"{draw.choice(OTHER_QUESTIONS)} {draw.choice(STATEMENTS + QUESTIONS)}"
+                for text in _holding(new, id, template, term, number):
+                    texts.append(text + draw.choice(GAPS) + text[: text.rindex(term) + len(term)])
+        return texts
 
     def general_text(self, tokens: int, stage: str) -> list[str]:
         """A sample of the text that the model knows."""
