@@ -147,6 +147,8 @@ def test_a_model_that_copies_worse_is_not_for_quoting(easy, monkeypatch, tmp_pat
     assert result.usable is False and "for quoting or extraction: it copies 70%" in result.conclusion
     result = models.verdict(old, new, texts, task=easy, **QUICK)
     assert result.usable and "for this task, but not for quoting or extraction" in result.conclusion
+    assert "read_only=True" not in result.advice
+    assert "read_only=True" in models.verdict(old, moved("gpt2", "auto"), HELD_OUT, **QUICK).advice
 
 
 def test_a_prompt_may_end_in_a_space_or_be_too_long(tmp_path):

@@ -91,7 +91,10 @@ def _repair(result: Comparison) -> str:
         return f"do not sample from it as it is. Move it again with a more varied corpus, or {fewer}."
     if not _is_harmed(result, elsewhere=False):
         return f"use it only on texts like these. If it must handle general text too, {fewer}."
-    if result.evaluation.continuations or (result.copying and result.copying.is_worse):
+    copies_worse = result.copying and result.copying.is_worse
+    if copies_worse and result.job == "extend" and not result.evaluation.continuations:
+        return f"if it must quote, move it again with read_only=True, which is trained to copy, or {fewer}."
+    if result.evaluation.continuations or copies_worse:
         return f"move it again with more minutes= of training, or {fewer}."
     if not record.is_calibrated(files):
         return "run models.calibrate(moved, corpus, output), which trains only the vocabulary tensors."
