@@ -7,6 +7,7 @@ from tiny_models import load_model, read_json, save_model
 from vocabmove import models
 from vocabmove.models.checkpoint.read import open_checkpoint
 from vocabmove.models.runtime import load, precision
+from vocabmove.models.runtime.generate import sample_ids
 from vocabmove.models.runtime.runner import open_runner
 
 pytestmark = pytest.mark.models
@@ -60,6 +61,20 @@ def test_a_cpu_that_multiplies_in_bfloat16_runs_a_model_as_it_is_stored(has, tmp
     runner = open_runner(in_bfloat16(tmp_path / "half", "llama"), device="cpu")
     assert runner.dtype == (torch.bfloat16 if has else torch.float32) and not runner.upcasts
     assert open_runner(learned("llama"), device="cpu").dtype == torch.float32
+
+
+def test_writing_a_batch_never_multiplies_by_a_copy_of_the_head_for_each_text(tmp_path, monkeypatch):
+    import torch
+
+    monkeypatch.setattr(load, "cpu_has_bfloat16", lambda: True)
+    runner = open_runner(in_bfloat16(tmp_path, "llama"), device="cpu")
+    with torch.profiler.profile(record_shapes=True) as profile:
+        sample_ids(runner, [[5, 6, 7]] * 3, 2, None)
+    products = [
+        event.input_shapes[1] for event in profile.events() if event.name in ("aten::mm", "aten::bmm")
+    ]
+    head = list(runner.head.weight.T.shape)
+    assert head in products and [3, *head] not in products
 
 
 def test_weights_go_straight_to_their_device(tmp_path, monkeypatch):

@@ -78,7 +78,8 @@ def _generate(runner: Runner, inputs: dict[str, Any], **settings: Any) -> list[l
     # After `use`, the ids of the checkpoint's padding rows may be those of real tokens.
     suppressed = [id for id in own.suppress_tokens or () if id < len(vocabulary)]
     suppressed += range(runner.size, len(runner.head.weight))
-    with quiet():
+    # Given a slice of each text's states, torch would copy a frozen bfloat16 head once for each text.
+    with quiet(), runner.head.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous()):
         config = GenerationConfig(
             eos_token_id=stops or None,
             pad_token_id=next(iter(stops), None),
