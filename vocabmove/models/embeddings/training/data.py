@@ -174,7 +174,7 @@ def _shares(
 def _prompts(
     aligner: Aligner, generator: TextGenerator, schedule: Schedule, counts: dict[int, int], continued: bool
 ) -> list[str]:
-    """For a model that is to write the tokens, repetitions take the place of a third. They are shorter."""
+    """For a model that is to write the tokens, repetitions take the place of a third."""
     new = aligner.move.new
     if not (continued and schedule.next_token):
         return generator.prompts(new, counts, continued)

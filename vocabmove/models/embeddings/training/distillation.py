@@ -32,7 +32,7 @@ READING_RATES = LearningRates(0.045, 0.004)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
 DAMPED_FEW_TOKENS_RATES = LearningRates(0.08)
 ANCHOR_TOKENS = 4_096
-SMALL_STEP_TOKENS = 80
+SMALL_STEP_TOKENS = 80  # for a large model on a CPU, where a step's activations set the peak memory
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
 MOST_CACHED = 32_768  # tokens whose teacher's states are kept, where pairs come round again
 
@@ -100,7 +100,6 @@ class _GradientStages:
     schedule: Schedule
     config: TrainingConfig
     draw: random.Random
-    damping: Damping | None = None
 
     def of(self, data: PairData, predicted: PairData, replay: Sequence[str]) -> Iterator[Stage]:
         """Hidden states are a cheap start: they need a third of the layers, and the next token all."""
@@ -109,11 +108,10 @@ class _GradientStages:
         hidden: dict[str, losses.Loss] = {
             "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)
         }
-        guards = self._guards(predicted, replay)
-        if isinstance(suppression := guards.get("suppression"), losses.SuppressionLoss):
-            self.damping = Damping(suppression.states)
+        guards, damping = self._guards(predicted, replay)
+        stage = partial(self._stage, damping=damping)
         first = {**hidden, **guards} if self._is_tied else hidden
-        yield self._stage("hidden states", first, data, schedule.hidden_states, HIDDEN_STATE_RATES)
+        yield stage("hidden states", first, data, schedule.hidden_states, HIDDEN_STATE_RATES)
 
         if (tokens := schedule.reading or schedule.next_token) and predicted.training:
             repeats = predicted.tokens < min(tokens, MOST_CACHED)
@@ -123,26 +121,36 @@ class _GradientStages:
             last: dict[str, losses.Loss] = {"next-token KL": divergence, **guards}
             if schedule.reading:
                 rates = READING_RATES._replace(body=schedule.trains_body)
-                yield self._stage("reading", last, predicted, tokens, rates)
+                yield stage("reading", last, predicted, tokens, rates)
             else:
-                yield self._stage("next token", {**last, **hidden}, predicted, tokens, NEXT_TOKEN_RATES)
+                yield stage("next token", {**last, **hidden}, predicted, tokens, NEXT_TOKEN_RATES)
 
     @property
     def _is_tied(self) -> bool:
         """Then the head moves with the embeddings."""
         return self.runner.head is not None and self.aligner.old.output is None
 
-    def _guards(self, predicted: PairData, replay: Sequence[str]) -> dict[str, losses.Loss]:
-        """The losses that keep the new tokens from being written where they should not be."""
+    def _guards(
+        self, predicted: PairData, replay: Sequence[str]
+    ) -> tuple[dict[str, losses.Loss], Damping | None]:
+        """What keeps the new tokens from being written where they should not be."""
         runner, aligner = self.runner, self.aligner
         if self.schedule.next_token and (pairs := list(aligner.pairs(replay))):
-            return {"suppression": losses.SuppressionLoss(runner, aligner, pairs)}
+            suppression = losses.SuppressionLoss(runner, aligner, pairs)
+            return {"suppression": suppression}, Damping(suppression.states)
         if self._is_tied and runner.kind != "causal" and predicted.training:
-            return {"anchor": losses.AnchorLoss(runner, aligner, predicted.sample(ANCHOR_TOKENS, self.draw))}
-        return {}
+            anchored = predicted.sample(ANCHOR_TOKENS, self.draw)
+            return {"anchor": losses.AnchorLoss(runner, aligner, anchored)}, None
+        return {}, None
 
     def _stage(
-        self, name: str, named: Mapping[str, losses.Loss], data: PairData, tokens: int, rates: LearningRates
+        self,
+        name: str,
+        named: Mapping[str, losses.Loss],
+        data: PairData,
+        tokens: int,
+        rates: LearningRates,
+        damping: Damping | None,
     ) -> Stage:
         aligner, scale = self.aligner, self.schedule.learning_rate
         change, ids = aligner.change, aligner.change.trainable
@@ -152,7 +160,7 @@ class _GradientStages:
             for place in (0, 1):
                 rows = aligner.old.input[[(*middle, 0, 0)[place] for middle in spellings]]
                 pieces.append(standardised(rows) * np.array([[len(middle) > place] for middle in spellings]))
-        few = DAMPED_FEW_TOKENS_RATES if self.damping else FEW_TOKENS_RATES
+        few = DAMPED_FEW_TOKENS_RATES if damping else FEW_TOKENS_RATES
         own, shared = (few if change.is_small and not self.schedule.trains_body else rates)[:2]
         student = partial(
             Student,
@@ -162,7 +170,7 @@ class _GradientStages:
             rates=LearningRates(scale * own, scale * shared, body=scale * rates.body),
             aligner=aligner,
             trains_untied_head=name == "next token",
-            damping=self.damping,
+            damping=damping,
             seed=self.config.seed,
         )
         largest = SMALL_STEP_TOKENS if self.runner.saves_memory else STEP_TOKENS

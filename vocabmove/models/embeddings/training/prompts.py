@@ -18,7 +18,7 @@ from vocabmove.models.runtime.generate import greedy_ids, prompt_ids, sample_ids
 from vocabmove.models.runtime.load import quiet
 from vocabmove.models.runtime.runner import Runner
 
-AT_ONCE, FEW_AT_ONCE = 64, 12  # texts
+AT_ONCE, FEW_AT_ONCE = 64, 12  # texts; a large model on a CPU writes few, to keep its cache small
 CONTINUED_TOKENS = 10
 REPLAY_TOKENS = 64  # in each text
 

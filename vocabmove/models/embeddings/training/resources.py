@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from vocabmove._support.errors import VocabMoveError
 from vocabmove.models.checkpoint.read import Checkpoint
 from vocabmove.models.embeddings.training.config import TrainingConfig
+from vocabmove.models.embeddings.training.data import STEP_TOKENS
 from vocabmove.models.runtime.load import can_run, choose_device, choose_dtype, upcasts
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 MOST_MINUTES = 60  # that a run may take unasked
 EFFICIENCY = 0.75  # of a model's layers, against one large matrix product
+LAUNCH_SECONDS = 1e-4  # that Python takes to start a GPU's work, for each weight in each pass
 HOST_COPIES, DEVICE_COPIES = 5, 2  # of the embedding matrix that a run holds, beside the model's own
 ACTIVATIONS = 640  # for a step's backward pass: so many values for each row of each weight in the body
 UNTRAINED = 'pass method="mean" for untrained embeddings, which a model often misreads'
@@ -47,13 +49,15 @@ def require_resources(checkpoint: Checkpoint, config: TrainingConfig) -> None:
 
 
 def passes_a_minute(checkpoint: Checkpoint, config: TrainingConfig) -> float:
-    """About how many forward passes of one token the device makes."""
+    """About how many forward passes of one token the device makes. A fast GPU mostly waits for Python."""
     import torch
 
     device = choose_device(config.device)
     dtype = choose_dtype(checkpoint, config.dtype, device)
     dtype = torch.float32 if upcasts(checkpoint, dtype, device) else dtype
-    return 60 * flops(device, dtype) / (2 * _parameters(checkpoint))
+    arithmetic = 2 * _parameters(checkpoint) / flops(device, dtype)
+    launching = LAUNCH_SECONDS * len(checkpoint.stored) / STEP_TOKENS * (device.type != "cpu")
+    return 60 / max(arithmetic, launching)
 
 
 def require_time(minutes: float, config: TrainingConfig) -> None:

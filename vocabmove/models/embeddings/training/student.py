@@ -61,9 +61,10 @@ class Delta:
     ways. The shared map carries what common tokens teach to the rare ones.
     """
 
-    def __init__(self, runner: Runner, matrix: np.ndarray, features: np.ndarray) -> None:
-        self.features, self.scale = runner.tensor(features), _spread(matrix)
-        self.damping: Damping | None = None
+    def __init__(
+        self, runner: Runner, matrix: np.ndarray, features: np.ndarray, damping: Damping | None
+    ) -> None:
+        self.features, self.scale, self.damping = runner.tensor(features), _spread(matrix), damping
         self.own, self.shared = (
             self.features.new_zeros(height, matrix.shape[1]).requires_grad_() for height in features.shape
         )
@@ -101,12 +102,11 @@ class Student:
         self._slots = torch.full((len(loaded.input),), -1, device=runner.device)
         self._slots[self.rows] = torch.arange(len(ids), device=runner.device)
 
-        self.input = Delta(runner, loaded.input, features)
-        self.output = self.input if runner.head is not None and start.output is None else None
+        is_tied = runner.head is not None and start.output is None
+        self.input = Delta(runner, loaded.input, features, damping if is_tied else None)
+        self.output = self.input if is_tied else None
         if trains_untied_head and start.output is not None:
-            self.output = Delta(runner, start.output[ids], features)
-        if self.output is not None:
-            self.output.damping = damping
+            self.output = Delta(runner, start.output[ids], features, damping)
         self.bias = runner.tensor(np.zeros(len(ids))).requires_grad_(
             start.bias is not None and rates.bias > 0
         )
