@@ -1,4 +1,5 @@
 import pytest
+from learned_models import learned
 from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint
 
 import vocabmove as vm
@@ -27,6 +28,14 @@ def test_an_earlier_model_is_not_replaced_unasked(run_notebook, tmp_path, output
     before = fingerprint(earlier)
     ran = run_notebook(NOTEBOOK, tmp_path, model=source, output=output, overwrite="false", size=300, **QUICK)
     assert fingerprint(earlier) == before and len(vm.load(tmp_path / f"{output}-2")) == ran["new_size"]
+
+
+@pytest.mark.models
+def test_a_read_only_extension_never_writes_its_new_tokens(run_notebook, tmp_path):
+    source, options = learned("gpt2"), QUICK | {"job": "extend", "size": 5, "read_only": True}
+    ran = run_notebook(NOTEBOOK, model=source, output=tmp_path / "moved", **options)
+    suppressed = read_json(tmp_path / "moved/generation_config.json")["suppress_tokens"]
+    assert suppressed == list(range(len(vm.load(source)), ran["new_size"])) != []
 
 
 def test_an_unknown_job_is_refused_by_name(run_notebook):

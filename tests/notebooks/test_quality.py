@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 from learned_models import CORPUS, encoder, learned, moved
+from tiny_models import read_json
 from tiny_wrappers import save_whisper, save_wrapper
 
 import vocabmove as vm
@@ -58,6 +59,13 @@ def test_choose_a_size(run_notebook, corpus, tmp_path):
     assert found["choice"] == max(scores, key=lambda name: scores[name]["tokens_saved"])
     assert all(row["bytes_per_second"] > 0 for row in scores.values())
     assert len(vm.load(tmp_path / "runs/chosen")) == scores[found["choice"]]["rows"]
+
+
+def test_choosing_among_read_only_extensions(run_notebook, corpus, tmp_path):
+    options = {"sizes": [280], "additions": [5], "tolerance": 99, "minutes": 0.01, "read_only": True}
+    found = run_notebook("10_choose_a_size", tmp_path, model=learned("gpt2"), corpus=corpus, **options)
+    suppressed = read_json(tmp_path / "runs/chosen/generation_config.json")["suppress_tokens"]
+    assert found["choice"] == "extend, +5" and len(suppressed) == 5
 
 
 def test_shrinking_an_encoder_measures_search(run_notebook, corpus, tmp_path):
