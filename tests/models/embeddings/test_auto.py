@@ -11,6 +11,7 @@ import vocabmove as vm
 from vocabmove import models
 from vocabmove.models.embeddings import methods
 from vocabmove.models.embeddings.training import budget, loop, resources
+from vocabmove.models.embeddings.training.head import solver
 from vocabmove.models.embeddings.training.head.solver import HeadSolver
 from vocabmove.models.embeddings.training.student import Student
 from vocabmove.models.runtime.runner import Runner
@@ -135,18 +136,17 @@ def test_a_head_that_runtimes_always_tie_stays_tied(model_type, tmp_path):
     assert transformers.AutoConfig.from_pretrained(result).tie_word_embeddings
 
 
-@pytest.mark.parametrize("read_only", [False, True])
-def test_minutes_are_spent_and_more_of_them_train_on_more_tokens(read_only, tmp_path, monkeypatch):
-    """On a clock that runs a second for each 100 tokens read, or 1,000 in a Newton step."""
-    source, new, now = learned("llama"), whole_words("llama"), SimpleNamespace(seconds=0.0)
-    inputs, step = Runner.inputs, HeadSolver.step
+def wind_the_clock(monkeypatch, newton_cost):
+    """It runs a second for each 100 tokens read, and `newton_cost` times that in a Newton step."""
+    now, inputs, step = SimpleNamespace(seconds=0.0, solved=[]), Runner.inputs, HeadSolver.step
 
     def timed(runner, texts):
         now.seconds += sum(map(len, texts)) / 100
         return inputs(runner, texts)
 
     def timed_step(solver):
-        now.seconds += 0.1 * len(solver.samples[0].states) / 100
+        now.solved.append(len(solver.samples[0].states))
+        now.seconds += newton_cost * now.solved[-1] / 100
         return step(solver)
 
     monkeypatch.setattr(Runner, "inputs", timed)
@@ -154,15 +154,37 @@ def test_minutes_are_spent_and_more_of_them_train_on_more_tokens(read_only, tmp_
     for module in (budget, loop):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now.seconds))
     monkeypatch.setattr(methods, "passes_a_minute", lambda *_: 9_000)
+    return now
+
+
+@pytest.mark.parametrize(("read_only", "newton_cost"), [(True, 0), (False, 0.001), (False, 0.2)])
+def test_minutes_are_spent_and_more_train_on_more_tokens(read_only, newton_cost, tmp_path, monkeypatch):
+    """Beside a large model a Newton step is nearly free. Beside a small one in bfloat16 it is dear."""
+    source, new, now = learned("llama"), whole_words("llama"), wind_the_clock(monkeypatch, newton_cost)
     tokens = []
-    for minutes in (1, 3):
-        now.seconds = 0
+    for minutes in (0.75, 2.25):
+        now.seconds, now.solved = 0, []
         result = models.move_model(
             source, new, tmp_path / str(minutes), CORPUS, minutes=minutes, read_only=read_only
         )
         tokens.append(read_json(result.folder / "vocabmove.json")["training"]["tokens"])
         assert now.seconds == pytest.approx(60 * minutes, rel=0.1)
+        assert read_only or len(now.solved) >= 5
     assert tokens[1] > 2.5 * tokens[0]
+
+
+def test_the_head_reads_on_when_its_memory_is_full(tmp_path, monkeypatch):
+    source, new, now = learned("llama"), whole_words("llama"), wind_the_clock(monkeypatch, 0)
+    roomy = models.move_model(source, new, tmp_path / "roomy", CORPUS)
+    assert max(now.solved) > 2000
+    now.solved, width = [], read_json(roomy.folder / "config.json")["hidden_size"]
+    monkeypatch.setattr(solver, "MOST_VALUES", 1000 * width)
+    cramped = models.move_model(source, new, tmp_path / "cramped", CORPUS)
+    assert max(now.solved) == 1000
+    (wanted, best), (read, loss) = (
+        read_json(each.folder / "vocabmove.json")["training"]["history"][-1] for each in (roomy, cramped)
+    )
+    assert read == wanted and loss == pytest.approx(best, rel=0.1)
 
 
 def test_eight_billion_parameters_in_bfloat16_fit_a_24_gb_gpu():

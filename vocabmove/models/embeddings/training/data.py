@@ -17,7 +17,7 @@ from vocabmove.models.embeddings.training.alignment import Aligner, Pair, in_bat
 from vocabmove.models.embeddings.training.schedule import PROMPTS, Schedule
 from vocabmove.models.runtime.passages import passages as cut_into_passages
 from vocabmove.models.runtime.sampling import set_aside, spread
-from vocabmove.models.runtime.windows import TRAINING_WINDOW, Window, start_id, training_windows
+from vocabmove.models.runtime.windows import TRAINING_WINDOW, S, Window, start_id, training_windows
 from vocabmove.trainers.token_counts import count_ids
 
 if TYPE_CHECKING:
@@ -186,9 +186,9 @@ def _varied(pair: Pair, draw: random.Random) -> Pair:
     return with_echoes_spelled(pair) if pair.scored_from and draw.random() < 1 / 3 else pair
 
 
-def first_tokens(pairs: Iterable[Pair], tokens: int) -> list[Pair]:
+def first_tokens(pairs: Iterable[S], tokens: int) -> list[S]:
     """As many as fit in that many tokens, and at least one."""
-    found: list[Pair] = []
+    found: list[S] = []
     for pair in pairs:
         tokens -= len(pair.ids)
         if found and tokens < 0:

@@ -16,7 +16,13 @@ from vocabmove.models.embeddings.training import losses, validation
 from vocabmove.models.embeddings.training.alignment import LONGEST_PAIR, Aligner
 from vocabmove.models.embeddings.training.budget import Budget
 from vocabmove.models.embeddings.training.config import TrainingConfig
-from vocabmove.models.embeddings.training.data import STEP_TOKENS, PairData, WindowData, gather_pairs
+from vocabmove.models.embeddings.training.data import (
+    STEP_TOKENS,
+    PairData,
+    WindowData,
+    first_tokens,
+    gather_pairs,
+)
 from vocabmove.models.embeddings.training.head.stage import HeadStage
 from vocabmove.models.embeddings.training.loop import GradientStage, Stage, Trained, train
 from vocabmove.models.embeddings.training.prompts import TextGenerator
@@ -82,10 +88,18 @@ def distil(
         if schedule.head:
             windows = WindowData(change.move.new, passages, runner.context, schedule.head)
             chosen = windows.sample(schedule.head * (4 if schedule.is_timed else 1), draw)
-            origin = old if reset_head else None
-            stages.append(
-                HeadStage(runner, change, windows, chosen, config, replay=replay, reset_from=origin)
+            planned = len(first_tokens(chosen, schedule.head))
+            head = HeadStage(
+                runner,
+                change,
+                windows,
+                chosen[:planned],
+                config,
+                replay=replay,
+                reset_from=old if reset_head else None,
+                spare=chosen[planned:],
             )
+            stages.append(head)
             validate = validation.mean_loss(runner, losses.cross_entropy, batches(windows.validation, 256))
         else:
             pairs = [pair.source or pair for pair in predicted.validation]

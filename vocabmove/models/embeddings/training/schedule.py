@@ -48,9 +48,9 @@ PROMPTS = Amount(12, 0, 192)  # texts, not tokens
 SYNTHETIC_CORPUS = 8_192
 VALIDATION = 768
 
-GRADIENT_STAGES = ("hidden_states", "reading", "next_token")
+STAGES = ("hidden_states", "reading", "next_token", "head")
 # The least of each amount, however short the run.
-LEAST = dict.fromkeys((*GRADIENT_STAGES, "head", "synthetic_corpus"), 512) | {"replay": 128, "prompts": 24}
+LEAST = dict.fromkeys((*STAGES, "synthetic_corpus"), 512) | {"replay": 128, "prompts": 24}
 
 
 @dataclass(frozen=True)
@@ -85,13 +85,13 @@ class Schedule:
         }
 
     def lasting(self, passes: float) -> Schedule:
-        """The same stages, for a run of that length. A longer run spends most of its time on gradients."""
+        """The same stages, for a run of that length. A long run needs only a little more made-up text."""
         factor = passes / sum(self.costs().values())
         others = factor if factor < 1 else factor**0.5
         amounts: dict[str, Any] = {}
         for name, least in LEAST.items():
             amount = getattr(self, name)
-            scaled = int(amount * (factor if name in GRADIENT_STAGES else others))
+            scaled = int(amount * (factor if name in STAGES else others))
             amounts[name] = max(scaled, min(amount, least))
         validation = int(min(max(passes / 100, 64), VALIDATION))
         return replace(
@@ -100,14 +100,13 @@ class Schedule:
 
     def within(self, tokens: int) -> Schedule:
         """The same stages, for a run that was given a number of tokens."""
-        names = (*GRADIENT_STAGES, "head")
-        total = sum(getattr(self, name) for name in names)
-        amounts: dict[str, Any] = {name: getattr(self, name) * tokens // total for name in names}
+        total = sum(getattr(self, name) for name in STAGES)
+        amounts: dict[str, Any] = {name: getattr(self, name) * tokens // total for name in STAGES}
         return replace(self, **amounts, replay=min(self.replay, tokens // 4))
 
 
 def head_costs(tokens: int, replay: int, name: str = "head") -> dict[str, float]:
-    return {f"{name} states": 1.1 * tokens + replay, name: 0.6 * tokens}
+    return {f"{name} states": 0.4 * tokens + replay, name: 1.6 * tokens}
 
 
 def schedule_for(change: Change, kind: str, *, untied_head: bool, read_only: bool = False) -> Schedule:

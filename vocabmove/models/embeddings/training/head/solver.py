@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 RIDGE_TOKENS = 300  # a token's own errors count for half once it is expected this often
 UNSEEN = 0.05  # added to each count
 DAMPING = 1e-3  # for corrections that are nearly alike
+MOST_VALUES = 2**28  # of the corpus's hidden states, 1 GB. Past that, new ones take the place of the oldest.
 REPLAY_WEIGHT = 0.5
 REPLAY_ASIDE = 4  # one replayed position in so many is set aside
 
@@ -40,6 +41,10 @@ class Observed(NamedTuple):
     states: np.ndarray
     targets: np.ndarray
     others: np.ndarray
+
+
+def most_positions(like: Observed) -> int:
+    return MOST_VALUES // like.states.shape[1]
 
 
 class HeadSolver:
@@ -82,6 +87,17 @@ class HeadSolver:
             self.samples.append(replayed.part(slice(aside, None)))
             self.checks.append(replayed.part(slice(aside)))
         self._last_step: list[Tensor] = []
+
+    def add(self, observed: Observed) -> None:
+        """Learn from more of the corpus."""
+        import torch
+
+        old = self.samples[0]
+        new = self._sample(observed, self.groups.prior, old.trust, old.weight)
+        dropped = len(old.states) + len(new.states) - most_positions(observed)
+        old = old.part(slice(max(dropped, 0), None))
+        states, others, targets = map(torch.cat, zip(old[:3], new[:3], strict=True))
+        self.samples[0] = old._replace(states=states, others=others, targets=targets)
 
     def step(self) -> float:
         """Take a Newton step among the corrections, shortened until it lowers the loss. Returns the fall."""

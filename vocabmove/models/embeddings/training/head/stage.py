@@ -1,4 +1,8 @@
-"""The stage that fits an untied head. The body runs once, and the solver reuses its hidden states."""
+"""The stage that fits an untied head. The body reads each text once, and the solver reuses its hidden states.
+
+The solver starts on a third of the text, and more is read before each step. So whichever of the two is slow,
+a run that the clock ends has given time to both.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +17,15 @@ from vocabmove.models.embeddings.training.budget import Budget
 from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.data import WindowData
 from vocabmove.models.embeddings.training.head.groups import find_groups
-from vocabmove.models.embeddings.training.head.solver import HeadSolver, Observed
+from vocabmove.models.embeddings.training.head.solver import HeadSolver, Observed, most_positions
 from vocabmove.models.embeddings.training.student import Example
 from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import Window, batches, start_id, training_windows
 from vocabmove.trainers.token_counts import count_ids
 
-NEWTON_STEPS, STEP_TOKENS = 5, 4_096  # the least, and the tokens that make one more step worth taking
+READING_STEPS = (4, 16)  # among which the rest of the text is shared
+STEP_TOKENS = 4_096  # that make one more of those worth taking
+LAST_STEPS = 3  # once all is read. A timed run goes on while it gains.
 LEAST_GAIN = 3  # in nats over all validation text: chance alone gains about this much in a step
 
 
@@ -28,7 +34,7 @@ class HeadStage:
     """Learns from `windows` of the corpus and from `replay`, which keeps the head right on general text.
 
     With the old embeddings as `reset_from`, the head starts again from those. `seen_before` says that an
-    earlier stage has already counted the windows' tokens.
+    earlier stage has already counted the windows' tokens. `spare` windows are read if time is left.
     """
 
     runner: Runner
@@ -40,6 +46,7 @@ class HeadStage:
     reset_from: Embeddings | None = None
     name: str = "head"
     seen_before: bool = False
+    spare: Sequence[Example] = ()
 
     def run(self, start: Embeddings, budget: Budget) -> Iterator[int]:
         runner, new = self.runner, self.change.move.new
@@ -57,35 +64,51 @@ class HeadStage:
         runner.use(state)
         check = self._observe(self.corpus.validation, groups.active)
         replay = [w for ids in replayed for w in training_windows([ids], start_id(new), runner.context)]
-        # The corpus and the replay take turns, so that a run that is cut short has some of each.
+        size, room = len(self.windows[0].ids), most_positions(check)
+        first = self.windows[: max(min(len(self.windows) // 3, room // size), 1)]
+        learn, general, read = self._observe_by_turns(first, replay, groups.active, budget)
+        if not (np.isfinite(learn.states).all() and np.isfinite(check.states).all()):
+            return
+
+        solver = HeadSolver(runner, state, groups, learn, check, general)
+        tokens, rest = len(learn.targets), [*self.windows[read:], *self.spare]
+        del learn, general
+        steps = int(np.clip(len(self.windows) * size // STEP_TOKENS, *READING_STEPS))
+        each = max(min(-(-2 * read // steps), room // size // 4), 1)
+        parts = [(), *(rest[at : at + each] for at in range(0, len(rest), each))]
+        for _, part in budget.steps(self.name, parts + [()] * (steps if budget.is_timed else LAST_STEPS)):
+            if part:
+                solver.add(more := self._observe(part, groups.active))
+                tokens += len(more.targets)
+            gain, self._state = solver.step(), solver.embeddings()
+            yield 0 if self.seen_before else tokens
+            if not tokens and gain * len(check.targets) <= (0 if budget.is_timed else LEAST_GAIN):
+                break
+            tokens = 0
+
+    def embeddings(self) -> Embeddings:
+        return self._state
+
+    def _observe_by_turns(
+        self, windows: Sequence[Example], replay: Sequence[Example], active: np.ndarray, budget: Budget
+    ) -> tuple[Observed, Observed | None, int]:
+        """The corpus and the replay, so that a short run has some of each, and how many windows were read."""
         turns = [
             (at / len(part), side, batch)
-            for side, part in enumerate(map(batches, (self.windows, replay)))
+            for side, part in enumerate(map(batches, (windows, replay)))
             for at, batch in enumerate(part)
         ]
+        turns.sort(key=lambda turn: turn[:2])
         seen: list[list[Observed]] = [[], []]
-        for _, (_, side, batch) in budget.steps(
-            f"{self.name} states", sorted(turns, key=lambda turn: turn[:2])
-        ):
-            seen[side].append(self._observe(batch, groups.active))
+        read = 0
+        for _, (_, is_replay, batch) in budget.steps(f"{self.name} states", turns):
+            seen[is_replay].append(self._observe(batch, active))
+            read += 0 if is_replay else len(batch)
         learn, general = (
             Observed(*map(np.concatenate, zip(*part, strict=True))) if part else None for part in seen
         )
         assert learn is not None
-        if not (np.isfinite(learn.states).all() and np.isfinite(check.states).all()):
-            return
-
-        del seen
-        steps = max(NEWTON_STEPS, len(learn.targets) // STEP_TOKENS) * (2 if budget.is_timed else 1)
-        solver = HeadSolver(runner, state, groups, learn, check, general)
-        for done, _ in budget.steps(self.name, range(steps)):
-            gain, self._state = solver.step(), solver.embeddings()
-            yield 0 if done or self.seen_before else len(learn.targets)
-            if gain * len(check.targets) <= (0 if budget.is_timed else LEAST_GAIN):
-                break
-
-    def embeddings(self) -> Embeddings:
-        return self._state
+        return learn, general, read
 
     def _observe(self, windows: Sequence[Example], active: np.ndarray) -> Observed:
         import torch
