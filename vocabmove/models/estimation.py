@@ -55,7 +55,8 @@ def estimate(
 ) -> Estimate:
     """How long `move_model` will train with these arguments, and how large the result will be.
 
-    The model is downloaded, and not run. The time comes from the device's speed at one matrix product.
+    The model is downloaded, and not run. The time comes from the device's speed at one matrix product,
+    and on a GPU from the time that Python needs to keep it busy.
 
     Args:
         source: A hub name, a folder, or a model in memory.

@@ -9,8 +9,10 @@ from tiny_models import fingerprint, read_json, read_tensors, save_checkpoint, s
 
 import vocabmove as vm
 from vocabmove import models
+from vocabmove.models.checkpoint.read import open_checkpoint
 from vocabmove.models.embeddings import methods
 from vocabmove.models.embeddings.training import budget, loop, resources
+from vocabmove.models.embeddings.training.config import TrainingConfig
 from vocabmove.models.embeddings.training.head import solver
 from vocabmove.models.embeddings.training.head.solver import HeadSolver
 from vocabmove.models.embeddings.training.student import Student
@@ -185,6 +187,20 @@ def test_the_head_reads_on_when_its_memory_is_full(tmp_path, monkeypatch):
         read_json(each.folder / "vocabmove.json")["training"]["history"][-1] for each in (roomy, cramped)
     )
     assert read == wanted and loss == pytest.approx(best, rel=0.1)
+
+
+def test_a_gpu_is_not_expected_to_outrun_python(monkeypatch):
+    """A timed run that planned for its arithmetic alone would spend its minutes on preparing text."""
+    import torch
+
+    source, speeds = open_checkpoint(learned("llama")), {}
+    for device in ("cpu", "cuda"):
+        monkeypatch.setattr(resources, "choose_device", lambda _, device=device: torch.device(device))
+        for flops in (1e14, 1e15):
+            monkeypatch.setattr(resources, "flops", lambda *_, flops=flops: flops)
+            speeds[device, flops] = resources.passes_a_minute(source, TrainingConfig("float32"))
+    assert speeds["cpu", 1e15] == pytest.approx(10 * speeds["cpu", 1e14])
+    assert speeds["cuda", 1e15] == speeds["cuda", 1e14] < speeds["cpu", 1e14] / 100
 
 
 def test_eight_billion_parameters_in_bfloat16_fit_a_24_gb_gpu():

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 MOST_MINUTES = 60  # that a run may take unasked
 EFFICIENCY = 0.75  # of a model's layers, against one large matrix product
-LAUNCH_SECONDS = 1e-4  # that Python takes to start a GPU's work, for each weight in each pass
+LAUNCH_SECONDS = 3e-5  # of Python for each weight in a pass, as timed on a CPU with layers of no size
 HOST_COPIES, DEVICE_COPIES = 5, 2  # of the embedding matrix that a run holds, beside the model's own
 ACTIVATIONS = 640  # for a step's backward pass: so many values for each row of each weight in the body
 UNTRAINED = 'pass method="mean" for untrained embeddings, which a model often misreads'
