@@ -81,7 +81,7 @@ class Schedule:
             "hidden states": self.hidden_states * 1.1,
             "reading": self.reading * 3,
             "next token": self.next_token * 3.3,
-            **head_costs(self.head, self.replay * bool(self.head)),
+            **head_costs(self.head, self.replay * bool(self.head), is_timed=self.is_timed),
         }
 
     def lasting(self, passes: float) -> Schedule:
@@ -105,8 +105,10 @@ class Schedule:
         return replace(self, **amounts, replay=min(self.replay, tokens // 4))
 
 
-def head_costs(tokens: int, replay: int, name: str = "head") -> dict[str, float]:
-    return {f"{name} states": 0.4 * tokens + replay, name: 1.6 * tokens}
+def head_costs(tokens: int, replay: int, name: str = "head", *, is_timed: bool = False) -> dict[str, float]:
+    """A timed run reads most of its text between the solver's steps."""
+    before, during = (0.4, 1.6) if is_timed else (1.1, 0.9)
+    return {f"{name} states": before * tokens + replay, name: during * tokens}
 
 
 def schedule_for(change: Change, kind: str, *, untied_head: bool, read_only: bool = False) -> Schedule:

@@ -1,7 +1,7 @@
 """The stage that fits an untied head. The body reads each text once, and the solver reuses its hidden states.
 
-The solver starts on a third of the text, and more is read before each step. So whichever of the two is slow,
-a run that the clock ends has given time to both.
+In a timed run with text to spare, the solver starts on a third of what was planned, and more is read before
+each step. So whichever of the two is slow, both get time. Otherwise all is read first, which fits better.
 """
 
 from __future__ import annotations
@@ -23,9 +23,8 @@ from vocabmove.models.runtime.runner import Runner
 from vocabmove.models.runtime.windows import Window, batches, start_id, training_windows
 from vocabmove.trainers.token_counts import count_ids
 
-READING_STEPS = (4, 16)  # among which the rest of the text is shared
-STEP_TOKENS = 4_096  # that make one more of those worth taking
-LAST_STEPS = 3  # once all is read. A timed run goes on while it gains.
+NEWTON_STEPS = (4, 16)  # after the first. As many again share the rest of a timed run's text.
+STEP_TOKENS = 4_096  # that make one more step worth taking
 LEAST_GAIN = 3  # in nats over all validation text: chance alone gains about this much in a step
 
 
@@ -65,7 +64,8 @@ class HeadStage:
         check = self._observe(self.corpus.validation, groups.active)
         replay = [w for ids in replayed for w in training_windows([ids], start_id(new), runner.context)]
         size, room = len(self.windows[0].ids), most_positions(check)
-        first = self.windows[: max(min(len(self.windows) // 3, room // size), 1)]
+        count = len(self.windows) // (3 if self.spare else 1)
+        first = self.windows[: max(min(count, room // size), 1)]
         learn, general, read = self._observe_by_turns(first, replay, groups.active, budget)
         if not (np.isfinite(learn.states).all() and np.isfinite(check.states).all()):
             return
@@ -73,10 +73,10 @@ class HeadStage:
         solver = HeadSolver(runner, state, groups, learn, check, general)
         tokens, rest = len(learn.targets), [*self.windows[read:], *self.spare]
         del learn, general
-        steps = int(np.clip(len(self.windows) * size // STEP_TOKENS, *READING_STEPS))
+        steps = int(np.clip(len(self.windows) * size // STEP_TOKENS, *NEWTON_STEPS))
         each = max(min(-(-2 * read // steps), room // size // 4), 1)
         parts = [(), *(rest[at : at + each] for at in range(0, len(rest), each))]
-        for _, part in budget.steps(self.name, parts + [()] * (steps if budget.is_timed else LAST_STEPS)):
+        for _, part in budget.steps(self.name, parts + [()] * steps):
             if part:
                 solver.add(more := self._observe(part, groups.active))
                 tokens += len(more.targets)
