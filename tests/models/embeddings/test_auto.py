@@ -159,12 +159,20 @@ def wind_the_clock(monkeypatch, newton_cost):
     return now
 
 
-@pytest.mark.parametrize(("read_only", "newton_cost"), [(True, 0), (False, 0.001), (False, 0.2)])
-def test_minutes_are_spent_and_more_train_on_more_tokens(read_only, newton_cost, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("read_only", "newton_cost", "lengths"),
+    [
+        (True, 0.1, (1, 3)),
+        (False, 0.1, (1, 3)),
+        (False, 0.2, (0.75, 2.25)),
+        (False, 0.001, (0.75, 2.25)),  # in three minutes it would run out of text
+    ],
+)
+def test_minutes_are_spent_and_buy_more_tokens(read_only, newton_cost, lengths, tmp_path, monkeypatch):
     """Beside a large model a Newton step is nearly free. Beside a small one in bfloat16 it is dear."""
     source, new, now = learned("llama"), whole_words("llama"), wind_the_clock(monkeypatch, newton_cost)
     tokens = []
-    for minutes in (0.75, 2.25):
+    for minutes in lengths:
         now.seconds, now.solved = 0, []
         result = models.move_model(
             source, new, tmp_path / str(minutes), CORPUS, minutes=minutes, read_only=read_only

@@ -1,7 +1,8 @@
 """The stage that fits an untied head. The body reads each text once, and the solver reuses its hidden states.
 
 In a timed run with text to spare, the solver starts on a third of what was planned, and more is read before
-each step. So whichever of the two is slow, both get time. Otherwise all is read first, which fits better.
+each step. So whichever of the two is slow, both get time. Otherwise it first reads what time and memory
+allow. That fits a little better.
 """
 
 from __future__ import annotations
