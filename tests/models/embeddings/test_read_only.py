@@ -4,6 +4,7 @@ import functools
 import random
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,8 +20,8 @@ from vocabmove.models.embeddings.change import Change, each_matrix
 from vocabmove.models.embeddings.training import low_rank, reading
 from vocabmove.models.embeddings.training.alignment import Aligner, spelled_from
 from vocabmove.models.embeddings.training.data import PairData
-from vocabmove.models.embeddings.training.losses import NextTokenKL
-from vocabmove.models.embeddings.training.schedule import Schedule
+from vocabmove.models.embeddings.training.losses import HiddenStateLoss, NextTokenKL
+from vocabmove.models.embeddings.training.schedule import Schedule, schedule_for
 from vocabmove.models.embeddings.training.student import Batch
 from vocabmove.models.evaluation.copying import FRAME
 from vocabmove.models.runtime.runner import open_runner
@@ -224,6 +225,34 @@ def test_the_reading_loss_is_the_divergence_with_the_prompt_counting_less():
         for a, b in pair.ends[:-1]
     ]
     assert float(loss(Batch(runner, [pair]))) == pytest.approx(np.mean(wanted), rel=1e-3)
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_a_phrase_stands_for_its_first_word_as_well_as_its_last(share):
+    import torch
+
+    source, move = learned("llama"), moved("llama", "mean").move
+    runner, old = open_runner(source), open_checkpoint(source).embeddings()
+    aligner = Aligner(Change(move), old, ([0], []), 160)
+    runner.use(aligner.join(each_matrix(old, move.apply)))
+    (pair,) = aligner.pairs(CORPUS[:1])
+    theirs = runner.hidden_states([pair.teacher_ids])[0]
+    spans = theirs.split([1, *(len(move.sources[id]) for id in pair.ids[1:])])
+    loss = HiddenStateLoss(runner, [pair], cache=False, first_share=share)
+
+    def distance(first):
+        states = torch.stack([first * span[0] + (1 - first) * span[-1] for span in spans])
+        return float(loss(SimpleNamespace(examples=[pair], hidden_states=states[None])))
+
+    assert distance(share) < 1e-8 and distance(share + 0.2) > 1e-3
+
+
+def test_more_phrases_get_more_reading_up_to_a_limit():
+    changes = (SimpleNamespace(trainable=range(count)) for count in (100, 1_200, 1_500, 2_000, 20_000))
+    few, usual, many, more, most = (
+        schedule_for(change, "causal", untied_head=False, read_only=True).reading for change in changes
+    )
+    assert few == usual < many < more == most
 
 
 def test_no_echo_is_in_the_frame_that_the_verdict_measures():

@@ -37,6 +37,7 @@ NEXT_TOKEN_RATES = LearningRates(0.025, 0.003)
 READING_RATES = LearningRates(0.045, 0.004)
 FEW_TOKENS_RATES = LearningRates(0.025)  # a few have nothing to pool, and each is met far more often
 DAMPED_FEW_TOKENS_RATES = LearningRates(0.08)
+PHRASE_FIRST_SHARE = 0.4  # of a read-only phrase's hidden state
 ANCHOR_TOKENS = 4_096
 SMALL_STEP_TOKENS = 80  # for a large model on a CPU, where a step's activations set the peak memory
 LONGEST_READ_ONLY = 320  # tokens in a pair, so that some echoes reach far back
@@ -119,8 +120,9 @@ class _GradientStages:
         """Hidden states are a cheap start: they need a third of the layers, and the next token all."""
         runner, aligner, schedule = self.runner, self.aligner, self.schedule
         repeats = data.tokens < min(schedule.hidden_states, MOST_CACHED)
+        share = PHRASE_FIRST_SHARE * bool(schedule.reading and aligner.move.new.has_phrases)
         hidden: dict[str, losses.Loss] = {
-            "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats)
+            "hidden states": losses.HiddenStateLoss(runner, data.validation, cache=repeats, first_share=share)
         }
         guards, damping = self._guards(predicted, replay)
         stage = partial(self._stage, damping=damping)

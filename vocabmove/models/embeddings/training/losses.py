@@ -46,13 +46,17 @@ class HiddenStateLoss:
     """Where teacher and student have read the same text, their hidden states should agree.
 
     It is the squared error, with each dimension divided by its spread over `sample`.
+    In a causal model, a token stands for the last of its pieces. A phrase must stand for its first word too,
+    which later tokens would have attended to, so `first_share` of its target is its first piece's state.
     """
 
     POOLED_WEIGHT = 5.0  # for a sentence encoder: its output's distance against its tokens', at the start
 
-    def __init__(self, runner: Runner, sample: Sequence[Pair], *, cache: bool) -> None:
+    def __init__(
+        self, runner: Runner, sample: Sequence[Pair], *, cache: bool, first_share: float = 0
+    ) -> None:
         """`cache` keeps the teacher's states, for pairs that will come round again."""
-        self.runner, self._cache = runner, cache
+        self.runner, self._cache, self._first_share = runner, cache, first_share
         self._cached: dict[tuple[int, ...], Tensor] = {}
         states = self._at_ends(self._teacher(sample[:8]), sample[:8], side=0)
         # The median, since a few positions, such as the first, hold values hundreds of times the others'.
@@ -97,7 +101,8 @@ class HiddenStateLoss:
         for row, pair in zip(states, pairs, strict=True):
             ends = torch.tensor([end[side] for end in pair.ends], device=row.device)
             if self.runner.kind == "causal":
-                found.append(row[ends])
+                starts = torch.cat([ends.new_zeros(1), ends[:-1] + 1])
+                found.append(row[ends].lerp(row[starts], self._first_share))
             else:
                 span = torch.bucketize(torch.arange(len(row), device=row.device), ends)
                 members = (span == torch.arange(len(ends), device=row.device)[:, None]).to(row.dtype)
@@ -119,7 +124,7 @@ class NextTokenKL:
 
     TOP_K = 48
     CHOICE_WEIGHT = 2.0
-    ECHO_WEIGHT = 0.15  # more makes the model copy a little better, and predict other text worse
+    ECHO_WEIGHT = 0.3  # more makes the model copy a little better, and predict other text worse
     PROMPT_WEIGHT = 0.3  # a read-only model is asked to predict only after its prompt, in old tokens
     MARGIN = 3.0
 

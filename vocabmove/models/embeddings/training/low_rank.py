@@ -23,7 +23,7 @@ Factors = Mapping[str, tuple["Tensor", "Tensor"]]  # as in `LowRank`, by the nam
 RANK = 32
 # Adam's steps: for the factor that reads a layer's input, and for the one that writes its output.
 # While the first is still random, whatever the second learns disturbs every token. So the first is quick.
-READ_RATE, WRITE_RATE = 0.08, 2.2e-5
+READ_RATE, WRITE_RATE = 0.08, 3.3e-5
 SAMPLE = np.s_[::7, ::61]  # of a weight: enough to recognise it, and to measure its spread
 
 _layers: WeakKeyDictionary[Runner, dict[str, Any]] = WeakKeyDictionary()

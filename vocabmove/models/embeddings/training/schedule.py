@@ -38,6 +38,8 @@ EXTENSION_HEAD = Amount(40, 4_096, 47_104)
 HEAD_REPLAY = Amount(4, 1_024, 4_096)
 # Copying from phrases is one skill, which takes about as long to learn for a hundred as for a thousand.
 READ_ONLY = Amount(1_280, 8_192, 122_880)
+# Beyond that, each phrase must still be met often enough.
+MANY_READ_ONLY = Amount(100, 0, 163_840)
 READ_ONLY_REPLAY = Amount(100, 1_024, 10_240)
 # Where the new tokens are few, each gets more: the shared map has nothing to pool.
 FEW_HIDDEN_STATES = Amount(640, 0, 12_288)
@@ -124,7 +126,8 @@ def schedule_for(change: Change, kind: str, *, untied_head: bool, read_only: boo
         )
     hidden = max(hidden, amount(FEW_HIDDEN_STATES))
     if read_only:
-        return Schedule(hidden, amount(READ_ONLY), replay=amount(READ_ONLY_REPLAY), prompts=amount(PROMPTS))
+        reading = max(amount(READ_ONLY), amount(MANY_READ_ONLY))
+        return Schedule(hidden, reading, replay=amount(READ_ONLY_REPLAY), prompts=amount(PROMPTS))
     if kind != "causal":
         return Schedule(hidden, next_token=amount(DECODER_NEXT_TOKEN) * (kind == "seq2seq"))
     replay = 0 if change.replaces else amount(SUPPRESSION_REPLAY)
