@@ -75,9 +75,7 @@ class HeadStage:
         tokens, rest = len(learn.targets), [*self.windows[read:], *self.spare]
         del learn, general
         steps = int(np.clip(len(self.windows) * size // STEP_TOKENS, *NEWTON_STEPS))
-        each = max(min(-(-2 * read // steps), room // size // 4), 1)
-        parts = [(), *(rest[at : at + each] for at in range(0, len(rest), each))]
-        for _, part in budget.steps(self.name, parts + [()] * steps):
+        for _, part in budget.steps(self.name, _read_before_each_step(rest, read, room // size, steps)):
             if part:
                 solver.add(more := self._observe(part, groups.active))
                 tokens += len(more.targets)
@@ -130,6 +128,17 @@ class HeadStage:
 
         bias = None if state.bias is None or old.bias is None else reset(state.bias, old.bias)
         return replace(state, output=reset(head_of(state), head_of(old)), bias=bias)
+
+
+def _read_before_each_step(
+    rest: Sequence[Example], read: int, room: int, steps: int
+) -> list[Sequence[Example]]:
+    """The first step reads nothing, and nor do the last `steps`. The counts are of windows.
+
+    So many steps read twice what was `read` at the start, but none replaces over a quarter of the `room`.
+    """
+    each = max(min(-(-2 * read // steps), room // 4), 1)
+    return [(), *(rest[at : at + each] for at in range(0, len(rest), each)), *[()] * steps]
 
 
 def has_linear_head(runner: Runner) -> bool:
