@@ -10,7 +10,7 @@ from vocabmove.tokenizer.phrases import phrase_ids
 
 
 def is_read_only_by_default(source: Checkpoint, move: Move) -> bool:
-    """A model that wrote phrases would go wrong on any prompt that ends inside one.
+    """A model that writes phrases has a far higher loss, and cannot quote its prompt.
 
     Tokens that are added to a read-only model are read-only too, since they may be built from its phrases.
     """
