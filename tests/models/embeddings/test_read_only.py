@@ -227,6 +227,31 @@ def test_the_reading_loss_is_the_divergence_with_the_prompt_counting_less():
     assert float(loss(Batch(runner, [pair]))) == pytest.approx(np.mean(wanted), rel=1e-3)
 
 
+def test_an_echo_follows_the_teacher_until_it_is_plain_that_it_is_one():
+    import torch
+
+    source, move = learned("llama"), moved("llama", "mean").move
+    runner, old = open_runner(source), open_checkpoint(source).embeddings()
+    aligner = Aligner(Change(move), old, ([0], []), 160)
+    runner.use(aligner.join(each_matrix(old, move.apply)))
+    loss = NextTokenKL(runner, aligner, writes=False, cache=False)
+    loss.TOP_K = len(move.old)
+    data = reading.ReadingData(aligner, None, random.Random(0))
+    pairs = data.gather(HELD_OUT, [], PairData([], []), Schedule(0, reading=1200)).training
+    echoes = [pair for pair in pairs if pair.echo_from and max(pair.ids[pair.scored[0][1] :]) < len(move.old)]
+    assert len(echoes) > 3
+
+    wanted = []
+    for pair in echoes:
+        theirs, ours = (
+            runner.network(torch.tensor([ids])).logits[0, :, : len(move.old)].log_softmax(1)
+            for ids in pair[:2]
+        )
+        wanted += [float(theirs[a].exp() @ (theirs[a] - ours[b])) for a, b in pair.scored[:2]]
+        wanted += [-loss.ECHO_WEIGHT * float(ours[b, pair.ids[b + 1]]) for _, b in pair.scored[2:]]
+    assert float(loss(Batch(runner, echoes))) == pytest.approx(np.mean(wanted), rel=1e-3)
+
+
 @pytest.mark.parametrize("share", [0, 0.4])
 def test_a_phrase_stands_for_its_first_word_as_well_as_its_last(share):
     import torch

@@ -28,12 +28,21 @@ class Pair(NamedTuple):
     ends: list[tuple[int, int]]
     scored_from: int = 0  # the teacher's position, before which the text is only a made-up prompt
     source: Pair | None = None  # for a decoder, what the encoder reads
-    is_echo: bool = False  # what is scored repeats the prompt, so it needs no teacher
+    echo_from: int | None = None  # from this position the text repeats its prompt, so it needs no teacher
 
     @property
     def scored(self) -> list[tuple[int, int]]:
         """The ends at which the next token is predicted."""
         return [end for end in self.ends[:-1] if end[0] >= self.scored_from]
+
+    @property
+    def taught(self) -> Pair:
+        """The part whose next tokens the teacher predicts."""
+        if self.echo_from is None:
+            return self
+        ends = [end for end in self.ends if end[0] <= self.echo_from] or self.ends[:1]
+        theirs, ours = ends[-1]
+        return self._replace(teacher_ids=self.teacher_ids[: theirs + 1], ids=self.ids[: ours + 1], ends=ends)
 
     @property
     def targets(self) -> list[int]:

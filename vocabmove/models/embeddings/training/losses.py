@@ -151,8 +151,10 @@ class NextTokenKL:
         import torch
         from torch.nn.functional import linear
 
-        states, likely = self._teacher([pair for pair in batch.examples if not pair.is_echo])
-        echoed = likely.new_tensor([pair.is_echo for pair in batch.examples for _ in pair.scored]).bool()
+        taught = [pair.taught for pair in batch.examples]
+        states, likely = self._teacher([pair for pair in taught if pair.scored])
+        counts = ((len(pair.taught.scored), len(pair.scored)) for pair in batch.examples)
+        echoed = likely.new_tensor([at >= first for first, count in counts for at in range(count)]).bool()
         targets = likely.new_tensor([id for pair in batch.examples for id in pair.targets if id != UNSCORED])
         old = torch.cat([likely.flatten(), self._first_pieces, targets[targets < self.old_size]]).unique()
 
@@ -170,7 +172,7 @@ class NextTokenKL:
         scores = (ours + self._offsets[ids]).log_softmax(dim=1)
         if not self.writes:
             divergences = (wanted.exp() * (wanted - scores[~echoed, : len(old)])).sum(dim=1)
-            weights = [each for pair in batch.examples if not pair.is_echo for each in self._weights(pair)]
+            weights = [each for pair in taught for each in self._weights(pair)]
             divergence = divergences @ divergences.new_tensor(weights)
             copied = scores[echoed].gather(1, torch.searchsorted(ids, targets[echoed])[:, None])
             return (divergence - self.ECHO_WEIGHT * copied.sum()) / max(len(targets), 1)

@@ -23,7 +23,9 @@ from vocabmove.models.runtime.windows import special_ids_around
 ECHOES, SHUFFLED_ECHOES = 0.25, 0.16
 LENGTHS, ECHO_LENGTHS = (100, 250, 500, 500, 1000), (80, 160, 300, 450)  # characters
 SHUFFLED_TOKENS = (8, 20)
-ECHO_LEAD = 2  # tokens that are not scored, since only they show that an echo has begun
+# Only its first tokens show that an echo has begun, so there the teacher is followed. A model that is left
+# free there learns to repeat any prompt that ends like a frame, such as a question before `Answer:`.
+ECHO_LEAD = 2
 # What stands before a text, and between it and its echo. The verdict measures copying in none of these.
 FRAMES = (
     ("", " "),
@@ -124,7 +126,7 @@ class ReadingData:
             end = has_start + len(read) - 1
             pair = spelled_from(pair, end)
             if is_echo:
-                pair = pair._replace(scored_from=end + ECHO_LEAD, is_echo=True)
+                pair = pair._replace(scored_from=end, echo_from=end + ECHO_LEAD)
             if has_start and not self._adds_start and self.draw.random() < 0.6:
                 pair = _without_start(pair)
             if pair.scored:
@@ -134,7 +136,7 @@ class ReadingData:
 def _without_start(pair: Pair) -> Pair:
     """Where the tokenizer adds no start token, a new token may come first, and be the attention sink."""
     ends = [(theirs - 1, ours - 1) for theirs, ours in pair.ends if ours > 1]
-    scored_from = max(pair.scored_from - 1, 0)
+    pair = pair._replace(teacher_ids=pair.teacher_ids[1:], ids=pair.ids[1:], ends=ends)
     return pair._replace(
-        teacher_ids=pair.teacher_ids[1:], ids=pair.ids[1:], ends=ends, scored_from=scored_from
+        scored_from=max(pair.scored_from - 1, 0), echo_from=pair.echo_from and pair.echo_from - 1
     )
