@@ -44,6 +44,14 @@ def moved(model_type, method="auto", **options):
     return models.move_model(learned(model_type), phrases(model_type), output, CORPUS, method, **options)
 
 
+def untrained_student():
+    source, move = learned("llama"), moved("llama", "mean").move
+    runner, old = open_runner(source), open_checkpoint(source).embeddings()
+    aligner = Aligner(Change(move), old, ([0], []), 160)
+    runner.use(aligner.join(each_matrix(old, move.apply)))
+    return runner, aligner, move
+
+
 def divergence(model_type, folder):
     """From the original's next token, after prompts that each model reads in its own tokens."""
     import torch
@@ -208,10 +216,7 @@ def test_teacher_and_student_have_read_the_same_text_wherever_they_are_compared(
 def test_the_reading_loss_is_the_divergence_with_the_prompt_counting_less():
     import torch
 
-    source, move = learned("llama"), moved("llama", "mean").move
-    runner, old = open_runner(source), open_checkpoint(source).embeddings()
-    aligner = Aligner(Change(move), old, ([0], []), 160)
-    runner.use(aligner.join(each_matrix(old, move.apply)))
+    runner, aligner, move = untrained_student()
     (whole,) = aligner.pairs(CORPUS[:1])
     pair = spelled_from(whole, len(whole.teacher_ids) // 2)
     loss = NextTokenKL(runner, aligner, writes=False, cache=False)
@@ -230,10 +235,7 @@ def test_the_reading_loss_is_the_divergence_with_the_prompt_counting_less():
 def test_an_echo_follows_the_teacher_until_it_is_plain_that_it_is_one():
     import torch
 
-    source, move = learned("llama"), moved("llama", "mean").move
-    runner, old = open_runner(source), open_checkpoint(source).embeddings()
-    aligner = Aligner(Change(move), old, ([0], []), 160)
-    runner.use(aligner.join(each_matrix(old, move.apply)))
+    runner, aligner, move = untrained_student()
     loss = NextTokenKL(runner, aligner, writes=False, cache=False)
     loss.TOP_K = len(move.old)
     data = reading.ReadingData(aligner, None, random.Random(0))
@@ -256,10 +258,7 @@ def test_an_echo_follows_the_teacher_until_it_is_plain_that_it_is_one():
 def test_a_phrase_stands_for_its_first_word_as_well_as_its_last(share):
     import torch
 
-    source, move = learned("llama"), moved("llama", "mean").move
-    runner, old = open_runner(source), open_checkpoint(source).embeddings()
-    aligner = Aligner(Change(move), old, ([0], []), 160)
-    runner.use(aligner.join(each_matrix(old, move.apply)))
+    runner, aligner, move = untrained_student()
     (pair,) = aligner.pairs(CORPUS[:1])
     theirs = runner.hidden_states([pair.teacher_ids])[0]
     spans = theirs.split([1, *(len(move.sources[id]) for id in pair.ids[1:])])

@@ -153,7 +153,9 @@ class NextTokenKL:
 
         taught = [pair.taught for pair in batch.examples]
         states, likely = self._teacher([pair for pair in taught if pair.scored])
-        counts = ((len(pair.taught.scored), len(pair.scored)) for pair in batch.examples)
+        counts = (
+            (len(part.scored), len(pair.scored)) for part, pair in zip(taught, batch.examples, strict=True)
+        )
         echoed = likely.new_tensor([at >= first for first, count in counts for at in range(count)]).bool()
         targets = likely.new_tensor([id for pair in batch.examples for id in pair.targets if id != UNSCORED])
         old = torch.cat([likely.flatten(), self._first_pieces, targets[targets < self.old_size]]).unique()
