@@ -28,7 +28,8 @@ parser.add_argument("--save", type=float, default=0.2)
 parser.add_argument("--minutes", type=float)
 parser.add_argument("--passages", type=int, default=80, help="for the loss on each text")
 parser.add_argument("--others", nargs="*", default=["austen"], help="texts unlike the corpus")
-parser.add_argument("--questions", type=int, default=600, help="of the task")
+parser.add_argument("--tasks", nargs="*", choices=["arc", "banking"], default=["arc"])
+parser.add_argument("--questions", type=int, default=600, help="of each task")
 options = parser.parse_args()
 
 
@@ -79,8 +80,8 @@ def change(after, before):
     return f"{after.sum() / before.sum() - 1:+.1%} ({low:+.1%} to {high:+.1%})"
 
 
-def task():
-    if options.corpus == "banking":
+def task(name):
+    if name == "banking":
         table = pd.read_csv(options.corpora / "banking_test.csv").sample(options.questions, random_state=0)
         topics, draw = table.category.str.replace("_", " ").str.lower(), np.random.default_rng(0)
         choices = [[topic, *draw.choice(sorted(set(topics) - {topic}), 3, replace=False)] for topic in topics]
@@ -127,11 +128,11 @@ written = [reader.continued(prompts) for reader in readers]
 for prompt, theirs, ours in zip(prompts, *written, strict=True):
     print(f"...{prompt[-100:]}\n  original: {theirs!r}\n  moved:    {ours!r}", flush=True)
 
-if options.questions:
-    table = task()
+for name in options.tasks:
+    table = task(name)
     before, after = (sum(map(len, reader.tokenizer(list(table.prompt)).input_ids)) for reader in readers)
     few = list(table.prompt[:1])  # the losses are measured above
     result = models.verdict(options.model, options.folder, few, task=table, general=few, samples=0)
     low, high = result.accuracy_interval
-    print(f"Task: {result.original_accuracy:.1%} to {result.accuracy:.1%} ({low:+.1%} to {high:+.1%})")
+    print(f"{name}: {result.original_accuracy:.1%} to {result.accuracy:.1%} ({low:+.1%} to {high:+.1%})")
     print(f"  {result.task.changed.sum()} answers changed, at {1 - after / before:.1%} fewer tokens")
